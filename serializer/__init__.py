@@ -1,0 +1,1 @@
+"""The library: formats, storage, runtime and steps. Never imports Prefect."""

@@ -1,0 +1,1 @@
+"""What is on disk, and how it becomes a snapshot or a typed graph."""

@@ -1,0 +1,1 @@
+"""The typed graph, tensor specs and nested structures. Knows nothing of protobuf."""

@@ -1,0 +1,1 @@
+"""Runs TensorFlow graphs on NumPy."""

@@ -1,0 +1,1 @@
+"""One module for each family of ops. Importing a module registers its kernels."""

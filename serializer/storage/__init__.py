@@ -1,0 +1,1 @@
+"""Access to fsspec storage, with retries and the commit log."""

@@ -1,0 +1,41 @@
+"""Settings that must be in place before TensorFlow, Prefect or a cloud client is imported."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    DO_NOT_TRACK="1",
+    PREFECT_SERVER_ANALYTICS_ENABLED="false",
+    TF_CPP_MIN_LOG_LEVEL="3",
+    TF_ENABLE_ONEDNN_OPTS="0",
+)
+
+settings.register_profile(
+    "quick",
+    max_examples=40,
+    deadline=None,
+    derandomize=True,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder with the corpus of real models and its tools, which CI must have."""
+    folder = Path(__file__).parents[2] / "shared"
+    if not (folder / "corpus").is_dir():
+        if os.environ.get("CI"):
+            pytest.fail(f"{folder} has no corpus")
+        pytest.skip("needs the corpus in ../shared")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def corpus(shared):
+    return shared / "corpus"

@@ -1,0 +1,142 @@
+"""Compares a kernel with TensorFlow's on one row of inputs and attributes."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from savedflow.serializer.dtypes import DType
+from savedflow.serializer.graph.ir import Node, Shape
+from savedflow.serializer.graph.ops import stock_signature
+from savedflow.serializer.runtime import registry
+
+TOLERANCES = {"bfloat16": 2e-2, "float16": 3e-3, "float64": 1e-9, "complex128": 1e-9}
+
+
+@dataclass(frozen=True)
+class Row:
+    op: str
+    arguments: dict
+    fails: bool = False
+    tolerance: float | None = None
+    compare: object = None
+
+    def failing(self):
+        """TensorFlow refuses these arguments, and so must the kernel."""
+        return replace(self, fails=True)
+
+    def within(self, tolerance):
+        return replace(self, tolerance=tolerance)
+
+    def judged_by(self, compare):
+        """``compare(ours, theirs)`` checks results that are not unique, given both as lists."""
+        return replace(self, compare=compare)
+
+
+def row(op, /, **arguments):
+    """Arguments as ``tf.raw_ops`` names them: arrays, ``DType``, ``Shape`` and plain values."""
+    return Row(op, arguments)
+
+
+def _array(value):
+    array = np.asarray(value)
+    if array.dtype.kind not in "OSU":
+        return array
+    items = np.array(value, dtype=object)
+    encoded = [v.encode() if isinstance(v, str) else v for v in items.flat]
+    return np.array(encoded, dtype=object).reshape(items.shape)
+
+
+def _our_attr(value):
+    if isinstance(value, list | tuple):
+        return tuple(map(_our_attr, value))
+    return value.encode() if isinstance(value, str) else value
+
+
+def _their_attr(value):
+    if isinstance(value, list | tuple):
+        return [_their_attr(item) for item in value]
+    if isinstance(value, Shape):
+        return tf.TensorShape(value.dims)
+    return tf.as_dtype(value.value) if isinstance(value, DType) else value
+
+
+def _split(row):
+    """The row's inputs by port, and its attributes."""
+    attrs, inputs = dict(row.arguments), {}
+    for port in stock_signature(row.op).inputs:
+        value = attrs.pop(port.name)
+        inputs[port] = [_array(item) for item in (value if port.is_list else [value])]
+    return inputs, attrs
+
+
+def run_ours(row):
+    inputs, given = _split(row)
+    attrs = {name: _our_attr(value) for name, value in given.items()}
+    for port, arrays in inputs.items():
+        dtypes = tuple(DType.of(array.dtype) for array in arrays)
+        attrs |= {port.number_attr: len(arrays), port.type_list_attr: dtypes}
+        attrs |= {port.type_attr: dtypes[0]} if dtypes else {}
+        for array in arrays:
+            array.flags.writeable = False
+    attrs.pop("", None)
+    node = Node("node", row.op, attrs=attrs)
+    run = registry.bind(registry.kernels()[row.op], node, stock_signature(row.op))
+    with np.errstate(all="ignore"):
+        return run(*[array for arrays in inputs.values() for array in arrays])
+
+
+def run_theirs(row):
+    inputs, attrs = _split(row)
+    arguments = {name: _their_attr(value) for name, value in attrs.items()}
+    for port, arrays in inputs.items():
+        tensors = [tf.constant(a, tf.as_dtype(DType.of(a.dtype).value)) for a in arrays]
+        arguments[port.name] = tensors if port.is_list else tensors[0]
+    results = tf.nest.flatten(getattr(tf.raw_ops, row.op)(**arguments))
+    return [
+        np.array(r.numpy(), dtype=DType(r.dtype.as_datatype_enum).numpy)
+        for r in results
+        if r is not None
+    ]
+
+
+def assert_same(ours, theirs, tolerance=None):
+    assert isinstance(ours, np.ndarray)
+    assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+    if "float" in theirs.dtype.name or theirs.dtype.kind == "c":
+        tolerance = TOLERANCES.get(theirs.dtype.name, 2e-5) if tolerance is None else tolerance
+        wide = np.complex128 if theirs.dtype.kind == "c" else np.float64
+        np.testing.assert_allclose(ours.astype(wide), theirs.astype(wide), tolerance, tolerance)
+    else:
+        np.testing.assert_array_equal(ours, theirs)
+
+
+def check(row):
+    if row.fails:
+        with pytest.raises((tf.errors.OpError, ValueError)):
+            run_theirs(row)
+        with pytest.raises((ValueError, IndexError)):
+            run_ours(row)
+        return
+    ours, theirs = run_ours(row), run_theirs(row)
+    if row.compare:
+        row.compare(ours, theirs)
+        return
+    for got, want in zip(ours, theirs, strict=True):
+        assert_same(got, want, row.tolerance)
+
+
+def parametrize_by_op(rows):
+    """One test for each op, which is handed that op's ``rows``."""
+    ops = sorted({row.op for row in rows})
+    return pytest.mark.parametrize("rows", [[r for r in rows if r.op == op] for op in ops], ids=ops)
+
+
+def check_all(rows):
+    for row in rows:
+        try:
+            check(row)
+        except BaseException as error:
+            error.add_note(f"in {row}")
+            raise
