@@ -30,6 +30,15 @@ class Output(NamedTuple):
     node: str
     position: int = 0
 
+    def __str__(self) -> str:
+        return f"{self.node}:{self.position}"
+
+    @classmethod
+    def parse(cls, name: str) -> "Output":
+        """The tensor that a top-level graph calls ``node:1``, or ``node`` for the first."""
+        node, colon, position = name.rpartition(":")
+        return cls(node, int(position)) if colon and position.isdecimal() else cls(name)
+
 
 @dataclass(frozen=True)
 class Node:
@@ -56,3 +65,5 @@ class Function:
     nodes: tuple[Node, ...]
     returns: tuple[Output, ...]
     effects: tuple[str, ...] = ()
+    attrs: Mapping[str, AttrValue] = field(default_factory=dict)
+    input_attrs: Mapping[int, Mapping[str, AttrValue]] = field(default_factory=dict)
