@@ -1,0 +1,126 @@
+"""What is saved: a graph, lazily read tensors and other files, whatever they came from."""
+
+import abc
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from savedflow.serializer.dtypes import Array, DType
+from savedflow.serializer.storage.files import File, LocalFolder, StoredFile
+
+Layout: TypeAlias = Literal["zarr", "savedmodel"]
+SourceKind: TypeAlias = Literal["zarr", "savedmodel", "checkpoint", "weights", "live"]
+
+
+def byte_view(array: Array) -> memoryview:
+    """The bytes of a C-contiguous numeric array, without a copy."""
+    return array.reshape(-1, copy=False).view(np.uint8).data
+
+
+class Tensor(abc.ABC):
+    """A stored value, read by ranges of its first axis. A scalar counts as one row.
+
+    Strings and variants are object arrays of ``bytes``. A tensor in storage is small and picklable.
+
+    Attributes:
+        origin: The file that holds it, for messages.
+        crc32c: Set if the only check on the data is this unmasked CRC32C of all its bytes. Reads
+            are then unverified, and their caller must check it; see ``formats.checksums``.
+            With ``None``, reads verify all that the format allows.
+    """
+
+    dtype: DType
+    shape: tuple[int, ...]
+    origin: str
+    crc32c: int | None = None
+
+    @abc.abstractmethod
+    def read_into(self, start: int, stop: int, out: Array) -> None:
+        """Fill ``out``, C-contiguous and of shape ``(stop - start, *shape[1:])``."""
+
+    @property
+    def rows(self) -> int:
+        return self.shape[0] if self.shape else 1
+
+    @property
+    def holds_objects(self) -> bool:
+        return self.dtype.numpy.hasobject
+
+    @property
+    def nbytes(self) -> int:
+        """For strings and variants, subclasses give about the size in storage."""
+        return math.prod(self.shape) * self.dtype.numpy.itemsize
+
+    def read(self, start: int, stop: int) -> Array:
+        """These rows, in an array that the caller must not change."""
+        out = np.empty((stop - start, *self.shape[1:]), self.dtype.numpy)
+        self.read_into(start, stop, out)
+        return out
+
+
+class ArrayTensor(Tensor):
+    """A value in memory. ``dtype`` is needed where NumPy cannot tell: quantized types, variants."""
+
+    def __init__(self, array: Array, dtype: DType | None = None, origin: str = "memory") -> None:
+        self.array, self.shape, self.origin = array, array.shape, origin
+        self.dtype = dtype or DType.of(array.dtype)
+
+    @property
+    def nbytes(self) -> int:
+        if self.holds_objects:
+            return sum(map(len, self.array.flat)) + 8 * self.array.size
+        return self.array.nbytes
+
+    def read(self, start: int, stop: int) -> Array:
+        return np.ascontiguousarray(np.atleast_1d(self.array)[start:stop], self.dtype.numpy)
+
+    def read_into(self, start: int, stop: int, out: Array) -> None:
+        out[...] = self.read(start, stop)
+
+
+@dataclass(frozen=True, repr=False)
+class Snapshot:
+    """A model, or with no ``graph`` a checkpoint.
+
+    Attributes:
+        origin: Where it came from, without credentials.
+        tensors: By checkpoint key.
+        graph: The ``SavedModel`` message as it was stored, under ``graph_name``.
+        files: Every other file by relative path, such as ``assets/vocab.txt``, except
+            ``fingerprint.pb`` and our manifest.
+        sources: Every stored file behind the above; none may change before a commit.
+        digest: The content digest, if the source has a manifest that covers all of it.
+    """
+
+    origin: str
+    kind: SourceKind
+    tensors: Mapping[str, Tensor]
+    graph: File | None = None
+    graph_name: str = "saved_model.pb"
+    files: Mapping[str, File] = field(default_factory=dict)
+    sources: tuple[StoredFile, ...] = ()
+    digest: str | None = None
+
+    def __repr__(self) -> str:
+        return f"Snapshot({self.origin!r}, {len(self.tensors)} tensors, {len(self.files)} files)"
+
+
+@dataclass(frozen=True, repr=False)
+class FetchedModel:
+    """A model that has been read and verified, and no longer depends on its storage.
+
+    Attributes:
+        graph: The ``SavedModel`` message in binary form, even if it was stored as text.
+        tensors: By checkpoint key, in arrays that the receiver may keep and change.
+        folder: Holds each of ``files`` under its relative path. Keep a reference to it for as long
+            as those paths are in use.
+    """
+
+    origin: str
+    graph: bytes
+    tensors: Mapping[str, ArrayTensor]
+    folder: LocalFolder
+    files: tuple[str, ...]

@@ -1,0 +1,132 @@
+"""The local disk, which unlike fsspec's view of it can sync, link and read without a copy."""
+
+import contextlib
+import errno
+import os
+import secrets
+import shutil
+import stat
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from savedflow.serializer.storage.backend import Sink, Stat, T
+
+# How a mounted bucket, or a move between devices, refuses a link, a rename or a sync.
+UNSUPPORTED = frozenset({errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EXDEV, errno.EINVAL})
+
+
+def _stat(found: os.stat_result) -> Stat:
+    stamp = f"{found.st_ino}-{found.st_mtime_ns}"
+    return Stat(stat.S_ISDIR(found.st_mode), found.st_size, stamp, found.st_mtime)
+
+
+def sync_folder(path: Path) -> None:
+    """Make the folder's entries survive a power cut, where the file system can."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in UNSUPPORTED:
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def sync_tree(path: Path) -> None:
+    for folder, _, _ in os.walk(path):
+        sync_folder(Path(folder))
+    sync_folder(path.parent)
+
+
+def copy(source: Path, target: Path, durable: bool) -> None:
+    target.unlink(missing_ok=True)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        os.link(source, target)
+    except OSError as error:
+        if error.errno not in UNSUPPORTED | {errno.EMLINK}:
+            raise
+        shutil.copyfile(source, target)
+    if durable:
+        with target.open("rb") as file:
+            os.fsync(file.fileno())
+
+
+@dataclass(frozen=True)
+class Disk:
+    path: Path
+
+    def stat(self) -> Stat:
+        return _stat(self.path.stat())
+
+    def list(self) -> dict[str, Stat]:
+        """Files and folders, through links. Broken links, pipes and devices are left out."""
+        found = {}
+        with os.scandir(self.path) as entries:
+            for entry in entries:
+                with contextlib.suppress(FileNotFoundError):
+                    if entry.is_file() or entry.is_dir():
+                        found[entry.name] = _stat(entry.stat())
+        return found
+
+    def walk(self) -> dict[str, Stat]:
+        found = {}
+        pending = [("", self.path, frozenset[Path]())]
+        while pending:
+            prefix, folder, above = pending.pop()
+            if (real := folder.resolve()) in above:  # a link back to a folder on the way here
+                continue
+            for name, entry in Disk(folder).list().items():
+                if entry.is_dir:
+                    pending.append((f"{prefix}{name}/", folder / name, above | {real}))
+                else:
+                    found[prefix + name] = entry
+        return found
+
+    def read_into(self, offset: int, buffer: memoryview) -> int:
+        with self.path.open("rb") as file:
+            file.seek(offset)
+            return file.readinto(buffer)
+
+    def read(self) -> bytes:
+        return self.path.read_bytes()
+
+    def write(self, fill: Callable[[Sink], T], durable: bool) -> T:
+        # An existing file may be a hard link into another model, so it is never opened.
+        self.path.unlink(missing_ok=True)
+        return self._write_new(fill, durable)
+
+    def _write_new(self, fill: Callable[[Sink], T], durable: bool) -> T:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with self.path.open("xb") as file:
+            result = fill(file.write)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        return result
+
+    def create(self, data: bytes, durable: bool) -> None:
+        draft = Disk(self.path.with_name(f".{self.path.name}.{secrets.token_hex(8)}"))
+        try:
+            draft._write_new(lambda sink: sink(data), durable)
+            os.link(draft.path, self.path)
+        except OSError as error:
+            if error.errno not in UNSUPPORTED:
+                raise
+            self._write_new(lambda sink: sink(data), durable)
+        finally:
+            draft.path.unlink(missing_ok=True)
+        if durable:
+            sync_folder(self.path.parent)
+            sync_folder(self.path.parent.parent)
+
+    def remove(self) -> None:
+        self.path.unlink()
+
+    def remove_tree(self) -> None:
+        if self.path.is_symlink() or self.path.is_file():
+            self.path.unlink()
+        while self.path.exists():
+            with contextlib.suppress(FileNotFoundError):  # a rival is removing it too
+                shutil.rmtree(self.path)

@@ -1,0 +1,231 @@
+"""A file or folder on any storage. All of savedflow's storage access goes through here."""
+
+import contextlib
+import errno
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+from urllib.parse import quote
+
+from savedflow.serializer.errors import (
+    AccessDeniedError,
+    InvalidArgumentError,
+    NotFoundError,
+    SavedflowError,
+    StorageError,
+    TransientStorageError,
+)
+from savedflow.serializer.storage import disk, remote, retries
+from savedflow.serializer.storage.backend import Backend, Buffer, Sink, Stat, T
+from savedflow.serializer.storage.secrets import redact, scrub
+
+StorageOptions: TypeAlias = Mapping[str, Any]
+
+_REMEDIES: dict[type[StorageError], str] = {
+    NotFoundError: "Check the path.",
+    AccessDeniedError: "Check the credentials and permissions.",
+    TransientStorageError: "The storage may be busy or unreachable; try again.",
+    StorageError: "Check the storage, its free space and the storage options.",
+}
+
+
+class Location:
+    """A path or fsspec URL with its storage options. Prints without its credentials.
+
+    A symbolic link that leads out of a model is refused unless ``outside_links`` is set.
+    """
+
+    # Slots hide the credentials from serializers that read an object's attributes.
+    __slots__ = ("outside_links", "storage_options", "url")
+
+    def __init__(
+        self,
+        url: str | os.PathLike[str],
+        storage_options: StorageOptions | None = None,
+        *,
+        outside_links: bool = False,
+    ) -> None:
+        text = os.fspath(url) if isinstance(url, str | os.PathLike) else None
+        if not isinstance(text, str) or not text or "\0" in text:
+            found = repr(redact(text)) if isinstance(text, str) else f"a {type(url).__name__}"
+            raise InvalidArgumentError(f"A location must be a path or a URL, not {found}.")
+        text = text.removeprefix("file://").removeprefix("local://")
+        if "://" in text:
+            start, path, end = _split(text)
+            self.url = start + path.rstrip("/") + end
+        else:
+            self.url = os.path.abspath(os.path.expanduser(text))
+        self.storage_options = dict(storage_options or {})
+        self.outside_links = outside_links
+
+    @classmethod
+    def of(cls, value: "LocationLike", storage_options: StorageOptions | None = None) -> "Location":
+        """A ``Location`` that has its own options keeps them."""
+        if not isinstance(value, Location):
+            return cls(value, storage_options)
+        options = value.storage_options or storage_options
+        return cls(value.url, options, outside_links=value.outside_links)
+
+    def __str__(self) -> str:
+        return self.url if self.is_local else redact(self.url)
+
+    def __repr__(self) -> str:
+        return f"Location({str(self)!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Location) and self.url == other.url
+
+    def __hash__(self) -> int:
+        return hash(self.url)
+
+    @property
+    def is_local(self) -> bool:
+        return "://" not in self.url
+
+    @property
+    def name(self) -> str:
+        return _split(self.url)[1].rpartition("/")[2]
+
+    @property
+    def parent(self) -> "Location":
+        """The folder above; a root or a bucket is its own parent."""
+        start, path, end = _split(self.url)
+        above = path.rpartition("/")[0]
+        if self.is_local:
+            return self._at(above or "/")
+        return self._at(start + above + end) if above or end.startswith("::") else self
+
+    def __truediv__(self, name: str) -> "Location":
+        start, path, end = _split(self.url)
+        name = quote(name) if start.startswith("http") else name
+        return self._at(f"{start}{path.rstrip('/')}{'/' if path else ''}{name}{end}")
+
+    def resolved(self) -> "Location":
+        """The same place, spelt without symbolic links."""
+        return self._at(os.path.realpath(self.url)) if self.is_local else self
+
+    def contains(self, other: "Location") -> bool:
+        """Whether ``other`` is this place or lies below it."""
+        return f"{other.resolved().url}/".startswith(self.resolved().url.rstrip("/") + "/")
+
+    def stat(self) -> Stat | None:
+        with contextlib.suppress(NotFoundError):
+            return self._run("look at", lambda backend: backend.stat())
+        return None
+
+    def list(self) -> dict[str, Stat]:
+        """The folder's files and folders by name; nothing if it is no folder."""
+        with contextlib.suppress(NotFoundError):
+            return self._run("list", lambda backend: backend.list())
+        return {}
+
+    def walk(self) -> dict[str, Stat]:
+        """Every file below the folder, by relative path."""
+        with contextlib.suppress(NotFoundError):
+            return self._run("list", lambda backend: backend.walk())
+        return {}
+
+    def read(self) -> bytes:
+        return self._run("read", lambda backend: backend.read())
+
+    def read_into(self, offset: int, buffer: memoryview) -> int:
+        """Fill ``buffer`` from ``offset``; the count returned is short at the end of the file."""
+        return self._run("read", lambda backend: backend.read_into(offset, buffer))
+
+    def write(self, data: Buffer, *, durable: bool = False) -> None:
+        self.stream(lambda sink: sink(data), durable=durable)
+
+    def stream(self, fill: Callable[[Sink], T], *, durable: bool = False) -> T:
+        """Write what ``fill`` hands to its sink. A retry calls ``fill`` again from the start."""
+        return self._run("write", lambda backend: backend.write(fill, durable))
+
+    def create(self, data: bytes, *, durable: bool = False) -> bool:
+        """Write the file whole, unless it exists. Of rival writers, one gets ``True``."""
+
+        def attempt(backend: Backend) -> bool:
+            try:
+                backend.create(data, durable)
+            except FileExistsError:
+                return False
+            return True
+
+        return self._run("create", attempt)
+
+    def copy_from(self, source: "Location", *, durable: bool = False) -> None:
+        """Copy a file within one storage: by a link on a disk, else on the server."""
+
+        def attempt(backend: Backend) -> None:
+            origin = source._backend()
+            if isinstance(backend, remote.Remote) and isinstance(origin, remote.Remote):
+                backend.copy_from(origin)
+            else:
+                disk.copy(Path(source.url), Path(self.url), durable)
+
+        self._run(f"copy {source} to", attempt)
+
+    def rename_to(self, target: "Location") -> bool:
+        """Move a file or folder in one step; ``False`` if the storage cannot."""
+
+        def attempt(_: Backend) -> bool:
+            try:
+                os.rename(self.url, target.url)
+            except OSError as error:
+                if error.errno in disk.UNSUPPORTED | {errno.EBUSY}:
+                    return False
+                raise
+            return True
+
+        return self.is_local and target._run(f"rename {self} to", attempt)
+
+    def sync(self, *, tree: bool = False) -> None:
+        """On a disk, make the folder's entries (with ``tree``, all below it) last."""
+        if self.is_local:
+            sync = disk.sync_tree if tree else disk.sync_folder
+            self._run("sync", lambda _: sync(Path(self.url)))
+
+    def remove(self) -> None:
+        with contextlib.suppress(NotFoundError):
+            self._run("remove", lambda backend: backend.remove())
+
+    def remove_tree(self) -> None:
+        with contextlib.suppress(NotFoundError):
+            self._run("remove", lambda backend: backend.remove_tree())
+
+    def _at(self, url: str) -> "Location":
+        other = Location.__new__(Location)
+        other.url, other.storage_options = url, self.storage_options
+        other.outside_links = self.outside_links
+        return other
+
+    def _backend(self) -> Backend:
+        if self.is_local:
+            return disk.Disk(Path(self.url))
+        return remote.connect(self.url, self.storage_options)
+
+    def _run(self, verb: str, operation: Callable[[Backend], T]) -> T:
+        def attempt() -> T:
+            try:
+                return operation(self._backend())
+            except SavedflowError:
+                raise
+            except Exception as error:
+                kind = retries.classify(error)
+                detail = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
+            # Raised out here so that the driver's error, which may quote a secret, is not chained.
+            detail = scrub(detail, self.url, self.storage_options).rstrip(".")
+            raise kind(f"Cannot {verb} {self}: {detail}. {_REMEDIES[kind]}")
+
+        return retries.retry_operation(attempt)
+
+
+LocationLike: TypeAlias = str | os.PathLike[str] | Location
+
+
+def _split(url: str) -> tuple[str, str, str]:
+    """A URL's protocol, its path, and its query or the URL that it is chained to."""
+    protocol, separator, rest = url.partition("://")
+    if not separator:
+        return "", url, ""
+    path, mark, end = rest.partition("?" if protocol.startswith("http") else "::")
+    return protocol + separator, path, mark + end
