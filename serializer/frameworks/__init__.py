@@ -1,0 +1,1 @@
+"""TensorFlow and Keras adapters. Each is imported only when a model needs it."""
