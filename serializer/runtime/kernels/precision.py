@@ -1,0 +1,52 @@
+"""Arithmetic on float16 and bfloat16, which is done in float32 and rounded once."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from savedflow.serializer.dtypes import Array
+
+_NARROW = frozenset({np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16)})
+
+
+def widen(x: Array) -> Array:
+    """``x`` as float32 if it is a 16-bit float, and otherwise as it is."""
+    return x.astype(np.float32) if x.dtype in _NARROW else x
+
+
+def widened(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Run a kernel on wide inputs, and round its outputs to the type of its first input."""
+
+    @functools.wraps(function)
+    def call(*inputs: Array, **attrs: Any) -> Any:
+        dtype = inputs[0].dtype
+        if dtype not in _NARROW:
+            return function(*inputs, **attrs)
+        result = function(*map(widen, inputs), **attrs)
+        if isinstance(result, tuple):
+            return tuple(item.astype(dtype) for item in result)
+        return result.astype(dtype)
+
+    return call
+
+
+def is_integer(x: Array) -> bool:
+    return x.dtype.kind in "iu"
+
+
+def finite_range(dtype: np.dtype[Any]) -> tuple[Any, Any]:
+    """The lowest and highest finite values of a real type."""
+    limits: Any = np.iinfo(dtype) if dtype.kind in "iu" else ml_dtypes.finfo(dtype)
+    return limits.min, limits.max
+
+
+def whole_range(dtype: np.dtype[Any]) -> tuple[Any, Any]:
+    """The lowest and highest values of a real type, which for floats are infinite."""
+    return finite_range(dtype) if dtype.kind in "iu" else (-np.inf, np.inf)
+
+
+def lowest(dtype: np.dtype[Any]) -> Any:
+    return finite_range(dtype)[0]
