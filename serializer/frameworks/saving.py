@@ -1,0 +1,51 @@
+"""A live TensorFlow or Keras model as a snapshot. Importing this imports neither."""
+
+import sys
+from typing import Any
+
+from savedflow.serializer.errors import SavedflowError, TracingError, UnsupportedError
+from savedflow.serializer.options import TraceOptions
+from savedflow.serializer.snapshot import Snapshot
+
+
+def is_savable(model: object) -> bool:
+    """Whether ``model`` belongs to TensorFlow or Keras."""
+    tf = sys.modules.get("tensorflow")
+    return _is_model_of("keras", model) or (
+        tf is not None and isinstance(model, tf.__internal__.tracking.Trackable)
+    )
+
+
+def snapshot(model: Any, options: TraceOptions) -> Snapshot:
+    """Trace ``model`` and copy its values and assets, so that it may change afterwards."""
+    if _is_model_of("keras", model):
+        _require_tensorflow_backend()
+        from savedflow.serializer.frameworks.keras_export import export
+    elif _is_model_of("tf_keras", model):
+        from savedflow.serializer.frameworks.tf_keras_export import export
+    else:
+        from savedflow.serializer.frameworks.tensorflow_export import export
+    try:
+        return export(model, options)
+    except (SavedflowError, MemoryError):
+        raise
+    except Exception as error:  # tracing runs the model's own code, which can raise anything
+        raise TracingError(
+            f"TensorFlow could not save this {type(model).__name__}. Correct the model or the "
+            f"`signatures` as its message says, and save again.\n{type(error).__name__}: {error}"
+        ) from error
+
+
+def _is_model_of(package: str, model: object) -> bool:
+    module = sys.modules.get(package)
+    return module is not None and isinstance(model, module.Model)
+
+
+def _require_tensorflow_backend() -> None:
+    backend = sys.modules["keras"].config.backend()
+    if backend != "tensorflow":
+        raise UnsupportedError(
+            f"Keras is running on its {backend!r} backend, and savedflow traces models with "
+            "TensorFlow. Set KERAS_BACKEND=tensorflow before importing Keras, or write the model "
+            "with model.save('model.keras') and run: savedflow convert model.keras DESTINATION"
+        )
