@@ -1,5 +1,6 @@
 """Settings that must be in place before TensorFlow, Prefect or a cloud client is imported."""
 
+import importlib.util
 import os
 from pathlib import Path
 
@@ -39,3 +40,12 @@ def shared():
 @pytest.fixture(scope="session")
 def corpus(shared):
     return shared / "corpus"
+
+
+@pytest.fixture(scope="session")
+def serving(shared):
+    """``serving.run(folder, signature, inputs)`` uses the C++ loader, as TF Serving does."""
+    spec = importlib.util.spec_from_file_location("serving", shared / "tools/serving_loader.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
