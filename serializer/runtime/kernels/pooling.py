@@ -1,0 +1,90 @@
+"""Maximum and average pooling."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from savedflow.serializer.dtypes import Array, DType
+from savedflow.serializer.runtime.kernels.precision import lowest, widen
+from savedflow.serializer.runtime.kernels.windows import Axis, Layout, counts, overlaps, slide
+from savedflow.serializer.runtime.registry import kernel
+
+
+def _pool(x: Array, axes: Sequence[Axis], combine: np.ufunc, start: float) -> Array:
+    """A box is reduced one axis after another, which touches far fewer items than tap by tap."""
+    for number, axis in enumerate(axes):
+        if (axis.taps, axis.stride, axis.count) == (1, 1, axis.length):
+            continue
+        lead = (slice(None),) * number
+        out = np.full((*x.shape[:number], axis.count, *x.shape[number + 1 :]), start, x.dtype)
+        for stops, items in map(axis.overlap, range(axis.taps)):
+            target = out[(*lead, stops)]
+            combine(target, x[(*lead, items)], out=target)
+        x = out
+    return x
+
+
+@kernel("MaxPool", "MaxPool3D")
+def _max_pool(
+    x: Array,
+    *,
+    ksize: Sequence[int],
+    strides: Sequence[int],
+    padding: bytes,
+    data_format: bytes,
+    explicit_paddings: Sequence[int] = (),
+) -> Array:
+    layout = Layout(data_format)
+    images = layout.enter(widen(x), len(ksize))
+    explicit = layout.paddings(explicit_paddings)
+    axes = slide(images.shape, layout.order(ksize), layout.order(strides), padding, (), explicit)
+    return layout.leave(_pool(images, axes, np.maximum, lowest(x.dtype))).astype(
+        x.dtype, copy=False
+    )
+
+
+@kernel("MaxPoolV2")
+def _max_pool_v2(
+    x: Array, ksize: Array, strides: Array, *, padding: bytes, data_format: bytes
+) -> Array:
+    return _max_pool(
+        x, ksize=ksize.tolist(), strides=strides.tolist(), padding=padding, data_format=data_format
+    )
+
+
+@kernel("AvgPool", "AvgPool3D")
+def _average_pool(
+    x: Array, *, ksize: Sequence[int], strides: Sequence[int], padding: bytes, data_format: bytes
+) -> Array:
+    layout = Layout(data_format)
+    images = layout.enter(widen(x), len(ksize))
+    axes = slide(images.shape, layout.order(ksize), layout.order(strides), padding)
+    sizes = [_pool(np.ones(axis.length, images.dtype), [axis], np.add, 0) for axis in axes[1:-1]]
+    divisor = functools.reduce(np.multiply.outer, sizes)[..., None]  # padding does not count
+    return layout.leave(_pool(images, axes, np.add, 0) / divisor).astype(x.dtype, copy=False)
+
+
+@kernel("MaxPoolWithArgmax")
+def _max_pool_with_argmax(
+    x: Array,
+    *,
+    ksize: Sequence[int],
+    strides: Sequence[int],
+    padding: bytes,
+    include_batch_in_index: bool,
+    Targmax: DType,
+) -> tuple[Array, Array]:
+    layout = Layout(b"NHWC")
+    x = layout.enter(x, 4)
+    axes = slide(x.shape[1:3], layout.spatial(ksize), layout.spatial(strides), padding)
+    numbered = x.shape if include_batch_in_index else (1, *x.shape[1:])
+    places = np.arange(math.prod(numbered), dtype=Targmax.numpy).reshape(numbered)
+    best = np.zeros((len(x), *counts(axes), x.shape[3]), x.dtype)
+    where = np.full(best.shape, -1, Targmax.numpy)
+    for _, stops, items in overlaps(axes):
+        better = (x[items] > best[stops]) | (where[stops] < 0)
+        np.copyto(best[stops], x[items], where=better)
+        np.copyto(where[stops], places[items], where=better)
+    return best, where
