@@ -15,7 +15,6 @@ MAX_JSON_BYTES = 100 * _MIB  # a safetensors header, a shard map or a Keras conf
 MAX_ZIP_DIRECTORY_BYTES = 16 * _MIB
 MAX_HDF5_DEPTH = 256
 MAX_HDF5_CHUNK_BYTES = 256 * _MIB  # of a compressed chunk, which is expanded whole
-MAX_STRING_PADDING = 256 * _MIB  # see formats/weights/hdf5.py
 
 
 def check_limit(value: int, limit: int, where: object, what: str) -> None:

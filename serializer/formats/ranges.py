@@ -34,7 +34,17 @@ class Guard:
         return Guard, ()
 
 
-class CheckedRange(File):
+class Range(File):
+    """Part of a file, under its own name."""
+
+    def __init__(self, file: File, name: str, offset: int, size: int) -> None:
+        self.name, self.size, self._file, self._offset = name, size, file, offset
+
+    def _fill(self, offset: int, buffer: memoryview) -> None:
+        self._file.read_into(self._offset + offset, buffer)
+
+
+class CheckedRange(Range):
     """Bytes with one checksum for all of them, which is verified before any is handed out.
 
     A first read of only a part streams the whole range once. ``extend`` takes more bytes and the
@@ -52,14 +62,13 @@ class CheckedRange(File):
         checksum: int,
         extend: Callable[[Buffer, int], int],
     ) -> None:
-        self.name, self.size = f"{what} in {file.name}", size
-        self._file, self._what, self._offset = file, what, offset
-        self._checksum, self._extend = checksum, extend
+        super().__init__(file, f"{what} in {file.name}", offset, size)
+        self._what, self._checksum, self._extend = what, checksum, extend
         self._checked = False
         self._guard = Guard()
 
     def _fill(self, offset: int, buffer: memoryview) -> None:
-        self._file.read_into(self._offset + offset, buffer)
+        super()._fill(offset, buffer)
         with self._guard.lock:
             if self._checked:
                 return

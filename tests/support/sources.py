@@ -9,7 +9,7 @@ import numpy as np
 
 from savedflow.serializer.dtypes import DType
 from savedflow.serializer.errors import NotFoundError
-from savedflow.serializer.formats import bundle
+from savedflow.serializer.formats import bundle, weights
 from savedflow.serializer.storage.files import MemoryFile
 
 
@@ -72,3 +72,7 @@ def summary(tensors):
         key: {"dtype": str(t.dtype), "shape": list(t.shape), "sha256": sha256(value(t))}
         for key, t in tensors.items()
     }
+
+
+def open_weights(path):
+    return weights.open_weights(file_at(path), lambda name: file_at(Path(path).with_name(name)))
