@@ -1,0 +1,99 @@
+"""The key table: what each variable of a saved Keras 3 model is called in its checkpoints.
+
+Keras names weights by position and class, which only the model's code can reproduce. Recording the
+names at save time lets later checkpoints be matched without that code.
+"""
+
+import hashlib
+import json
+from typing import Any, Literal, TypeAlias
+
+import pydantic
+from pydantic.dataclasses import dataclass
+
+from savedflow.serializer.errors import UnsupportedError
+from savedflow.serializer.storage.files import File
+
+KEY_TABLE_FILE = "assets.extra/keras_keys.json"
+VERSION = 1
+
+Role: TypeAlias = Literal["weight", "seed", "state", "metric", "optimizer"]
+
+
+@dataclass(frozen=True)
+class VariableKeys:
+    """One stored variable.
+
+    Attributes:
+        key: Its key among the model's own tensors.
+        role: ``state`` is that of a stateful recurrent layer.
+        path: Keras' ``variable.path``. Not always unique, and numbered anew in each process.
+        layer: The name of the layer that owns it.
+        weights_keys: Its datasets in ``.weights.h5`` and ``.keras``; a tied weight has several.
+        checkpoint_path: Child names that lead to it from the model in a ``tf.train.Checkpoint``.
+        baked: The graph holds something computed from it, so a new value alone changes nothing.
+    """
+
+    key: str
+    role: Role
+    path: str
+    layer: str | None = None
+    weights_keys: tuple[str, ...] = ()
+    checkpoint_path: tuple[str, ...] | None = None
+    baked: bool = False
+
+
+@dataclass(frozen=True)
+class BakedValue:
+    """Something learned that is in the graph and in no variable, such as a vocabulary.
+
+    A ``.keras`` file has it either as the ``member`` of its zip, or as the ``field`` of the layer's
+    config. ``digest`` is the ``baked_digest`` of the member's bytes or the field's JSON value.
+
+    Attributes:
+        group: The layer's group in ``.weights.h5``, such as ``layers/string_lookup``.
+    """
+
+    layer: str
+    group: str | None
+    digest: str
+    member: str | None = None
+    field: str | None = None
+
+
+@dataclass(frozen=True)
+class KeyTable:
+    variables: tuple[VariableKeys, ...]
+    baked: tuple[BakedValue, ...] = ()
+    version: int = VERSION
+
+    def keys(self, role: Role) -> frozenset[str]:
+        return frozenset(variable.key for variable in self.variables if variable.role == role)
+
+
+@dataclass(frozen=True)
+class _Header:
+    version: int
+
+
+def read_key_table(file: File) -> KeyTable:
+    data = file.read()
+    try:
+        version = pydantic.TypeAdapter(_Header).validate_json(data).version
+        if version > VERSION:
+            raise UnsupportedError(
+                f"{file.name} has format version {version}, and this savedflow reads up to "
+                f"{VERSION}. Upgrade savedflow."
+            )
+        return pydantic.TypeAdapter(KeyTable).validate_json(data)
+    except pydantic.ValidationError as error:
+        raise file.damaged("it is not a table of Keras keys") from error
+
+
+def write_key_table(table: KeyTable) -> bytes:
+    return pydantic.TypeAdapter(KeyTable).dump_json(table)
+
+
+def baked_digest(value: Any) -> str:
+    data = value if isinstance(value, bytes) else json.dumps(value, sort_keys=True).encode()
+    return hashlib.sha256(data).hexdigest()
