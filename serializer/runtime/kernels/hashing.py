@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from savedflow.serializer.dtypes import Array, DType
+from savedflow.serializer.runtime.kernels.operands import scalar
 from savedflow.serializer.runtime.kernels.rows import (
     each,
     flatten,
     row_splits,
-    scalar,
     sparse_rows,
     split_rows,
-    splits_from_lengths,
+    splits_from_rows,
 )
 from savedflow.serializer.runtime.registry import kernel
 
@@ -100,8 +100,7 @@ def _fingerprint(data: Array, method: Array) -> Array:
 def _sparse_column(indices: Array, values: Array, shape: Array) -> _Column:
     if shape.shape != (2,) or indices.shape != (len(values), 2):
         raise ValueError(f"sparse inputs must be matrices, not of shape {shape.tolist()}")
-    lengths = np.bincount(indices[:, 0], minlength=shape[0])
-    return split_rows(values, splits_from_lengths(lengths))
+    return split_rows(values, splits_from_rows(indices[:, 0], shape[0]))
 
 
 def _dense_column(x: Array) -> _Column:

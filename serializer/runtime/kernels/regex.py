@@ -5,7 +5,8 @@ import re
 from typing import Any
 
 from savedflow.serializer.dtypes import Array
-from savedflow.serializer.runtime.kernels.rows import each, scalar
+from savedflow.serializer.runtime.kernels.operands import scalar
+from savedflow.serializer.runtime.kernels.rows import each
 from savedflow.serializer.runtime.registry import kernel
 
 _CHARACTER = re.compile(

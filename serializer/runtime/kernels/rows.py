@@ -8,17 +8,12 @@ import numpy as np
 import numpy.typing as npt
 
 from savedflow.serializer.dtypes import Array
+from savedflow.serializer.runtime.kernels.operands import require_indices
 
 
 def each(function: Callable[[Any], Any], x: Array, dtype: npt.DTypeLike = object) -> Array:
     """``function`` of every element of ``x``. Bytes never pass through NumPy's ``S`` type."""
     return np.fromiter(map(function, x.ravel().tolist()), dtype, x.size).reshape(x.shape)
-
-
-def scalar(x: Array, name: str) -> Any:
-    if x.ndim:
-        raise ValueError(f"{name} must be a scalar, but has shape {x.shape}")
-    return x.item()
 
 
 def flatten(rows: Iterable[Iterable[Any]], dtype: npt.DTypeLike = object) -> Array:
@@ -58,3 +53,9 @@ def sparse_rows(
     """The indices, values and shape of the sparse matrix whose rows start with ``rows``."""
     shape = np.array([len(rows), max(map(len, rows), default=0)], np.int64)
     return np.stack(coordinates(row_splits(rows)), 1), flatten(rows, dtype), shape
+
+
+def splits_from_rows(rows: Array, count: int) -> Array:
+    """The row splits of values whose row numbers are ``rows``, among ``count`` rows."""
+    require_indices(rows, count, "row numbers")
+    return splits_from_lengths(np.bincount(rows, minlength=count))

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from savedflow.serializer.dtypes import Array, DType
-from savedflow.serializer.runtime.kernels.rows import each, scalar
+from savedflow.serializer.runtime.kernels.operands import scalar
+from savedflow.serializer.runtime.kernels.rows import each
 from savedflow.serializer.runtime.registry import kernel
 
 _INTEGER = re.compile(rb"\s*-?\d+\s*")

@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from savedflow.serializer.dtypes import Array
+from savedflow.serializer.runtime.kernels.operands import scalar
 from savedflow.serializer.runtime.kernels.rows import (
     each,
     flatten,
     row_splits,
-    scalar,
     sparse_rows,
     split_rows,
 )
