@@ -13,6 +13,12 @@ from savedflow.serializer.runtime import registry
 
 TOLERANCES = {"bfloat16": 2e-2, "float16": 3e-3, "float64": 1e-9, "complex128": 1e-9}
 
+# Where the Python API renames an input.
+_RAW_NAMES = {
+    **dict.fromkeys(("reduction_indices", "dim", "split_dim"), "axis"),
+    **{"input": "condition", "t": "x", "e": "y"},
+}
+
 
 @dataclass(frozen=True)
 class Row:
@@ -66,7 +72,7 @@ def _split(row):
     """The row's inputs by port, and its attributes."""
     attrs, inputs = dict(row.arguments), {}
     for port in stock_signature(row.op).inputs:
-        value = attrs.pop(port.name)
+        value = attrs.pop(port.name if port.name in attrs else _RAW_NAMES[port.name])
         inputs[port] = [_array(item) for item in (value if port.is_list else [value])]
     return inputs, attrs
 
@@ -78,9 +84,12 @@ def run_ours(row):
         dtypes = tuple(DType.of(array.dtype) for array in arrays)
         attrs |= {port.number_attr: len(arrays), port.type_list_attr: dtypes}
         attrs |= {port.type_attr: dtypes[0]} if dtypes else {}
-        for array in arrays:
+        inputs[port] = [array.view() for array in arrays]
+        for array in inputs[port]:
             array.flags.writeable = False
     attrs.pop("", None)
+    if row.op == "Squeeze" and "axis" in attrs:
+        attrs["squeeze_dims"] = attrs.pop("axis")
     node = Node("node", row.op, attrs=attrs)
     run = registry.bind(registry.kernels()[row.op], node, stock_signature(row.op))
     with np.errstate(all="ignore"):
@@ -91,8 +100,10 @@ def run_theirs(row):
     inputs, attrs = _split(row)
     arguments = {name: _their_attr(value) for name, value in attrs.items()}
     for port, arrays in inputs.items():
-        tensors = [tf.constant(a, tf.as_dtype(DType.of(a.dtype).value)) for a in arrays]
-        arguments[port.name] = tensors if port.is_list else tensors[0]
+        stated = arguments.pop(port.type_attr, None)  # NumPy has no quantized types
+        tensors = [tf.constant(a, stated or tf.as_dtype(DType.of(a.dtype).value)) for a in arrays]
+        name = port.name if port.name in row.arguments else _RAW_NAMES[port.name]
+        arguments[name] = tensors if port.is_list else tensors[0]
     results = tf.nest.flatten(getattr(tf.raw_ops, row.op)(**arguments))
     return [
         np.array(r.numpy(), dtype=DType(r.dtype.as_datatype_enum).numpy)
@@ -110,6 +121,8 @@ def assert_same(ours, theirs, tolerance=None):
         np.testing.assert_allclose(ours.astype(wide), theirs.astype(wide), tolerance, tolerance)
     else:
         np.testing.assert_array_equal(ours, theirs)
+        if theirs.dtype.kind == "O":
+            assert all(type(item) is bytes for item in ours.flat)
 
 
 def check(row):
@@ -127,6 +140,15 @@ def check(row):
         assert_same(got, want, row.tolerance)
 
 
+def check_either_way(row):
+    """For generated rows: the kernel agrees with TensorFlow, also in what it refuses."""
+    try:
+        run_theirs(row)
+    except (tf.errors.OpError, ValueError):
+        row = row.failing()
+    check(row)
+
+
 def parametrize_by_op(rows):
     """One test for each op, which is handed that op's ``rows``."""
     ops = sorted({row.op for row in rows})
@@ -134,9 +156,13 @@ def parametrize_by_op(rows):
 
 
 def check_all(rows):
+    """Check every row, and report all that differ."""
+    errors = []
     for row in rows:
         try:
             check(row)
-        except BaseException as error:
+        except (Exception, pytest.fail.Exception) as error:
             error.add_note(f"in {row}")
-            raise
+            errors.append(error)
+    if errors:
+        raise BaseExceptionGroup(f"{len(errors)} of {len(rows)} rows differ", errors)
