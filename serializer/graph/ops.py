@@ -7,6 +7,7 @@ TensorFlow's op registry by ``scripts/generate_op_signatures.py``.
 
 import functools
 import json
+from collections import ChainMap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib import resources
@@ -31,12 +32,17 @@ class Port:
     def is_list(self) -> bool:
         return bool(self.number_attr or self.type_list_attr)
 
+    def count(self, attrs: Mapping[str, Any]) -> int:
+        """How many tensors this port has in a node with these attributes."""
+        if self.type_list_attr:
+            return len(attrs[self.type_list_attr])
+        return int(attrs[self.number_attr]) if self.number_attr else 1
+
     def dtypes(self, attrs: Mapping[str, Any]) -> tuple[DType, ...]:
         """One type for each tensor that this port has in a node with these attributes."""
         if self.type_list_attr:
             return tuple(attrs[self.type_list_attr])
-        count: int = attrs[self.number_attr] if self.number_attr else 1
-        return (self.dtype or attrs[self.type_attr],) * count
+        return (self.dtype or attrs[self.type_attr],) * self.count(attrs)
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,10 @@ class OpSignature:
     outputs: tuple[Port, ...]
     defaults: Mapping[str, AttrValue]
     stateful: bool
+
+    def with_defaults(self, attrs: Mapping[str, AttrValue]) -> Mapping[str, Any]:
+        """A view of a node's ``attrs``, which decodes none that is not read."""
+        return ChainMap(attrs, self.defaults)  # type: ignore[arg-type]
 
 
 _DECODERS: dict[str, Callable[[Any], AttrItem]] = {

@@ -11,17 +11,21 @@ import functools
 import importlib
 import inspect
 import pkgutil
+from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.graph.ir import Node
 from savedflow.serializer.graph.ops import OpSignature, Port
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _FAMILIES = "savedflow.serializer.runtime.kernels"
+
+Run: TypeAlias = Callable[..., Sequence[Any]]
 
 
 @dataclass(frozen=True)
@@ -29,9 +33,15 @@ class Kernel:
     function: Callable[..., Any]
     per_node: bool
     keywords: tuple[str, ...]
+    built_in: bool = True
 
 
 _kernels: dict[str, Kernel] = {}
+
+
+def _keywords(function: Callable[..., Any]) -> tuple[str, ...]:
+    parameters = inspect.signature(function).parameters.values()
+    return tuple(p.name for p in parameters if p.kind is p.KEYWORD_ONLY)
 
 
 def kernel(*ops: str, per_node: bool = False) -> Callable[[_F], _F]:
@@ -42,9 +52,7 @@ def kernel(*ops: str, per_node: bool = False) -> Callable[[_F], _F]:
     """
 
     def register(function: _F) -> _F:
-        parameters = inspect.signature(function).parameters.values()
-        keywords = tuple(p.name for p in parameters if p.kind is p.KEYWORD_ONLY)
-        _kernels.update(dict.fromkeys(ops, Kernel(function, per_node, keywords)))
+        _kernels.update(dict.fromkeys(ops, Kernel(function, per_node, _keywords(function))))
         return function
 
     return register
@@ -58,48 +66,80 @@ def kernels() -> Mapping[str, Kernel]:
     return _kernels
 
 
+def register_kernel(op: str) -> Callable[[_F], _F]:
+    """Let models run ``op``, which savedflow lacks, by calling the decorated function.
+
+    The function takes the op's inputs as arrays by position, and any attributes that it needs by
+    keyword only. It returns an array, or a tuple of them if the op has several outputs, and must
+    not change its inputs.
+    """
+    if op in kernels() and kernels()[op].built_in:
+        raise InvalidArgumentError(f"savedflow has its own kernel for {op}, which must stay.")
+
+    def register(function: _F) -> _F:
+        _kernels[op] = Kernel(function, False, _keywords(function), built_in=False)
+        return function
+
+    return register
+
+
 def _as_value(result: Any) -> Any:
     """NumPy turns rank-0 results into scalars; between nodes they are arrays."""
-    if isinstance(result, np.generic):
-        return np.asarray(result)
-    return np.array(result, dtype=object) if isinstance(result, bytes) else result
+    if isinstance(result, bytes):
+        return np.array(result, dtype=object)
+    return np.asarray(result) if isinstance(result, np.generic) else result
 
 
 def _slots(ports: Sequence[Port], attrs: Mapping[str, Any]) -> list[int | slice]:
     slots: list[int | slice] = []
     start = 0
     for port in ports:
-        count = len(port.dtypes(attrs)) if port.is_list else 1
+        count = port.count(attrs)
         slots.append(slice(start, start + count) if port.is_list else start)
         start += count
     return slots
 
 
-def bind(
-    found: Kernel, node: Node, signature: OpSignature, **context: Any
-) -> Callable[..., list[Any]]:
+def _with_attrs(found: Kernel, offered: Mapping[str, Any]) -> Callable[..., Any]:
+    keywords = {name: offered[name] for name in found.keywords if name in offered}
+    if found.per_node:
+        made: Callable[..., Any] = found.function(**keywords)
+        return made
+    return functools.partial(found.function, **keywords) if keywords else found.function
+
+
+def bind(found: Kernel, node: Node, signature: OpSignature, **context: Any) -> Run:
     """A function from the node's flat inputs to its flat outputs.
 
     A kernel can ask by keyword for ``node``, and for anything in ``context``.
     """
-    attrs = {**signature.defaults, **node.attrs}
-    offered = {**attrs, "node": node, **context}
-    keywords = {name: offered[name] for name in found.keywords if name in offered}
-    call = (
-        found.function(**keywords)
-        if found.per_node
-        else functools.partial(found.function, **keywords)
-    )
-    inputs, outputs = _slots(signature.inputs, attrs), signature.outputs
+    attrs, outputs = signature.with_defaults(node.attrs), signature.outputs
+    call = _with_attrs(found, ChainMap({"node": node, **context}, attrs))  # type: ignore[arg-type]
+    if any(port.is_list for port in signature.inputs):
+        call = _grouping(call, _slots(signature.inputs, attrs))
+
+    def run_for_one(*values: Any) -> list[Any]:
+        result = call(*values)
+        return [result if type(result) is np.ndarray else _as_value(result)]
+
+    def run_for_list(*values: Any) -> list[Any]:
+        return [item if type(item) is np.ndarray else _as_value(item) for item in call(*values)]
 
     def run(*values: Any) -> list[Any]:
-        flat = list(values)
-        results = call(*[flat[slot] for slot in inputs])
-        grouped = (results,) if len(outputs) == 1 else results or ()
         return [
             _as_value(item)
-            for port, result in zip(outputs, grouped, strict=True)
+            for port, result in zip(outputs, call(*values) or (), strict=True)
             for item in (result if port.is_list else (result,))
         ]
 
+    if len(outputs) == 1:
+        return run_for_list if outputs[0].is_list else run_for_one
     return run
+
+
+def _grouping(call: Callable[..., Any], slots: Sequence[int | slice]) -> Callable[..., Any]:
+    def grouped(*values: Any) -> Any:
+        flat = list(values)
+        return call(*[flat[slot] for slot in slots])
+
+    return grouped

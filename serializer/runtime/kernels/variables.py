@@ -1,0 +1,173 @@
+"""Reading and updating variables.
+
+A resource variable travels as a handle, and a TF1 reference variable as its bare cell. Each update
+has one kernel for both, which returns the reference that only the TF1 op has.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from savedflow.serializer.dtypes import Array, DType
+from savedflow.serializer.graph.ir import Node, Shape
+from savedflow.serializer.runtime.cells import VariableCell, content, handle
+from savedflow.serializer.runtime.environment import Environment
+from savedflow.serializer.runtime.kernels.indexing import gather, gather_nd, scatter, scatter_nd
+from savedflow.serializer.runtime.kernels.operands import require_shape, scalar, zeros
+from savedflow.serializer.runtime.kernels.slicing import strided_slice_update
+from savedflow.serializer.runtime.registry import kernel
+
+_Target: TypeAlias = Array | VariableCell
+
+
+def _cell(target: _Target) -> VariableCell:
+    return target if isinstance(target, VariableCell) else content(target, VariableCell)
+
+
+def _reference(target: _Target) -> VariableCell | None:
+    return target if isinstance(target, VariableCell) else None
+
+
+def _update(target: _Target, change: Callable[[Array], Array]) -> VariableCell | None:
+    _cell(target).update(change)
+    return _reference(target)
+
+
+@kernel("Variable", "VariableV2", "VarHandleOp")
+def _variable(
+    *, dtype: DType, shape: Shape, node: Node, scope: str, environment: Environment
+) -> _Target:
+    # The oldest op cannot tell a scalar from an unknown shape.
+    dims = (shape.dims or None) if node.op == "Variable" else shape.dims
+    cell = environment.shared(
+        environment.variables, node, scope, lambda name: VariableCell(dtype, dims, name)
+    )
+    return handle(cell) if node.op == "VarHandleOp" else cell
+
+
+@kernel("TemporaryVariable")
+def _temporary(*, dtype: DType, shape: Shape, node: Node) -> VariableCell:
+    blank = zeros([size or 0 for size in shape.dims or ()], dtype.numpy)
+    return VariableCell(dtype, shape.dims, node.name, blank)
+
+
+@kernel("DestroyTemporaryVariable")
+def _last_value(reference: VariableCell) -> Array:
+    return reference.read()
+
+
+@kernel("ReadVariableOp")
+def _read(resource: Array, *, dtype: DType) -> Array:
+    cell = content(resource, VariableCell)
+    if cell.dtype is not dtype and cell.dtype.numpy != dtype.numpy:
+        raise ValueError(f"the variable {cell.name!r} is {cell.dtype}, but is read as {dtype}")
+    return cell.read()
+
+
+@kernel("DisableCopyOnRead")
+def _disable_copy_on_read(resource: Array) -> None:
+    """Reads never copy here."""
+
+
+@kernel("IsVariableInitialized", "VarIsInitializedOp")
+def _is_initialized(target: _Target) -> Array:
+    return np.array(_cell(target).initialized)
+
+
+@kernel("VariableShape")
+def _variable_shape(resource: Array, *, out_type: DType) -> Array:
+    return np.array(_cell(resource).read().shape, out_type.numpy)
+
+
+@kernel("ResourceGather")
+def _gather(resource: Array, indices: Array, *, batch_dims: int) -> Array:
+    axis = batch_dims + indices.ndim if batch_dims < 0 else batch_dims
+    return gather(_cell(resource).read(), indices, axis, batch_dims=axis)
+
+
+@kernel("ResourceGatherNd")
+def _gather_nd(resource: Array, indices: Array) -> Array:
+    return gather_nd(_cell(resource).read(), indices)
+
+
+@kernel("Assign", "AssignVariableOp")
+def _assign(
+    target: _Target, value: Array, *, validate_shape: bool, settled: bool = False
+) -> VariableCell | None:
+    cell = _cell(target)
+    if validate_shape and cell.initialized:
+        require_shape(value, cell.read().shape, f"the value for {cell.name!r}")
+    cell.assign(value, copy=not settled, validate_shape=validate_shape and not cell.initialized)
+    return _reference(target)
+
+
+def _accumulating(combine: np.ufunc) -> Callable[..., Any]:
+    def run(target: _Target, value: Array) -> VariableCell | None:
+        def change(current: Array) -> Any:
+            require_shape(value, current.shape, "the update")
+            return combine(current, value)
+
+        return _update(target, change)
+
+    return run
+
+
+kernel("AssignAdd", "AssignAddVariableOp")(_accumulating(np.add))
+kernel("AssignSub", "AssignSubVariableOp")(_accumulating(np.subtract))
+
+
+@kernel("CountUpTo", "ResourceCountUpTo")
+def _count_up_to(target: _Target, *, limit: int) -> Any:
+    def advance(current: Array) -> Array:
+        if scalar(current, "the counter") >= limit:
+            raise ValueError(f"the counter has reached its limit of {limit}")
+        return current + 1
+
+    return _cell(target).update(advance) - 1
+
+
+def _register_scatter(name: str, combine: np.ufunc | None) -> None:
+    @kernel(f"Scatter{name}", f"ResourceScatter{name}")
+    def rows(target: _Target, indices: Array, updates: Array) -> VariableCell | None:
+        return _update(target, lambda x: scatter(x, indices, updates, combine))
+
+    def elements(
+        target: _Target, indices: Array, updates: Array, *, bad_indices_policy: bytes
+    ) -> VariableCell | None:
+        return _update(
+            target, lambda x: scatter_nd(x, indices, updates, combine, bad_indices_policy)
+        )
+
+    if combine is not np.multiply:
+        kernel(f"ScatterNd{name}", f"ResourceScatterNd{name}")(elements)
+
+
+_register_scatter("Update", None)
+_register_scatter("Add", np.add)
+_register_scatter("Sub", np.subtract)
+_register_scatter("Mul", np.multiply)
+_register_scatter("Min", np.minimum)
+_register_scatter("Max", np.maximum)
+
+
+@kernel("ScatterDiv", "ResourceScatterDiv")
+def _scatter_div(target: _Target, indices: Array, updates: Array) -> VariableCell | None:
+    def change(x: Array) -> Array:
+        if x.dtype.kind not in "iu":
+            return scatter(x, indices, updates, np.divide)
+        if not updates.all():
+            raise ValueError("integer division by zero")
+        # Integers round toward zero, so sizes and signs are divided apart.
+        sizes = scatter(np.abs(x), indices, np.abs(updates), np.floor_divide)
+        signed: Array = sizes * scatter(np.sign(x), indices, np.sign(updates), np.multiply)
+        return signed
+
+    return _update(target, change)
+
+
+@kernel("StridedSliceAssign", "ResourceStridedSliceAssign", per_node=True)
+def _slice_assign(*, node: Node) -> Callable[..., Any]:
+    names = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
+    masks: dict[str, Any] = {name: node.attrs.get(name, 0) for name in names}
+    return lambda target, *rest: _update(target, lambda x: strided_slice_update(x, *rest, **masks))
