@@ -1,0 +1,18 @@
+"""Errors that point at the user's line."""
+
+import linecache
+import traceback
+
+from savedflow.serializer.errors import TracingError
+
+_LIBRARIES = ("savedflow", "numpy", "scipy", "contextlib")
+
+
+def refusal(message: str) -> TracingError:
+    """An error that quotes the innermost line on the stack that is the user's own."""
+    for frame, line in traceback.walk_stack(None):
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES:
+            file = frame.f_code.co_filename
+            source = linecache.getline(file, line).strip()
+            return TracingError(f"{message}\n  at {file}:{line}: {source}")
+    return TracingError(message)

@@ -1,0 +1,1 @@
+"""How each NumPy function becomes TensorFlow ops, by family."""
