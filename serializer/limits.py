@@ -13,6 +13,9 @@ MAX_INDEX_BYTES = 64 * _MIB  # a checkpoint's .index file, stored or expanded
 MAX_PARTITION_CELLS = 16 * _MIB  # in the grid that a variable's partitions cut
 MAX_JSON_BYTES = 100 * _MIB  # a safetensors header, a shard map or a Keras config
 MAX_ZIP_DIRECTORY_BYTES = 16 * _MIB
+MAX_MEMBERS = 200_000  # of a zip or tar file that holds a model
+MAX_FOLDER_DEPTH = 64  # in such a file, or on a server
+MAX_LISTING_BYTES = 16 * _MIB  # a web server's page for a folder
 MAX_HDF5_DEPTH = 256
 MAX_HDF5_CHUNK_BYTES = 256 * _MIB  # of a compressed chunk, which is expanded whole
 

@@ -1,8 +1,12 @@
 """What a store must offer. ``Location`` adds retries and clear errors on top."""
 
+import errno
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias, TypeVar
+from typing import NoReturn, Protocol, TypeAlias, TypeVar
+
+from savedflow.serializer import limits
+from savedflow.serializer.errors import InvalidArgumentError
 
 Buffer: TypeAlias = bytes | bytearray | memoryview
 Sink: TypeAlias = Callable[[Buffer], object]
@@ -39,3 +43,35 @@ class Backend(Protocol):
     def remove(self) -> None: ...
 
     def remove_tree(self) -> None: ...
+
+
+class ReadOnly:
+    def _refuse(self, *_: object) -> NoReturn:
+        raise InvalidArgumentError(
+            "A web server, a zip file and a tar file can only be read. "
+            "Write to a folder or a bucket instead."
+        )
+
+    write = create = remove = remove_tree = _refuse
+
+
+def is_safe_path(path: str) -> bool:
+    """Whether ``path`` stays below the folder that it is joined to, on any storage."""
+    parts = path.replace("\\", "/").split("/")
+    return not ({"", ".", ".."} & set(parts) or "\0" in path or path[1:3] in (":/", ":\\"))
+
+
+def walk_by_listing(listing: Callable[[str], dict[str, Stat]]) -> dict[str, Stat]:
+    """Every file by relative path, given the listing of each folder by relative path."""
+    found, pending = {}, [""]
+    while pending:
+        folder = pending.pop()
+        if folder.count("/") >= limits.MAX_FOLDER_DEPTH:
+            raise OSError(errno.ELOOP, f"its folders nest over {limits.MAX_FOLDER_DEPTH} deep")
+        for name, entry in listing(folder).items():
+            path = f"{folder}/{name}".removeprefix("/")
+            if entry.is_dir:
+                pending.append(path)
+            else:
+                found[path] = entry
+    return found

@@ -98,7 +98,8 @@ class Disk:
         return self._write_new(fill, durable)
 
     def _write_new(self, fill: Callable[[Sink], T], durable: bool) -> T:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with contextlib.suppress(FileExistsError):  # if it is a file, opening says so
+            self.path.parent.mkdir(parents=True)
         with self.path.open("xb") as file:
             result = fill(file.write)
             if durable:
@@ -116,7 +117,8 @@ class Disk:
                 raise
             self._write_new(lambda sink: sink(data), durable)
         finally:
-            draft.path.unlink(missing_ok=True)
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+                draft.remove()
         if durable:
             sync_folder(self.path.parent)
             sync_folder(self.path.parent.parent)

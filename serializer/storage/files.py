@@ -2,19 +2,16 @@
 
 import abc
 import functools
-import io
-import shutil
-import tempfile
-import weakref
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import xxhash
 
 from savedflow.serializer.errors import ConflictError, CorruptModelError, NotFoundError
 from savedflow.serializer.storage.backend import Buffer, Stat
 from savedflow.serializer.storage.location import Location
+from savedflow.serializer.storage.scratch import LocalFolder as LocalFolder
+from savedflow.serializer.storage.streams import open_stream
 
 BLOCK_SIZE = 1 << 20  # files are hashed in blocks, so that part of a file can be verified
 HASH_SIZE = 16
@@ -86,7 +83,7 @@ class File(abc.ABC):
 
     def open(self) -> BinaryIO:
         """A seekable stream, for libraries that want one."""
-        return io.BufferedReader(_Stream(self))
+        return open_stream(self.size, self.read_into)
 
     def refuse_lfs_pointer(self) -> None:
         if self.size in _LFS_SIZES and self.read(0, len(_LFS_START)) == _LFS_START:
@@ -144,7 +141,7 @@ class StoredFile(File):
 
     def _fill(self, offset: int, buffer: memoryview) -> None:
         """Whole blocks go straight into the buffer; the ends come from cached blocks."""
-        if self.location.is_local and not self.verified:
+        if not self.verified and (self.location.is_local or len(buffer) >= BLOCK_SIZE):
             self._fetch(offset, buffer)
             return
         while buffer:
@@ -185,36 +182,3 @@ def _block(file: StoredFile, number: int) -> bytearray:
     block = bytearray(min(BLOCK_SIZE, file.size - number * BLOCK_SIZE))
     file._fetch(number * BLOCK_SIZE, memoryview(block))
     return block
-
-
-class _Stream(io.RawIOBase):
-    def __init__(self, file: File) -> None:
-        self._file, self._position = file, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        position = offset + (0, self._position, self._file.size)[whence]
-        if position < 0:
-            raise OSError(f"cannot seek to byte {position}")
-        self._position = position
-        return position
-
-    def readinto(self, buffer: Any) -> int:
-        view = memoryview(buffer).cast("B")[: max(0, self._file.size - self._position)]
-        if view:
-            self._file.read_into(self._position, view)
-        self._position += len(view)
-        return len(view)
-
-
-class LocalFolder:
-    """A temporary folder that lasts as long as anything refers to this object."""
-
-    def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix="savedflow-"))
-        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)

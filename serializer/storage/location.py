@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from savedflow.serializer.errors import (
     AccessDeniedError,
@@ -16,12 +16,13 @@ from savedflow.serializer.errors import (
     StorageError,
     TransientStorageError,
 )
-from savedflow.serializer.storage import disk, remote, retries
+from savedflow.serializer.storage import containers, disk, remote, retries, transfers
 from savedflow.serializer.storage.backend import Backend, Buffer, Sink, Stat, T
 from savedflow.serializer.storage.secrets import redact, scrub
 
 StorageOptions: TypeAlias = Mapping[str, Any]
 
+_WEB = ("http://", "https://")
 _REMEDIES: dict[type[StorageError], str] = {
     NotFoundError: "Check the path.",
     AccessDeniedError: "Check the credentials and permissions.",
@@ -50,7 +51,8 @@ class Location:
         if not isinstance(text, str) or not text or "\0" in text:
             found = repr(redact(text)) if isinstance(text, str) else f"a {type(url).__name__}"
             raise InvalidArgumentError(f"A location must be a path or a URL, not {found}.")
-        text = text.removeprefix("file://").removeprefix("local://")
+        text = unquote(text.removeprefix("file://")) if text.startswith("file://") else text
+        text = text.removeprefix("local://")
         if "://" in text:
             start, path, end = _split(text)
             self.url = start + path.rstrip("/") + end
@@ -85,7 +87,9 @@ class Location:
 
     @property
     def name(self) -> str:
-        return _split(self.url)[1].rpartition("/")[2]
+        start, path, _ = _split(self.url)
+        name = path.rpartition("/")[2]
+        return unquote(name) if start in _WEB else name
 
     @property
     def parent(self) -> "Location":
@@ -98,7 +102,12 @@ class Location:
 
     def __truediv__(self, name: str) -> "Location":
         start, path, end = _split(self.url)
-        name = quote(name) if start.startswith("http") else name
+        if start in _WEB:
+            name = quote(name)
+        elif start and "::" in name:
+            raise InvalidArgumentError(
+                f"{self} cannot hold {name!r}, since '::' joins two URLs. Rename the file."
+            )
         return self._at(f"{start}{path.rstrip('/')}{'/' if path else ''}{name}{end}")
 
     def resolved(self) -> "Location":
@@ -107,7 +116,17 @@ class Location:
 
     def contains(self, other: "Location") -> bool:
         """Whether ``other`` is this place or lies below it."""
-        return f"{other.resolved().url}/".startswith(self.resolved().url.rstrip("/") + "/")
+        start, path, end = _split(self.resolved().url)
+        other_start, other_path, other_end = _split(other.resolved().url)
+        above = f"{path.rstrip('/')}/" if path else ""
+        return (start, end) == (other_start, other_end) and f"{other_path}/".startswith(above)
+
+    def unpacked(self) -> "Location":
+        """The top of the zip or tar file that this names; anything else is returned as it is."""
+        for protocol, suffixes in containers.SUFFIXES.items():
+            if self.name.lower().endswith(suffixes) and (stat := self.stat()) and not stat.is_dir:
+                return self._at(f"{protocol}://::{self.url}")
+        return self
 
     def stat(self) -> Stat | None:
         with contextlib.suppress(NotFoundError):
@@ -153,14 +172,21 @@ class Location:
         return self._run("create", attempt)
 
     def copy_from(self, source: "Location", *, durable: bool = False) -> None:
-        """Copy a file within one storage: by a link on a disk, else on the server."""
+        """Copy a file: by a link on a disk, on the server within one store, else through us."""
+
+        def pump(sink: Sink) -> None:
+            buffer, offset = memoryview(bytearray(transfers.PART_SIZE)), 0
+            while count := source.read_into(offset, buffer):
+                sink(buffer[:count])
+                offset += count
 
         def attempt(backend: Backend) -> None:
-            origin = source._backend()
-            if isinstance(backend, remote.Remote) and isinstance(origin, remote.Remote):
-                backend.copy_from(origin)
-            else:
+            if self.is_local and source.is_local:
                 disk.copy(Path(source.url), Path(self.url), durable)
+            elif isinstance(backend, remote.Remote) and self._shares_store(source):
+                backend.copy_from(remote.connect(source.url, source.storage_options))
+            else:
+                backend.write(pump, durable)
 
         self._run(f"copy {source} to", attempt)
 
@@ -201,7 +227,30 @@ class Location:
     def _backend(self) -> Backend:
         if self.is_local:
             return disk.Disk(Path(self.url))
+        start, path, end = _split(self.url)
+        if start in _WEB:
+            from savedflow.serializer.storage.web import Web  # imports requests
+
+            return Web(self.url, self.storage_options)
+        if (protocol := start.removesuffix("://")) in containers.SUFFIXES and end:
+            return containers.Inside(self._container(protocol, end.removeprefix("::")), path)
         return remote.connect(self.url, self.storage_options)
+
+    def _container(self, protocol: str, url: str) -> containers.Container:
+        # fsspec keys the options of a chained URL by protocol; plain ones are accepted too.
+        options = self.storage_options.get(url.partition("://")[0], self.storage_options)
+        outer = Location(url, options)
+        backend = outer._backend()
+        return containers.Container(protocol, str(outer), backend.stat(), backend)
+
+    def _shares_store(self, other: "Location") -> bool:
+        """Equal paths can name different files when the endpoints or accounts differ."""
+        (start, path, end), (other_start, other_path, other_end) = map(
+            _split, (self.url, other.url)
+        )
+        accounts = {text.partition("/")[0].partition("@")[2] for text in (path, other_path)}
+        same_driver = (start, end) == (other_start, other_end) and len(accounts) == 1
+        return same_driver and self.storage_options == other.storage_options
 
     def _run(self, verb: str, operation: Callable[[Backend], T]) -> T:
         def attempt() -> T:

@@ -2,26 +2,33 @@
 
 import contextlib
 import errno
+import re
 import threading
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from http import HTTPStatus
 from typing import Any
 
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.extras import missing_extra
-from savedflow.serializer.storage.backend import Buffer, Sink, Stat, T
+from savedflow.serializer.storage import transfers
+from savedflow.serializer.storage.backend import Sink, Stat, T, walk_by_listing
+from savedflow.serializer.storage.retries import status_of
+from savedflow.serializer.storage.secrets import redact
 
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "az": "azure", "abfs": "azure"}
-_STREAM_ABOVE = 32 << 20  # smaller files go up in one request
+_LOST_ON_AZURE = re.compile(r"#|[? ](/|$)")  # cut short by adlfs, or left out of listings
+_COPY_POLL_SECONDS = 0.2
 _create_lock = threading.Lock()  # only object stores create atomically by themselves
 
 
 def _stat(info: Mapping[str, Any]) -> Stat:
     times = [info.get(key) for key in ("LastModified", "last_modified", "mtime", "created")]
-    time = next((t for t in times if isinstance(t, datetime | float | int)), None)
-    modified = time.timestamp() if isinstance(time, datetime) else time
-    tag = info.get("ETag") or info.get("etag") or (modified and f"{modified:.3f}")
+    when = next((t for t in times if isinstance(t, datetime | float | int)), None)
+    modified = when.timestamp() if isinstance(when, datetime) else when
+    tag = info.get("ETag") or info.get("etag") or (modified and f"{modified:.6f}")
     stamp = str(tag or "").strip('"')
     return Stat(info["type"] == "directory", info.get("size") or 0, stamp, modified)
 
@@ -34,7 +41,7 @@ def connect(url: str, options: Mapping[str, Any]) -> "Remote":
         cached_listings = fsspec.get_filesystem_class(protocol).async_impl
         # A cached listing hides what other clients have written since.
         fresh = {"use_listings_cache": False} if cached_listings else {}
-        return Remote(*fsspec.core.url_to_fs(url, **{**options, **fresh}))
+        fs, path = fsspec.core.url_to_fs(url, **{**options, **fresh})
     except ImportError as error:
         if protocol in _EXTRAS:
             raise missing_extra(_EXTRAS[protocol], f"Using {protocol}://") from error
@@ -45,6 +52,11 @@ def connect(url: str, options: Mapping[str, Any]) -> "Remote":
                 f"{protocol}:// is not a storage that fsspec knows. Check its spelling."
             ) from error
         raise
+    if "az" in fs.protocol and _LOST_ON_AZURE.search(url):
+        raise InvalidArgumentError(
+            f"On Azure a name cannot hold '#', or end in '?' or a space. Rename {redact(url)!r}."
+        )
+    return Remote(fs, path)
 
 
 @dataclass(frozen=True)
@@ -67,22 +79,30 @@ class Remote:
     def list(self) -> dict[str, Stat]:
         return self._below({info["name"]: info for info in self.fs.ls(self.path, detail=True)})
 
+    def _child(self, name: str) -> "Remote":
+        return Remote(self.fs, f"{self.path}/{name}") if name else self
+
     def walk(self) -> dict[str, Stat]:
-        if self.fs.async_impl and "://" not in self.path:
-            # Consoles mark a folder with an empty object whose name ends in a slash.
-            infos = self.fs.find(self.path, detail=True)
-            return self._below({k: v for k, v in infos.items() if not k.endswith("/")})
-        found = {}  # fsspec's own walk skips a folder that it fails to list
-        for name, entry in self.list().items():
-            if entry.is_dir:
-                below = Remote(self.fs, f"{self.path}/{name}".removeprefix("/" * (not self.path)))
-                found |= {f"{name}/{rest}": file for rest, file in below.walk().items()}
-            else:
-                found[name] = entry
-        return found
+        if not self.fs.async_impl:  # fsspec's own walk skips a folder that it fails to list
+            return walk_by_listing(lambda folder: self._child(folder).list())
+        infos = self.fs.find(self.path, detail=True)
+        if not isinstance(infos, dict):  # how adlfs answers for a file
+            return {}
+        # Consoles mark a folder with an empty object whose name ends in a slash.
+        return self._below({name: info for name, info in infos.items() if not name.endswith("/")})
 
     def read_into(self, offset: int, buffer: memoryview) -> int:
-        data = self.fs.cat_file(self.path, start=offset, end=offset + len(buffer))
+        return transfers.read_in_parts(self._read_part, offset, buffer)
+
+    def _read_part(self, offset: int, buffer: memoryview) -> int:
+        try:
+            data = self.fs.cat_file(self.path, start=offset, end=offset + len(buffer))
+        except Exception as error:
+            if status_of(error) == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+                return 0
+            raise
+        if len(data) > len(buffer):
+            raise OSError(errno.EPROTO, "it sent another range than was asked for")
         buffer[: len(data)] = data
         return len(data)
 
@@ -95,24 +115,12 @@ class Remote:
 
     def write(self, fill: Callable[[Sink], T], durable: bool) -> T:
         self._make_parent()
-        held = bytearray()
-        with contextlib.ExitStack() as stack:
-            streams = []
-
-            def sink(data: Buffer) -> None:
-                held.extend(data)
-                if len(held) > _STREAM_ABOVE:
-                    if not streams:
-                        streams.append(stack.enter_context(self.fs.open(self.path, "wb")))
-                    streams[0].write(held)
-                    held.clear()
-
-            result = fill(sink)
-            if streams:
-                streams[0].write(held)
-            else:
-                self.fs.pipe_file(self.path, bytes(held))
-        return result
+        upload = transfers.s3_upload if hasattr(self.fs, "call_s3") else transfers.stream_upload
+        return transfers.write_in_parts(
+            fill,
+            lambda data: self.fs.pipe_file(self.path, data),
+            lambda: upload(self.fs, self.path),
+        )
 
     def create(self, data: bytes, durable: bool) -> None:
         self._make_parent()
@@ -120,16 +128,28 @@ class Remote:
             with contextlib.nullcontext() if self.fs.async_impl else _create_lock:
                 self.fs.pipe_file(self.path, data, mode="create")
         except OSError as error:
-            code = getattr(error.__cause__, "response", {}).get("Error", {}).get("Code")
-            if code == "PreconditionFailed":
+            if status_of(error) == HTTPStatus.PRECONDITION_FAILED:
                 raise FileExistsError(self.path) from error
-            if code == "ConditionalRequestConflict":
+            if status_of(error) == HTTPStatus.CONFLICT:
                 raise OSError(errno.EBUSY, "another writer is creating it") from error
             raise
 
     def copy_from(self, source: "Remote") -> None:
         self._make_parent()
         self.fs.cp_file(source.path, self.path)
+        if "az" in self.fs.protocol:
+            self._await_copy()
+
+    def _await_copy(self) -> None:
+        """adlfs returns once Azure has begun to copy."""
+        from fsspec.asyn import sync
+
+        container, name, _ = self.fs.split_path(self.path)
+        blob = self.fs.service_client.get_blob_client(container, name)
+        while (copy := sync(self.fs.loop, blob.get_blob_properties).copy).status == "pending":
+            time.sleep(_COPY_POLL_SECONDS)
+        if copy.status in ("aborted", "failed"):
+            raise OSError(errno.EIO, f"the copy has the status {copy.status}")
 
     def remove(self) -> None:
         self.fs.rm_file(self.path)
@@ -138,9 +158,18 @@ class Remote:
         if not self.stat().is_dir:
             self.remove()
             return
-        for name, entry in self.list().items():
-            below = Remote(self.fs, f"{self.path}/{name}")
-            with contextlib.suppress(FileNotFoundError):
-                below.remove_tree() if entry.is_dir else below.remove()
+        entries = self.list()
+        files = [self._child(name) for name, entry in entries.items() if not entry.is_dir]
+        transfers.in_parallel(lambda file: _unless_gone(file.remove), files)
+        for name, entry in entries.items():
+            if entry.is_dir:
+                _unless_gone(self._child(name).remove_tree)
         if not self.fs.async_impl:
             self.fs.rmdir(self.path)
+        elif "/" in self.path:  # a bucket is never ours to remove
+            self.fs.rm_file(f"{self.path}/")  # the mark that a console or a mount leaves
+
+
+def _unless_gone(remove: Callable[[], None]) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        remove()

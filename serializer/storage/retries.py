@@ -1,7 +1,7 @@
 """Which failures deserve another attempt, and how long to wait for it.
 
-A step is attempted again after each of ``STEP_DELAYS``. Single operations are also retried, briefly,
-so that a step of thousands of requests finishes on a storage that drops a few.
+A step is attempted again after each of ``STEP_DELAYS``. Single operations are also retried,
+briefly, so that a step of thousands of requests finishes on a storage that drops a few.
 """
 
 import contextlib
@@ -36,6 +36,7 @@ _TRANSIENT_TYPES = frozenset(
         *("ConnectionError", "TimeoutError", "HTTPClientError", "IncompleteReadError"),
         *("ClientConnectionError", "ClientPayloadError", "TransportError"),
         *("ServiceRequestError", "ServiceResponseError"),
+        *("Timeout", "ChunkedEncodingError", "ProtocolError", "IncompleteRead"),
     }
 )
 _DENIED_TYPES = frozenset(
@@ -47,10 +48,20 @@ _DENIED_TYPES = frozenset(
 _operations_retry = ContextVar("operations_retry", default=True)
 
 
+def status_of(error: BaseException) -> int:
+    """The HTTP status behind a driver's error, or 0."""
+    reply = getattr(error.__cause__ or error, "response", None)  # botocore's
+    if isinstance(reply, dict):
+        return int(reply.get("ResponseMetadata", {}).get("HTTPStatusCode", 0))
+    codes = [getattr(error, name, None) for name in ("status", "status_code", "code")]
+    return next((code for code in codes if isinstance(code, int)), 0)
+
+
 def classify(error: BaseException) -> type[StorageError]:
     types = {cls.__name__ for cls in type(error).__mro__}
-    codes = [getattr(error, name, None) for name in ("status", "status_code", "code")]
-    status = next((code for code in codes if isinstance(code, int)), 0)
+    status = status_of(error)
+    if "SSLError" in types and "CERTIFICATE_VERIFY_FAILED" in str(error):
+        return StorageError
     if isinstance(error, FileNotFoundError) and error.__cause__ is not None:
         # Some drivers report every failed look-up as a missing file.
         cause = classify(error.__cause__)
@@ -59,7 +70,7 @@ def classify(error: BaseException) -> type[StorageError]:
         return NotFoundError
     if types & _DENIED_TYPES or status in (401, 403) or str(error).startswith("Forbidden"):
         return AccessDeniedError
-    if types & _TRANSIENT_TYPES or status in (408, 429) or 500 <= status < 600:
+    if types & _TRANSIENT_TYPES or status in (408, 429) or status in (500, 502, 503, 504):
         return TransientStorageError
     if type(error) in (OSError, BlockingIOError, InterruptedError):
         transient = getattr(error, "errno", None) in _TRANSIENT_ERRNOS

@@ -8,8 +8,9 @@ from savedflow.serializer.errors import NotAModelError, NotFoundError
 from savedflow.serializer.formats.weights.contents import Sibling, WeightFile, read_json
 from savedflow.serializer.formats.weights.npz import read_npz
 from savedflow.serializer.formats.weights.safetensors import read_safetensors
-from savedflow.serializer.formats.weights.zips import Member, is_safe_path, read_members
+from savedflow.serializer.formats.weights.zips import Member, read_members
 from savedflow.serializer.snapshot import Tensor
+from savedflow.serializer.storage.backend import is_safe_path
 from savedflow.serializer.storage.files import File, StoredFile, missing
 
 _KERAS_SUFFIXES = (".keras", ".h5", ".hdf5", ".weights.json")

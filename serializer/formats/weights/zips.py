@@ -10,10 +10,11 @@ import zipfile
 import zlib
 from typing import Any
 
-from savedflow.serializer import limits
 from savedflow.serializer.errors import UnsupportedError
 from savedflow.serializer.formats.ranges import CheckedRange, Guard, Range
+from savedflow.serializer.storage.backend import is_safe_path
 from savedflow.serializer.storage.files import BLOCK_SIZE, File
+from savedflow.serializer.storage.zip_directory import member_name, open_zip
 
 _HEADER = struct.Struct("<4s22xHH")  # the signature, and the lengths of the name and the extras
 _SIGNATURE = b"PK\3\4"
@@ -24,20 +25,16 @@ _MOST_MARKS = 512  # each holds about 50 kB of a decompressor's state
 _CHECKED_AT_ONCE = 64 << 20
 
 
-def is_safe_path(path: str) -> bool:
-    """Whether ``path`` stays below the folder that it is joined to, on any storage."""
-    parts = path.replace("\\", "/").split("/")
-    return not ({"", ".", ".."} & set(parts) or "\0" in path or "::" in path or path[1:2] == ":")
-
-
 def read_members(file: File) -> dict[str, "Member"]:
     """Every file in the archive, by path."""
-    infos = _directory(file)
-    if sum(info.compress_size for info in infos) > file.size:
-        raise file.damaged("its members overlap, or it is truncated")
+    try:
+        with open_zip(file.size, file.read_into, file.name, _INPUT_BYTES) as archive:
+            infos = archive.infolist()
+    except zipfile.BadZipFile as error:
+        raise file.damaged(f"it is truncated or is no zip file ({error})") from error
     members = {}
     for info in infos:
-        name = info.orig_filename
+        name = member_name(info)
         if not is_safe_path(name.removesuffix("/")) or stat.S_ISLNK(info.external_attr >> 16):
             raise file.damaged(f"its member {name!r} is a link, or leads outside the archive")
         if name in members:
@@ -45,26 +42,6 @@ def read_members(file: File) -> dict[str, "Member"]:
         if not name.endswith("/"):
             members[name] = Member(file, info)
     return members
-
-
-def _directory(file: File) -> list[zipfile.ZipInfo]:
-    try:
-        with zipfile.ZipFile(_Directory(file).open()) as archive:
-            infos = archive.infolist()
-    except (zipfile.BadZipFile, NotImplementedError, OSError, ValueError, struct.error) as error:
-        raise file.damaged(f"it is truncated or is no zip file ({error})") from error
-    return infos
-
-
-class _Directory(Range):
-    """Refuses a directory that is too long, which ``zipfile`` asks for in one read."""
-
-    def __init__(self, file: File) -> None:
-        super().__init__(file, file.name, 0, file.size)
-
-    def _fill(self, offset: int, buffer: memoryview) -> None:
-        limits.check_limit(len(buffer), limits.MAX_ZIP_DIRECTORY_BYTES, self.name, "listing bytes")
-        super()._fill(offset, buffer)
 
 
 class Member(File):
