@@ -1,0 +1,98 @@
+"""The parts of a Keras layer. What Keras keeps in private attributes is read here."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras.src.layers.preprocessing.index_lookup import IndexLookup
+
+_RESOURCES = (tf.Variable, tf.saved_model.Asset, tf.saved_model.experimental.TrackableResource)
+
+
+def distinct(items: Iterable[Any]) -> list[Any]:
+    """By identity, because variables compare element by element."""
+    return list({id(item): item for item in items}.values())
+
+
+def stored(variables: Iterable[Any]) -> list[Any]:
+    """The ``tf.Variable`` in each Keras variable. Traces capture these, so each is saved once."""
+    return [item._value if isinstance(item, keras.Variable) else item for item in variables]
+
+
+def is_builtin(layer: Any) -> bool:
+    return type(layer).__module__.startswith("keras.src.")
+
+
+def is_lookup(layer: Any) -> bool:
+    return isinstance(layer, IndexLookup)
+
+
+def sublayers(layer: Any) -> list[Any]:
+    ordered = layer.layers if isinstance(layer, keras.Function) else []
+    return distinct([*ordered, *layer._layers])
+
+
+def all_layers(root: Any) -> list[Any]:
+    """``root`` and everything under it, breadth first."""
+    found, seen = [root], {id(root)}
+    for layer in found:
+        new = [child for child in sublayers(layer) if id(child) not in seen]
+        seen.update(map(id, new))
+        found += new
+    return found
+
+
+def own_weights(layer: Any) -> list[Any]:
+    return distinct([*layer._trainable_variables, *layer._non_trainable_variables])
+
+
+def seeds(layer: Any) -> list[Any]:
+    return [generator.state for generator in layer._seed_generators]
+
+
+def states(layer: Any) -> list[Any]:
+    if not isinstance(layer, keras.layers.RNN) or layer.states is None:
+        return []
+    return [state for state in keras.tree.flatten(layer.states) if state is not None]
+
+
+def metric_variables(layer: Any) -> list[Any]:
+    """Those of the metrics that the layer holds itself, which leaves out ``compile``'s."""
+    compiled = [getattr(layer, name, None) for name in ("_loss_tracker", "_compile_metrics")]
+    own = [metric for metric in layer._metrics if all(metric is not item for item in compiled)]
+    return distinct(variable for metric in own for variable in metric.variables)
+
+
+def idf_weights(layer: Any) -> list[Any]:
+    return [layer.idf_weights] if is_lookup(layer) and hasattr(layer, "idf_weights") else []
+
+
+def optimizers(model: Any) -> dict[str, Any]:
+    """By attribute. A model with its own training step may have several."""
+    held = vars(model).items()
+    return {name: item for name, item in held if isinstance(item, keras.optimizers.Optimizer)}
+
+
+def resources(layer: Any) -> list[Any]:
+    """TensorFlow's own variables, tables and assets in the layer's attributes."""
+    if is_lookup(layer):  # its other tables only count tokens during adapt()
+        return []
+    held = [value for name, value in vars(layer).items() if not name.startswith("_self_")]
+    return distinct(_resources_in(held, set()))
+
+
+def _resources_in(values: Iterable[Any], seen: set[int]) -> Iterable[Any]:
+    for value in values:
+        if id(value) in seen or isinstance(value, keras.Layer | keras.Variable):
+            continue
+        seen.add(id(value))
+        if isinstance(value, _RESOURCES):
+            yield value
+        elif isinstance(value, dict):
+            yield from _resources_in(value.values(), seen)
+        elif isinstance(value, list | tuple):
+            yield from _resources_in(value, seen)
+        elif isinstance(value, tf.__internal__.tracking.AutoTrackable):
+            if not isinstance(value, keras.optimizers.Optimizer | keras.Metric):
+                yield from _resources_in(tf.train.TrackableView.children(value).values(), seen)

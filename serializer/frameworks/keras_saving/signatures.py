@@ -1,0 +1,162 @@
+"""Serving signatures: those of ``model.export()``, or the user's, traced for inference."""
+
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from savedflow.serializer.errors import InvalidArgumentError, TracingError
+from savedflow.serializer.frameworks.keras_saving import anatomy
+from savedflow.serializer.frameworks.keras_saving.watching import unbuilt
+from savedflow.serializer.frameworks.preserving import preserved
+
+_GENERATED_NAME = re.compile(r"(keras_tensor|input_layer)(_\d+)?")
+
+
+@dataclass(frozen=True)
+class Serving:
+    """``serve`` takes the model's inputs. It is ``None`` if only the user's signatures trace."""
+
+    signatures: dict[str, Any]
+    serve: Any
+
+    def functions(self) -> list[Any]:
+        return [_concrete(item) for item in (*self.signatures.values(), self.serve) if item]
+
+    def variables(self) -> list[list[Any]]:
+        """Those that each signature uses."""
+        return [list(_concrete(function).variables) for function in self.signatures.values()]
+
+
+def trace_serving(model: Any, signatures: Any) -> Serving:
+    if signatures is None:
+        serve = _serve(model)
+        return Serving({"serve": serve, "serving_default": serve}, serve)
+    if not isinstance(signatures, Mapping):
+        signatures = {"serving_default": signatures}
+    traced = {key: _retraced(model, key, function) for key, function in signatures.items()}
+    try:
+        return Serving(traced, _serve(model))
+    except TracingError:
+        return Serving(traced, None)
+
+
+def input_names(model: Any) -> dict[int, str]:
+    """By ``id`` of input. Keras numbers unnamed ones per process; we number them per model."""
+    inputs = keras.tree.flatten(_symbolic_inputs(model) or [])
+    counts: Counter[str] = Counter()
+    names = {}
+    for tensor in inputs:
+        names[id(tensor)] = tensor.name
+        if generated := _GENERATED_NAME.fullmatch(tensor.name):
+            stem = generated[1]
+            names[id(tensor)] = f"{stem}_{counts[stem]}" if counts[stem] else stem
+            counts[stem] += 1
+    return names
+
+
+def _concrete(function: Any) -> Any:
+    is_concrete = isinstance(function, tf.types.experimental.ConcreteFunction)
+    return function if is_concrete else function.get_concrete_function()
+
+
+def _retraced(model: Any, key: str, function: Any) -> Any:
+    """A fresh function, since the user's may hold a trace made outside inference mode."""
+    layers = anatomy.all_layers(model)
+    if isinstance(function, tf.types.experimental.ConcreteFunction):
+        seeds = {id(seed) for layer in layers for seed in anatomy.stored(anatomy.seeds(layer))}
+        if any(id(variable) in seeds for variable in function.variables):
+            warnings.warn(
+                f"The signature {key!r} was traced with dropout or random augmentation on, and "
+                "stays so. Pass the tf.function with an input_signature, not a concrete function.",
+                stacklevel=1,
+            )
+        return function
+    if getattr(function, "input_signature", None) is None:
+        raise InvalidArgumentError(
+            f"The signature {key!r} must be a tf.function with an input_signature, or a concrete "
+            f"function, not this {type(function).__name__}."
+        )
+    fresh = tf.function(
+        function.python_function,
+        input_signature=function.input_signature,
+        autograph=function._autograph,
+        jit_compile=function._jit_compile,
+    )
+    with preserved(layers):
+        fresh.get_concrete_function()
+    return fresh
+
+
+def _serve(model: Any) -> Any:
+    def serve(*args: Any) -> Any:
+        with preserved(anatomy.all_layers(model)):
+            return model(*args, training=False)
+
+    traced, errors = [], []
+    for alternatives in _input_signatures(model):
+        for specs in alternatives:
+            function = tf.function(serve, input_signature=specs, autograph=False)
+            try:
+                function.get_concrete_function()
+            except TracingError:
+                raise
+            except Exception as error:  # the model's own code can raise anything
+                errors.append((specs, error))
+            else:
+                traced.append(function)
+                break
+    if traced:
+        return traced[0]
+    specs, cause = errors[0]
+    raise TracingError(
+        f"The {type(model).__name__} {model.name!r} could not be traced on {specs}. If it takes "
+        "other inputs, pass signatures=tf.function(lambda x: model(x), input_signature=[...]).\n"
+        f"{type(cause).__name__}: {cause}"
+    ) from cause
+
+
+def _input_signatures(model: Any) -> Iterator[list[list[Any]]]:
+    """Dense inputs, as in Keras' export; then sparse and ragged, so that layers see those too.
+
+    Each comes with an open batch size, then with the model's own, which some layers need.
+    """
+    stateful = any(anatomy.states(layer) for layer in anatomy.all_layers(model))
+    inputs, names = _symbolic_inputs(model), input_names(model)
+    if inputs is None:
+        if not model._build_shapes_dict:
+            raise unbuilt(model)
+        inputs = [
+            keras.tree.map_shape_structure(
+                lambda shape: keras.KerasTensor(shape, model.input_dtype, name="input"), shapes
+            )
+            for shapes in model._build_shapes_dict.values()
+        ]
+
+    def specs(dense: bool, fixed: bool) -> list[Any]:
+        def spec(tensor: Any) -> Any:
+            shape = tensor.shape if fixed or not tensor.shape else (None, *tensor.shape[1:])
+            if dense or not (tensor.sparse or tensor.ragged):
+                return tf.TensorSpec(shape, tensor.dtype, names.get(id(tensor)))
+            kind = tf.SparseTensorSpec if tensor.sparse else tf.RaggedTensorSpec
+            return kind(shape, tensor.dtype)
+
+        return list(keras.tree.map_structure(spec, inputs))
+
+    composite = any(tensor.sparse or tensor.ragged for tensor in keras.tree.flatten(inputs))
+    for dense in (True, False) if composite else (True,):
+        free, fixed = specs(dense, fixed=False), specs(dense, fixed=True)
+        yield [fixed] if stateful or free == fixed else [free, fixed]
+
+
+def _symbolic_inputs(model: Any) -> list[Any] | None:
+    if isinstance(model, keras.Function):
+        return [model.input]
+    if isinstance(model, keras.Sequential) and model._functional is not None:
+        return list(model.inputs)
+    return None

@@ -1,0 +1,158 @@
+"""See, and steer, every call to a model's layers while it is traced."""
+
+import contextlib
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras.src.backend.common.masking import get_keras_mask
+
+from savedflow.serializer.errors import TracingError
+from savedflow.serializer.frameworks.keras_saving import anatomy
+from savedflow.serializer.frameworks.preserving import preserved
+
+
+@dataclass(frozen=True)
+class Call:
+    """A layer's arguments, without ``training``, and the mask of each. Tensors are specs."""
+
+    args: list[Any]
+    kwargs: dict[str, Any]
+    masks: list[Any]
+
+    @classmethod
+    def of(cls, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "Call":
+        given = _plain([args, {name: kwargs[name] for name in kwargs if name != "training"}])
+        masks = [get_keras_mask(item) for item in tf.nest.flatten(given)]
+        return cls(*tf.nest.map_structure(_spec, [*given, masks]))
+
+
+class Watcher:
+    """Records how each layer is called, and makes inference the default.
+
+    Keras has no hook that sees a layer's arguments as its caller wrote them, so while ``watching``
+    each layer belongs to a subclass of its own class. Other threads' calls pass straight through.
+    """
+
+    def __init__(self, layers: list[Any]) -> None:
+        self._layers = layers
+        self._thread = threading.get_ident()
+        self._depth = 0
+        self._calls: dict[int, dict[str, Call]] = {id(layer): {} for layer in layers}
+        self._unbaked = {id(layer) for layer in layers if _has_current_statistics(layer)}
+
+    def calls(self, layer: Any) -> list[Call]:
+        return list(self._calls[id(layer)].values())
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        classes = [type(layer) for layer in self._layers]
+        watched = {cls: self._subclass(cls) for cls in classes}
+        with preserved([*self._layers, *(layer._tracker for layer in self._layers)]):
+            try:
+                for layer, cls in zip(self._layers, classes, strict=True):
+                    object.__setattr__(layer, "__class__", watched[cls])
+                    for variable in anatomy.idf_weights(layer):
+                        vars(layer)["idf_weights_const"] = variable
+                yield
+            finally:
+                for layer, cls in zip(self._layers, classes, strict=True):
+                    object.__setattr__(layer, "__class__", cls)
+
+    def _subclass(self, cls: Any) -> type:
+        def call(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if threading.get_ident() != self._thread or id(layer) not in self._calls:
+                return cls.__call__(layer, *args, **kwargs)
+            return self._call(cls.__call__, layer, *_training_by_name(layer, args, kwargs))
+
+        return type(cls.__name__, (cls,), {"__call__": call, "__module__": cls.__module__})
+
+    def _call(
+        self, method: Callable[..., Any], layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        if any(isinstance(item, keras.KerasTensor) for item in keras.tree.flatten([args, kwargs])):
+            return method(layer, *args, **kwargs)
+        call = Call.of(args, kwargs)
+        if not self._depth and kwargs.get("training") is None:
+            kwargs = {**kwargs, "training": False}
+        with contextlib.ExitStack() as stack:
+            if not layer.built:
+                stack.enter_context(tf.variable_creator_scope(_refusal(layer)))
+            if id(layer) in self._unbaked:
+                stack.enter_context(preserved([layer]))
+                vars(layer).update(_statistics(layer))
+            self._depth += 1
+            try:
+                outputs = method(layer, *args, **kwargs)
+            finally:
+                self._depth -= 1
+        self._calls[id(layer)].setdefault(repr(call), call)
+        return outputs
+
+
+def unbuilt(layer: Any) -> TracingError:
+    return TracingError(
+        f"The {type(layer).__name__} {layer.name!r} is not built, so it has no weights or input "
+        "shape to save. Call the model on a batch of data first, or start it with keras.Input."
+    )
+
+
+def _refusal(layer: Any) -> Callable[..., NoReturn]:
+    def refuse(*_: Any, **__: Any) -> NoReturn:
+        raise unbuilt(layer)
+
+    return refuse
+
+
+def _training_by_name(
+    layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    names = layer.call_signature_parameters
+    if "training" not in names[: len(args)] or "args" in names:
+        return args, kwargs
+    place = names.index("training")
+    return args[:place], {**dict(zip(names[place:], args[place:], strict=False)), **kwargs}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return [_plain(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _spec(value: Any) -> Any:
+    if isinstance(value, tf.RaggedTensor | tf.SparseTensor):
+        return tf.type_spec_from_value(value)
+    if tf.is_tensor(value):
+        return tf.TensorSpec(value.shape, value.dtype)
+    return tf.type_spec_from_value(value) if isinstance(value, np.ndarray) else value
+
+
+def _statistics(layer: Any) -> dict[str, Any]:
+    """What an adapted ``Normalization`` keeps as constants, computed from its variables."""
+    variables = anatomy.stored([layer.adapt_mean, layer.adapt_variance])
+    return {
+        name: tf.cast(tf.reshape(variable, layer._broadcast_shape), layer.compute_dtype)
+        for name, variable in zip(("mean", "variance"), variables, strict=True)
+    }
+
+
+def _has_current_statistics(layer: Any) -> bool:
+    if not isinstance(layer, keras.layers.Normalization) or not hasattr(layer, "adapt_mean"):
+        return False
+    if all(
+        np.array_equal(getattr(layer, name), value, equal_nan=True)
+        for name, value in _statistics(layer).items()
+    ):
+        return True
+    warnings.warn(
+        f"The Normalization {layer.name!r} computes with other statistics than its weights hold, "
+        "and is saved as it computes. To use its weights, call its finalize_state() first.",
+        stacklevel=1,
+    )
+    return False
