@@ -49,7 +49,7 @@ def _mix(value: int) -> int:
     return value ^ value >> 47
 
 
-def _murmur(data: bytes) -> int:
+def murmur(data: bytes) -> int:
     """MurmurHash64A, as in TensorFlow's ``Hash64``."""
     state = _MURMUR_SEED ^ len(data) * _MULTIPLIER
     for start in range(0, len(data), 8):
@@ -71,7 +71,7 @@ def _buckets(x: Array, function: _Hash, count: int) -> Array:
 
 @kernel("StringToHashBucket")
 def _hash_bucket(x: Array, *, num_buckets: int) -> Array:
-    return _buckets(x, _murmur, num_buckets)
+    return _buckets(x, murmur, num_buckets)
 
 
 @kernel("StringToHashBucketFast")

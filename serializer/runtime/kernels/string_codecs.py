@@ -46,7 +46,7 @@ def _as_string(
     return each(real, x.astype(np.float64))
 
 
-def _number(text: bytes, dtype: np.dtype[Any]) -> int | float:
+def parse_number(text: bytes, dtype: np.dtype[Any]) -> int | float:
     """Python's own parsers take more than TensorFlow's do, such as ``1_000``."""
     with contextlib.suppress(ValueError, OverflowError):
         if dtype.kind == "f" and b"_" not in text:
@@ -58,7 +58,7 @@ def _number(text: bytes, dtype: np.dtype[Any]) -> int | float:
 
 @kernel("StringToNumber")
 def _to_number(x: Array, *, out_type: DType) -> Array:
-    return each(lambda text: _number(text, out_type.numpy), x, out_type.numpy)
+    return each(lambda text: parse_number(text, out_type.numpy), x, out_type.numpy)
 
 
 @kernel("EncodeBase64")
@@ -142,7 +142,7 @@ def _decode_csv(
             zip(fields, defaults, columns, strict=True)
         ):
             if text and text != na_value:
-                column[number] = text if column.dtype == object else _number(text, column.dtype)
+                column[number] = text if column.dtype == object else parse_number(text, column.dtype)
             elif default.size:
                 column[number] = default.item()
             else:

@@ -15,10 +15,13 @@ from savedflow.serializer.runtime.cells import VariableCell, content, handle
 from savedflow.serializer.runtime.environment import Environment
 from savedflow.serializer.runtime.kernels.indexing import gather, gather_nd, scatter, scatter_nd
 from savedflow.serializer.runtime.kernels.operands import require_shape, scalar, zeros
+from savedflow.serializer.runtime.kernels.philox import BLOCKS_RESERVED_PER_VALUE
 from savedflow.serializer.runtime.kernels.slicing import strided_slice_update
 from savedflow.serializer.runtime.registry import kernel
 
 _Target: TypeAlias = Array | VariableCell
+
+_PHILOX, _ANY_ALGORITHM = 1, 3
 
 
 def _cell(target: _Target) -> VariableCell:
@@ -125,6 +128,24 @@ def _count_up_to(target: _Target, *, limit: int) -> Any:
         return current + 1
 
     return _cell(target).update(advance) - 1
+
+
+@kernel("RngReadAndSkip")
+def _read_and_skip(resource: Array, algorithm: Array, delta: Array) -> Array:
+    """Advance the state of a ``tf.random.Generator``, and return what it was."""
+    if scalar(algorithm, "the algorithm") not in (_PHILOX, _ANY_ALGORITHM):
+        raise ValueError("only the Philox algorithm runs on a CPU")
+    before: list[Array] = []
+
+    def advance(state: Array) -> Array:
+        before.append(state[:3])
+        counter = int.from_bytes(state[:2].tobytes(), "little")
+        counter += scalar(delta, "delta") * BLOCKS_RESERVED_PER_VALUE
+        words = np.frombuffer((counter % 2**128).to_bytes(16, "little"), np.int64)
+        return np.concatenate([words, state[2:]])
+
+    _cell(resource).update(advance)
+    return before[0]
 
 
 def _register_scatter(name: str, combine: np.ufunc | None) -> None:

@@ -1,0 +1,217 @@
+"""Tensor lists and optionals: values inside variant tensors, which a change replaces."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from savedflow.serializer.dtypes import Array, DType
+from savedflow.serializer.graph.ir import Shape
+from savedflow.serializer.graph.specs import Dims
+from savedflow.serializer.runtime.cells import content, handle
+from savedflow.serializer.runtime.kernels.elements import (
+    blank,
+    concatenated,
+    merged,
+    pieces_of,
+    rows_of,
+    stacked,
+)
+from savedflow.serializer.runtime.kernels.operands import count, require_shape, scalar, vector
+from savedflow.serializer.runtime.registry import kernel
+
+
+class TensorList(NamedTuple):
+    items: Sequence[Array | None]
+    dtype: DType
+    shape: Dims
+    limit: int = -1
+
+    def holding(self, items: Sequence[Array | None]) -> Array:
+        return handle(TensorList(items, self.dtype, self.shape, self.limit))
+
+    def checked(self, item: Array) -> Array:
+        if item.dtype != self.dtype.numpy:
+            raise ValueError(f"the list holds {self.dtype}, not {DType.of(item.dtype)}")
+        merged(self.shape, item.shape)
+        return item
+
+    def position(self, index: int) -> int:
+        if not 0 <= index < len(self.items):
+            raise ValueError(f"there is no element {index} in a list of {len(self.items)}")
+        return index
+
+
+def _dims(shape: Array) -> Dims:
+    if not shape.ndim and shape.item() == -1:
+        return None
+    return tuple(None if size < 0 else size for size in vector(shape, "element_shape"))
+
+
+def _list(tensor: Array) -> TensorList:
+    return content(tensor, TensorList)
+
+
+@kernel("EmptyTensorList")
+def _empty(shape: Array, limit: Array, *, element_dtype: DType) -> Array:
+    return handle(TensorList([], element_dtype, _dims(shape), scalar(limit, "max_num_elements")))
+
+
+@kernel("TensorListReserve")
+def _reserve(shape: Array, length: Array, *, element_dtype: DType) -> Array:
+    return handle(TensorList([None] * count(length, "num_elements"), element_dtype, _dims(shape)))
+
+
+@kernel("TensorListFromTensor")
+def _from_tensor(tensor: Array, shape: Array, *, element_dtype: DType) -> Array:
+    merged(_dims(shape), tensor.shape[1:])
+    return handle(TensorList(rows_of(tensor), element_dtype, _dims(shape)))
+
+
+@kernel("TensorListSplit")
+def _split(tensor: Array, shape: Array, lengths: Array, *, element_dtype: DType) -> Array:
+    merged(_dims(shape), (None, *tensor.shape[1:]))
+    return handle(TensorList(pieces_of(tensor, lengths), element_dtype, _dims(shape)))
+
+
+@kernel("TensorListLength")
+def _length(tensor: Array) -> Array:
+    return np.array(len(_list(tensor).items), np.int32)
+
+
+@kernel("TensorListElementShape")
+def _element_shape(tensor: Array, *, shape_type: DType) -> Array:
+    shape = _list(tensor).shape
+    dims = -1 if shape is None else [-1 if size is None else size for size in shape]
+    return np.array(dims, shape_type.numpy)
+
+
+def _item(held: TensorList, index: int, shape: Array) -> Array:
+    item = held.items[held.position(index)]
+    return blank(merged(held.shape, _dims(shape)), held.dtype, held.items) if item is None else item
+
+
+@kernel("TensorListGetItem")
+def _get_item(tensor: Array, index: Array, shape: Array) -> Array:
+    return _item(_list(tensor), index.item(), shape)
+
+
+def _placed(held: TensorList, pairs: Iterable[tuple[int, Array]], *, grow: bool) -> Array:
+    items = list(held.items)
+    for index, item in pairs:
+        if grow and index >= 0:
+            items += [None] * (index + 1 - len(items))
+        else:
+            held.position(index)
+        items[index] = held.checked(item)
+    return held.holding(items)
+
+
+@kernel("TensorListSetItem")
+def _set_item(
+    tensor: Array, index: Array, item: Array, *, resize_if_index_out_of_bounds: bool
+) -> Array:
+    return _placed(_list(tensor), [(index.item(), item)], grow=resize_if_index_out_of_bounds)
+
+
+@kernel("TensorListScatterIntoExistingList")
+def _scatter_into(tensor: Array, values: Array, indices: Array) -> Array:
+    require_shape(indices, values.shape[:1], "indices")
+    return _placed(_list(tensor), zip(indices.tolist(), rows_of(values), strict=True), grow=True)
+
+
+@kernel("TensorListScatter", "TensorListScatterV2")
+def _scatter(
+    values: Array,
+    indices: Array,
+    shape: Array,
+    length: Array | None = None,
+    *,
+    element_dtype: DType,
+) -> Array:
+    size = -1 if length is None else scalar(length, "num_elements")
+    if size < -1 or indices.max(initial=-1) >= size >= 0:
+        raise ValueError(f"the indices {indices.tolist()} do not fit a list of {size}")
+    empty = TensorList([None] * size, element_dtype, _dims(shape))
+    return _scatter_into(handle(empty), values, indices)
+
+
+@kernel("TensorListPushBack")
+def _push_back(tensor: Array, item: Array) -> Array:
+    held = _list(tensor)
+    if len(held.items) >= held.limit >= 0:
+        raise ValueError(f"the list is full, with {held.limit} elements")
+    return held.holding([*held.items, held.checked(item)])
+
+
+@kernel("TensorListPopBack")
+def _pop_back(tensor: Array, shape: Array) -> tuple[Array, Array]:
+    held = _list(tensor)
+    return held.holding(held.items[:-1]), _item(held, len(held.items) - 1, shape)
+
+
+@kernel("TensorListResize")
+def _resize(tensor: Array, size: Array) -> Array:
+    held, length = _list(tensor), count(size, "size")
+    return held.holding([*held.items[:length], *[None] * (length - len(held.items))])
+
+
+@kernel("TensorListStack")
+def _stack(tensor: Array, shape: Array, *, num_elements: int) -> Array:
+    held = _list(tensor)
+    if num_elements not in (-1, len(held.items)):
+        raise ValueError(f"the list has {len(held.items)} elements, not {num_elements}")
+    return stacked(held.items, merged(held.shape, _dims(shape)), held.dtype)
+
+
+@kernel("TensorListGather")
+def _gather(tensor: Array, indices: Array, shape: Array) -> Array:
+    held = _list(tensor)
+    items = [held.items[held.position(index)] for index in indices.ravel().tolist()]
+    return stacked(items, merged(held.shape, _dims(shape)), held.dtype)
+
+
+def _concat(held: TensorList, shape: Dims, leading: Sequence[int]) -> tuple[Array, Array]:
+    """``leading`` has the lengths of unset elements, where their shape does not."""
+    shapes = [held.shape, *{item.shape for item in held.items if item is not None}]
+    inner = merged(shape and shape[1:], *(each and each[1:] for each in shapes))
+    firsts = {each[0] for each in shapes if each} - {None}
+    rows = (held.shape or (None,))[0] or (firsts.pop() if len(firsts) == 1 else None)
+    items = []
+    for position, item in enumerate(held.items):
+        length = leading[position] if rows is None and position < len(leading) else rows
+        unset = None if inner is None else (length, *inner)
+        items.append(blank(unset, held.dtype) if item is None else item)
+    return concatenated(items, inner, held.dtype)
+
+
+@kernel("TensorListConcat")
+def _concat_v1(tensor: Array, *, element_shape: Shape) -> tuple[Array, Array]:
+    return _concat(_list(tensor), element_shape.dims, ())
+
+
+@kernel("TensorListConcatV2")
+def _concat_v2(tensor: Array, shape: Array, leading: Array) -> tuple[Array, Array]:
+    return _concat(_list(tensor), _dims(shape), leading.ravel().tolist())
+
+
+class _Optional(NamedTuple):
+    components: Sequence[Array] | None
+
+
+@kernel("OptionalFromValue", "OptionalNone")
+def _optional(components: list[Array] | None = None) -> Array:
+    return handle(_Optional(components))
+
+
+@kernel("OptionalHasValue")
+def _has_value(optional: Array) -> Array:
+    return np.array(content(optional, _Optional).components is not None)
+
+
+@kernel("OptionalGetValue")
+def _get_value(optional: Array) -> Sequence[Array]:
+    components = content(optional, _Optional).components
+    if components is None:
+        raise ValueError("the optional has no value")
+    return components
