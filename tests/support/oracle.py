@@ -1,5 +1,6 @@
 """Compares a kernel with TensorFlow's on one row of inputs and attributes."""
 
+import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,7 +17,9 @@ TOLERANCES = {"bfloat16": 2e-2, "float16": 3e-3, "float64": 1e-9, "complex128": 
 # Where the Python API renames an input.
 _RAW_NAMES = {
     **dict.fromkeys(("reduction_indices", "dim", "split_dim"), "axis"),
-    **{"input": "condition", "t": "x", "e": "y"},
+    "input": "condition",
+    "t": "x",
+    "e": "y",
 }
 
 
@@ -27,10 +30,19 @@ class Row:
     fails: bool = False
     tolerance: float | None = None
     compare: object = None
+    jit_compile: bool | None = None
 
     def failing(self):
         """TensorFlow refuses these arguments, and so must the kernel."""
         return replace(self, fails=True)
+
+    def traced(self):
+        """TensorFlow runs this op only in a graph."""
+        return replace(self, jit_compile=False)
+
+    def compiled(self):
+        """TensorFlow runs this op on a CPU only through XLA."""
+        return replace(self, jit_compile=True)
 
     def within(self, tolerance):
         return replace(self, tolerance=tolerance)
@@ -104,7 +116,10 @@ def run_theirs(row):
         tensors = [tf.constant(a, stated or tf.as_dtype(DType.of(a.dtype).value)) for a in arrays]
         name = port.name if port.name in row.arguments else _RAW_NAMES[port.name]
         arguments[name] = tensors if port.is_list else tensors[0]
-    results = tf.nest.flatten(getattr(tf.raw_ops, row.op)(**arguments))
+    call = functools.partial(getattr(tf.raw_ops, row.op), **arguments)
+    if row.jit_compile is not None:
+        call = tf.function(call, autograph=False, jit_compile=row.jit_compile)
+    results = tf.nest.flatten(call())
     return [
         np.array(r.numpy(), dtype=DType(r.dtype.as_datatype_enum).numpy)
         for r in results
@@ -118,7 +133,10 @@ def assert_same(ours, theirs, tolerance=None):
     if "float" in theirs.dtype.name or theirs.dtype.kind == "c":
         tolerance = TOLERANCES.get(theirs.dtype.name, 2e-5) if tolerance is None else tolerance
         wide = np.complex128 if theirs.dtype.kind == "c" else np.float64
-        np.testing.assert_allclose(ours.astype(wide), theirs.astype(wide), tolerance, tolerance)
+        ours, theirs = ours.astype(wide), theirs.astype(wide)
+        if wide is np.complex128:  # the parts of a complex infinity depend on the compiler
+            ours, theirs = (np.where(np.isfinite(z), z, np.nan) for z in (ours, theirs))
+        np.testing.assert_allclose(ours, theirs, tolerance, tolerance)
     else:
         np.testing.assert_array_equal(ours, theirs)
         if theirs.dtype.kind == "O":

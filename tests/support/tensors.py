@@ -74,4 +74,6 @@ def extremes(dtype):
         return of([0, 1, -2, 1j, 0.5 - 2j, -1.5 + 0.25j], dtype)
     if numpy.kind in "bO":
         return sample(6, dtype=dtype)
-    return of([-INF, -100, -2.5, -1, -0.5, -0.0, 0, 1e-3, 0.1, 0.5, 1, 1.5, 3, 100, INF, NAN], dtype)
+    return of(
+        [-INF, -100, -2.5, -1, -0.5, -0.0, 0, 1e-3, 0.1, 0.5, 1, 1.5, 3, 100, INF, NAN], dtype
+    )

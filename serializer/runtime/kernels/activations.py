@@ -14,13 +14,13 @@ from savedflow.serializer.runtime.kernels.operands import (
 from savedflow.serializer.runtime.kernels.precision import widened
 from savedflow.serializer.runtime.registry import kernel
 
-_SELU_SCALE = 1.0507009873554805
-_SELU_ALPHA = 1.6732632423543772
+SELU_SCALE = 1.0507009873554805
+SELU_ALPHA = 1.6732632423543772
 
 
 @kernel("Sigmoid")
 @widened
-def _sigmoid(x: Array) -> Array:
+def sigmoid(x: Array) -> Array:
     result = np.negative(x, out=np.empty_like(x))
     np.exp(result, out=result)
     result += 1
@@ -55,7 +55,7 @@ def _elu(x: Array) -> Any:
 @kernel("Selu")
 @widened
 def _selu(x: Array) -> Any:
-    return _SELU_SCALE * (np.maximum(x, 0) + _SELU_ALPHA * np.expm1(np.minimum(x, 0)))
+    return SELU_SCALE * (np.maximum(x, 0) + SELU_ALPHA * np.expm1(np.minimum(x, 0)))
 
 
 @kernel("Softplus")
@@ -86,7 +86,7 @@ def _softmax(logits: Array) -> Any:
 
 @kernel("LogSoftmax")
 @widened
-def _log_softmax(logits: Array) -> Any:
+def log_softmax(logits: Array) -> Any:
     result = _below_peak(logits)
     result -= np.log(np.add.reduce(np.exp(result), -1, keepdims=True))
     return result
@@ -97,7 +97,7 @@ def _log_softmax(logits: Array) -> Any:
 def _cross_entropy(features: Array, labels: Array) -> tuple[Array, Array]:
     features, labels = np.broadcast_arrays(features, labels)
     require_rank(features, 2, "logits and labels")
-    logs = _log_softmax(features)
+    logs = log_softmax(features)
     return -(labels * logs).sum(-1), np.exp(logs) - labels
 
 
@@ -107,7 +107,7 @@ def _sparse_cross_entropy(features: Array, labels: Array) -> tuple[Array, Array]
     require_rank(features, 2, "logits")
     require_shape(labels, features.shape[:1], "labels")
     require_indices(labels, features.shape[1], "labels")
-    logs = _log_softmax(features)
+    logs = log_softmax(features)
     chosen = np.arange(len(labels)), labels
     gradient = np.exp(logs)
     gradient[chosen] -= 1

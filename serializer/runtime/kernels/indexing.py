@@ -115,8 +115,14 @@ def scatter_nd(
     return _scattered(x[None], _index(rows), updates, combine)[0, ...]
 
 
+def _require_coordinates(indices: Array) -> None:
+    """Only the ops on variables accept a vector of row numbers."""
+    require_min_rank(indices, 2 if indices.size else 1, "indices")
+
+
 def _tensor_scatter(combine: np.ufunc | None) -> Callable[..., Array]:
     def run(x: Array, indices: Array, updates: Array, *, bad_indices_policy: bytes) -> Array:
+        _require_coordinates(indices)
         return scatter_nd(x, indices, updates, combine, bad_indices_policy)
 
     return run
@@ -133,6 +139,7 @@ kernel("TensorScatterMin")(_tensor_scatter(np.minimum))
 def _scatter_nd(
     indices: Array, updates: Array, shape: Array, *, bad_indices_policy: bytes
 ) -> Array:
+    _require_coordinates(indices)
     blank = zeros(sizes(shape), updates.dtype)
     return scatter_nd(blank, indices, updates, np.add, bad_indices_policy)
 

@@ -30,7 +30,7 @@ def _require_system(matrix: Array, rhs: Array) -> None:
 
 def _unused(dtype: np.dtype[Any]) -> Array:
     """What TensorFlow gives for an output that the attributes switch off."""
-    return np.empty(0, dtype)
+    return np.zeros((), dtype)
 
 
 @kernel("Cholesky")
@@ -127,12 +127,15 @@ def _self_adjoint_eig(x: Array, *, compute_v: bool) -> tuple[Array, Array]:
 
 @kernel("Eig")
 def _eig(x: Array, *, compute_v: bool, Tout: DType) -> tuple[Array, Array]:
-    """Eigenvalues come in order of magnitude, as TensorFlow has them."""
+    """As in TensorFlow, only the eigenvalues of a complex matrix are sorted by magnitude."""
     values, vectors = np.linalg.eig(x)
-    order = np.argsort(np.abs(values), kind="stable")
-    vectors = np.take_along_axis(vectors, order[..., None, :], -1).astype(Tout.numpy)
-    values = np.take_along_axis(values, order, -1).astype(Tout.numpy)
-    return values, vectors if compute_v else _unused(Tout.numpy)
+    if np.iscomplexobj(x):
+        order = np.argsort(np.abs(values), kind="stable")
+        vectors = np.take_along_axis(vectors, order[..., None, :], -1)
+        values = np.take_along_axis(values, order, -1)
+    return values.astype(Tout.numpy), vectors.astype(Tout.numpy) if compute_v else _unused(
+        Tout.numpy
+    )
 
 
 @kernel("Lu")
@@ -158,3 +161,10 @@ def _square_root(x: Array) -> Array:
         root = sqrtm(x[index])
         result[index] = root if np.isrealobj(root) or np.iscomplexobj(x) else np.nan
     return result
+
+
+@kernel("MatrixLogarithm")
+def _logarithm(x: Array) -> Array:
+    from scipy.linalg import logm
+
+    return np.asarray(logm(x.astype(np.complex128)), x.dtype) if _square(x).size else x

@@ -60,11 +60,11 @@ class Philox:
         return drawn.view(f"u{4 * words}")[:count]
 
     def uniform(self, count: int, dtype: np.dtype[Any]) -> Array:
-        return _unit_interval(self.bits(count, dtype.itemsize), dtype)
+        return unit_interval(self.bits(count, dtype.itemsize), dtype)
 
     def normal(self, count: int, dtype: np.dtype[Any]) -> Array:
         bits = self.bits(count + count % 2, dtype.itemsize)
-        return _box_muller(bits)[:count].astype(dtype, copy=False)
+        return box_muller(bits)[:count].astype(dtype, copy=False)
 
     def truncated_normal(self, count: int, dtype: np.dtype[Any]) -> Array:
         """Each group of values is drawn from its own stretch of the stream, until it is full."""
@@ -75,7 +75,7 @@ class Philox:
         while pending.size:
             starts = pending[:, None] * (size * BLOCKS_RESERVED_PER_VALUE // 4)
             bits = self.blocks((starts + np.arange(depth)).ravel()).view(words).ravel()
-            drawn = _box_muller(bits).reshape(len(pending), -1)
+            drawn = box_muller(bits).reshape(len(pending), -1)
             accepted = np.abs(drawn) < _TRUNCATION
             full = accepted.sum(1) >= size
             used = accepted & (accepted.cumsum(1) <= size) & full[:, None]
@@ -84,7 +84,7 @@ class Philox:
         return result.ravel()[:count]
 
 
-def _unit_interval(bits: Array, dtype: np.dtype[Any]) -> Any:
+def unit_interval(bits: Array, dtype: np.dtype[Any]) -> Any:
     """Floats in [0, 1), made by putting the bits into the mantissa of 1."""
     if dtype.itemsize == 8:  # here the earlier word is the more significant
         bits = bits << 32 | bits >> 32
@@ -93,8 +93,8 @@ def _unit_interval(bits: Array, dtype: np.dtype[Any]) -> Any:
     return (mantissa | one.view(unsigned)).view(dtype) - one
 
 
-def _box_muller(bits: Array) -> Array:
-    uniform = _unit_interval(bits, np.dtype(f"f{bits.itemsize}"))
+def box_muller(bits: Array) -> Array:
+    uniform = unit_interval(bits, np.dtype(f"f{bits.itemsize}"))
     radius = np.sqrt(-2 * np.log(np.maximum(uniform[::2], _SMALLEST_UNIFORM)))
     angle = (2 * np.pi * uniform[1::2].astype(np.float64)).astype(uniform.dtype)
     return np.stack([radius * np.sin(angle), radius * np.cos(angle)], -1).ravel()

@@ -90,11 +90,7 @@ def _labels(equation: bytes, ranks: tuple[int, ...]) -> tuple[list[str], str, st
     batch = "".join(c for c in string.ascii_letters if c not in left + output)[: max(0, *spans)]
     terms = [t.replace("...", batch[len(batch) - n :]) for t, n in zip(terms, spans, strict=True)]
     output = output.replace("...", batch)
-    if (
-        tuple(map(len, terms)) != ranks
-        or len(set(output)) != len(output)
-        or not set(batch) <= set(output) <= set("".join(terms))
-    ):
+    if tuple(map(len, terms)) != ranks or not set(batch) <= set(output) <= set("".join(terms)):
         raise unfit
     return terms, output, batch
 
@@ -122,7 +118,8 @@ def _as_matrices(x: Array, term: str, stack: str, rows: str, columns: str) -> Ar
 
 @kernel("Einsum")
 def _einsum(inputs: list[Array], *, equation: bytes) -> Any:
-    terms, output, batch = _labels(equation, tuple(x.ndim for x in inputs))
+    terms, spread, batch = _labels(equation, tuple(x.ndim for x in inputs))
+    output = "".join(dict.fromkeys(spread))
     sizes = _label_sizes(terms, inputs, batch)
     if len(inputs) == 1:
         result = np.einsum(f"{terms[0]}->{output}", widen(inputs[0]))
@@ -138,4 +135,7 @@ def _einsum(inputs: list[Array], *, equation: bytes) -> Any:
         )
         order = stack + rows + columns
         result = result.reshape([sizes[c] for c in order]).transpose([*map(order.index, output)])
+    if output != spread:  # a label that the output repeats makes a diagonal
+        values, result = result, np.zeros([sizes[c] for c in spread], result.dtype)
+        np.einsum(f"{spread}->{output}", result)[...] = values
     return result.astype(inputs[0].dtype, copy=False)

@@ -46,14 +46,19 @@ def _require_ordered(low: Array, high: Array) -> None:
         raise ValueError(f"the minimum {low.ravel()} is above the maximum {high.ravel()}")
 
 
-def _fake_quant(x: Array, low: Array, high: Array, num_bits: int, narrow_range: bool) -> Array:
+def _nudged(low: Array, high: Array, num_bits: int, narrow_range: bool) -> tuple[Array, ...]:
+    """The lowest and the highest level, the step between levels, and its inverse."""
     if not 2 <= num_bits <= 16:
         raise ValueError(f"num_bits must be between 2 and 16, but is {num_bits}")
     first, last = int(narrow_range), 2**num_bits - 1
     step, inverse = (high - low) / (last - first), (last - first) / (high - low)
     # The range is shifted by less than a step, so that zero is one of the levels.
     zero = _round_half_away(np.clip(first - low / step, first, last))
-    bottom, top = (first - zero) * step, (last - zero) * step
+    return (first - zero) * step, (last - zero) * step, step, inverse
+
+
+def _fake_quant(x: Array, low: Array, high: Array, num_bits: int, narrow_range: bool) -> Array:
+    bottom, top, step, inverse = _nudged(low, high, num_bits, narrow_range)
     levels = (np.clip(x, bottom, top) - bottom) * inverse - _round_half_up(-bottom * inverse)
     return np.where((low == 0) & (high == 0), 0, _round_half_up(levels) * step)
 
@@ -71,7 +76,10 @@ def _fake_quant_args(
 def _fake_quant_vars(
     x: Array, low: Array, high: Array, *, num_bits: int, narrow_range: bool
 ) -> Array:
-    return _fake_quant(x, *_bounds(x, low, high, None), num_bits, narrow_range)
+    """Divides by the step where its siblings multiply by the inverse, which decides ties."""
+    bottom, top, step, _ = _nudged(*_bounds(x, low, high, None), num_bits, narrow_range)
+    levels = _round_half_up((np.clip(x, bottom, top) - bottom) / step)
+    return np.where(step == 0, 0, levels * step + bottom)
 
 
 @kernel("FakeQuantWithMinMaxVarsPerChannel")

@@ -17,6 +17,7 @@ from savedflow.serializer.runtime.kernels.operands import (
     sizes,
 )
 from savedflow.serializer.runtime.kernels.philox import BLOCKS_RESERVED_PER_VALUE, Philox
+from savedflow.serializer.runtime.kernels.rejection import Draws, gamma, poisson
 from savedflow.serializer.runtime.registry import kernel
 
 _PHILOX, _AUTO_SELECT = 1, 3
@@ -190,3 +191,55 @@ def _stateful_categories(*, seed: int, seed2: int, output_dtype: DType) -> Calla
         return _categories(start, logits, num_samples, output_dtype)
 
     return run
+
+
+_Sampler = Callable[[Draws, Array], Array]
+
+
+def _variates(
+    sampler: _Sampler, start: Philox, dims: list[int], parameters: Array, dtype: np.dtype[Any]
+) -> Array:
+    """Variates of shape ``dims``, which ends with the shape of the parameters."""
+    require_shape(parameters, dims[len(dims) - parameters.ndim :], "the parameters")
+    each = math.prod(dims[: len(dims) - parameters.ndim])
+    repeated = parameters.astype(np.float64).repeat(each)
+    drawn = sampler(Draws(start, repeated.size), repeated)
+    return drawn.reshape(parameters.size, each).T.reshape(dims).astype(dtype)
+
+
+def _stateful_variates(
+    sampler: _Sampler, stream: _Stream, dtype: DType | None
+) -> Callable[..., Array]:
+    def run(shape: Array, parameters: Array) -> Array:
+        dims = [*sizes(shape), *parameters.shape]
+        start = stream.reserve_for(math.prod(dims))
+        return _variates(
+            sampler, start, dims, parameters, dtype.numpy if dtype else parameters.dtype
+        )
+
+    return run
+
+
+@kernel("RandomGamma", per_node=True)
+def _stateful_gamma(*, seed: int, seed2: int) -> Callable[..., Array]:
+    return _stateful_variates(gamma, _Stream(seed, seed2), None)
+
+
+@kernel("RandomPoissonV2", per_node=True)
+def _stateful_poisson(*, seed: int, seed2: int, dtype: DType) -> Callable[..., Array]:
+    return _stateful_variates(poisson, _Stream(seed, seed2), dtype)
+
+
+@kernel("StatelessRandomGammaV2")
+def _seeded_gamma(shape: Array, seed: Array, alpha: Array) -> Array:
+    return _variates(gamma, _from_seed(seed), sizes(shape), alpha, alpha.dtype)
+
+
+@kernel("StatelessRandomGammaV3")
+def _keyed_gamma(shape: Array, key: Array, counter: Array, alg: Array, alpha: Array) -> Array:
+    return _variates(gamma, _from_key(key, counter, alg), sizes(shape), alpha, alpha.dtype)
+
+
+@kernel("StatelessRandomPoisson")
+def _seeded_poisson(shape: Array, seed: Array, rate: Array, *, dtype: DType) -> Array:
+    return _variates(poisson, _from_seed(seed), sizes(shape), rate, dtype.numpy)

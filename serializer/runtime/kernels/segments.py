@@ -67,7 +67,10 @@ def _register(name: str, combine: np.ufunc) -> None:
         require_shape(ids, data.shape[: ids.ndim], "segment_ids")
         rows, ids = data.reshape(ids.size, *data.shape[ids.ndim :]), ids.ravel()
         order = np.argsort(ids, kind="stable")[np.count_nonzero(ids < 0) :]
-        return counted(rows[order], ids[order], num_segments.reshape(()))
+        result = counted(rows[order], ids[order], num_segments.reshape(()))
+        if combine.identity is None:  # the finite starting value wins over an infinity
+            combine(result, np.array(_neutral(combine, data.dtype), data.dtype), out=result)
+        return result
 
 
 for _name, _combine in _COMBINERS.items():

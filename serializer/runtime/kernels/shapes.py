@@ -12,6 +12,7 @@ from savedflow.serializer.runtime.kernels.operands import (
     count,
     require_indices,
     require_rank,
+    require_shape,
     scalar,
     sizes,
     vector,
@@ -195,3 +196,23 @@ def _one_hot(indices: Array, depth: Array, on: Array, off: Array, *, axis: int) 
     rows = np.flatnonzero((flat >= 0) & (flat < width))
     result[rows, flat[rows]] = on
     return np.moveaxis(result.reshape(*indices.shape, width), -1, axis)
+
+
+def _layout_positions(source: bytes, target: bytes) -> Array:
+    """Where each axis of ``source`` is in ``target``."""
+    if sorted(source) != sorted(target):
+        raise ValueError(f"{target.decode()} is not a permutation of {source.decode()}")
+    return np.array([target.index(label) for label in source])
+
+
+@kernel("DataFormatDimMap")
+def _data_format_dim_map(x: Array, *, src_format: bytes, dst_format: bytes) -> Any:
+    return _layout_positions(src_format, dst_format).astype(x.dtype)[x % len(src_format)]
+
+
+@kernel("DataFormatVecPermute")
+def _data_format_vec_permute(x: Array, *, src_format: bytes, dst_format: bytes) -> Array:
+    if x.shape[:1] == (len(src_format) - 2,):  # only the spatial axes are given
+        src_format, dst_format = (f.translate(None, b"NC") for f in (src_format, dst_format))
+    require_shape(x, (len(src_format), 2)[: max(x.ndim, 1)], "x")
+    return x[_layout_positions(dst_format, src_format)]

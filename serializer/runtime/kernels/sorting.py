@@ -42,11 +42,6 @@ def _top_k_v2(x: Array, k: Array, *, index_type: DType) -> tuple[Array, Array]:
     return np.take_along_axis(x, indices, -1), indices.astype(index_type.numpy)
 
 
-@kernel("TopK")
-def _top_k(x: Array, *, k: int) -> tuple[Array, Array]:
-    return _top_k_v2(x, np.array(k), index_type=DType.int32)
-
-
 @kernel("InTopKV2")
 def _in_top_k_v2(predictions: Array, targets: Array, k: Array) -> Any:
     require_rank(predictions, 2, "predictions")

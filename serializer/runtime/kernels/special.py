@@ -19,78 +19,84 @@ _SCIPY_NAMES = {
     "BesselI1e": "i1e",
     "BesselJ0": "j0",
     "BesselJ1": "j1",
-    "BesselK0": "k0",
-    "BesselK0e": "k0e",
-    "BesselK1": "k1",
-    "BesselK1e": "k1e",
-    "BesselY0": "y0",
-    "BesselY1": "y1",
     "Dawsn": "dawsn",
-    "Erf": "erf",
-    "Erfc": "erfc",
+    "Digamma": "digamma",
     "Erfinv": "erfinv",
     "Lgamma": "gammaln",
     "Ndtri": "ndtri",
     "Spence": "spence",
-    "Zeta": "zeta",
 }
+# TensorFlow continues these to the left of their pole at zero with the value at the pole.
+_WITH_POLE = ("K0", "K0e", "K1", "K1e", "Y0", "Y1")
 
 
 @functools.cache
-def _scipy() -> Any:
+def scipy_special() -> Any:
     return importlib.import_module("scipy.special")
 
 
 def _from_scipy(name: str) -> Callable[..., Any]:
-    return widened(lambda *inputs: getattr(_scipy(), name)(*inputs))
+    return widened(lambda *inputs: getattr(scipy_special(), name)(*inputs))
+
+
+def _with_pole(name: str) -> Callable[..., Any]:
+    return widened(lambda x: getattr(scipy_special(), name)(np.maximum(x, 0)))
 
 
 for _op, _name in _SCIPY_NAMES.items():
     kernel(_op)(_from_scipy(_name))
+for _name in _WITH_POLE:
+    kernel(f"Bessel{_name}")(_with_pole(_name.lower()))
 
 
-@kernel("Digamma")
-@widened
-def _digamma(x: Array) -> Array:
-    return np.where(x == 0, np.nan, _scipy().digamma(x))
+@kernel("Zeta")
+def _zeta(x: Array, q: Array) -> Array:
+    # At a pole, only an even power tends to the same infinity from both sides.
+    undefined = (q <= 0) & (q == np.floor(q)) & (x % 2 != 0) & (x != 1)
+    return np.where(undefined, np.nan, scipy_special().zeta(x, q))
 
 
 @kernel("Polygamma")
 def _polygamma(a: Array, x: Array) -> Array:
-    result = np.where(a == 0, _digamma(x), _scipy().polygamma(a, x))
-    return np.where((a < 0) | (a != np.floor(a)), np.nan, result).astype(x.dtype)
+    factor = (-1) ** (a + 1) * scipy_special().gamma(a + 1)
+    result = np.where(a == 0, scipy_special().digamma(x), factor * _zeta(a + 1, x))
+    return np.where((a < 0) | (a != np.floor(a)) | ((a == 0) & (x == 0)), np.nan, result).astype(
+        x.dtype
+    )
 
 
 @kernel("Igamma")
 @widened
 def _igamma(a: Array, x: Array) -> Array:
-    return np.where(x == 0, 0, np.where(a > 0, _scipy().gammainc(a, x), np.nan))
+    return np.where(x == 0, 0, np.where(a > 0, scipy_special().gammainc(a, x), np.nan))
 
 
 @kernel("Igammac")
 @widened
 def _igammac(a: Array, x: Array) -> Array:
-    return np.where(a > 0, _scipy().gammaincc(a, x), np.nan)
+    return np.where(a > 0, scipy_special().gammaincc(a, x), np.nan)
 
 
 @kernel("Betainc")
-def _betainc(a: Array, b: Array, x: Array) -> Array:
+def _betainc(a: Array, b: Array, x: Array) -> Any:
     tensors = [item for item in (a, b, x) if item.ndim]
     for item in tensors:
         require_shape(item, tensors[0].shape, "every input that is not a scalar")
-    return np.where((a > 0) & (b > 0), _scipy().betainc(a, b, x), np.nan)
+    # With one parameter at zero, all of the mass is at one end.
+    degenerate = (np.minimum(a, b) == 0) & (a != b)
+    return np.where(degenerate, a == 0, scipy_special().betainc(a, b, x))
 
 
 @kernel("Expint")
 def _expint(x: Array) -> Array:
-    return np.where(x < 0, np.nan, _scipy().expi(x))
+    return np.where(x < 0, np.nan, scipy_special().expi(x))
 
 
 @kernel("FresnelSin")
 def _fresnel_sin(x: Array) -> Any:
-    return _scipy().fresnel(x)[0]
+    return scipy_special().fresnel(x)[0]
 
 
 @kernel("FresnelCos")
 def _fresnel_cos(x: Array) -> Any:
-    return _scipy().fresnel(x)[1]
+    return scipy_special().fresnel(x)[1]
