@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from savedflow.serializer.dtypes import Array
+from savedflow.serializer.runtime.kernels.precision import lowest, widen
 from savedflow.serializer.runtime.kernels.windows import (
     Axis,
     Layout,
@@ -14,7 +15,6 @@ from savedflow.serializer.runtime.kernels.windows import (
     slide,
     windows,
 )
-from savedflow.serializer.runtime.kernels.precision import lowest, widen
 from savedflow.serializer.runtime.registry import kernel
 
 SCRATCH_BYTES = 8 << 20  # patches are copied out for BLAS in blocks of about this size
@@ -148,7 +148,7 @@ def _spread_depthwise(y: Array, tap: Array, channels: int) -> Array:
     return result
 
 
-def _transposed(*, depthwise: bool = False, takes_input: bool = False) -> Callable[..., Array]:
+def _transposed(*, depthwise: bool = False) -> Callable[..., Array]:
     spread = _spread_depthwise if depthwise else _spread_dense
 
     def transpose(
@@ -164,7 +164,7 @@ def _transposed(*, depthwise: bool = False, takes_input: bool = False) -> Callab
     ) -> Array:
         layout = Layout(data_format)
         source = layout.enter(widen(y), len(strides))
-        given = sizes.shape if takes_input else sizes.tolist()
+        given = sizes.tolist()
         shape = (len(y), *given, weights.shape[-2]) if len(given) == 2 else layout.order(given)
         axes = _axes(shape, weights, layout, strides, padding, dilations, explicit_paddings)
         filters = weights.shape[-1] * (weights.shape[-2] if depthwise else 1)
@@ -179,7 +179,6 @@ def _transposed(*, depthwise: bool = False, takes_input: bool = False) -> Callab
 
 
 kernel("Conv2DBackpropInput", "Conv3DBackpropInputV2")(_transposed())
-kernel("Conv3DBackpropInput")(_transposed(takes_input=True))
 kernel("DepthwiseConv2dNativeBackpropInput")(_transposed(depthwise=True))
 
 _CHANNELS_LAST = Layout(b"NHWC")

@@ -228,3 +228,24 @@ def _encode_png(images: Array, *, compression: int) -> Array:
     batch = images.shape[:-3]
     files = (_encoded(images[i], "PNG", compress_level=compression) for i in np.ndindex(batch))
     return np.fromiter(files, object).reshape(batch)
+
+
+@kernel("EncodeJpeg")
+def _encode_jpeg(
+    image: Array,
+    *,
+    quality: int,
+    progressive: bool = False,
+    optimize_size: bool = False,
+    chroma_downsampling: bool = True,
+) -> bytes:
+    if image.shape[2:] not in ((1,), (3,)) or not 0 <= quality <= 100:
+        raise ValueError(f"an image of shape {image.shape} cannot be a JPEG of quality {quality}")
+    sampling = "4:2:0" if chroma_downsampling and image.shape[2] == 3 else "4:4:4"
+    options = {"progressive": progressive, "optimize": optimize_size, "subsampling": sampling}
+    return _encoded(image, "JPEG", quality=quality, **options)
+
+
+@kernel("EncodeJpegVariableQuality")
+def _encode_jpeg_with_quality(image: Array, quality: Array) -> bytes:
+    return _encode_jpeg(image, quality=scalar(quality, "quality"))

@@ -153,7 +153,7 @@ def _to_variant(nested: list[Array], values: Array, *, batched_input: bool) -> A
 
 
 @kernel("RaggedTensorFromVariant")
-def _from_variant(
+def from_variant(
     encoded: Array,
     *,
     input_ragged_rank: int,

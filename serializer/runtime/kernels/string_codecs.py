@@ -142,7 +142,9 @@ def _decode_csv(
             zip(fields, defaults, columns, strict=True)
         ):
             if text and text != na_value:
-                column[number] = text if column.dtype == object else parse_number(text, column.dtype)
+                column[number] = (
+                    text if column.dtype == object else parse_number(text, column.dtype)
+                )
             elif default.size:
                 column[number] = default.item()
             else:

@@ -1,5 +1,6 @@
 """Splitting, joining and slicing strings."""
 
+import itertools
 import math
 import re
 from collections.abc import Callable, Sequence
@@ -7,13 +8,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from savedflow.serializer.dtypes import Array
-from savedflow.serializer.runtime.kernels.operands import scalar
+from savedflow.serializer.runtime.kernels.operands import require_shape, scalar
 from savedflow.serializer.runtime.kernels.rows import (
     each,
     flatten,
     row_splits,
     sparse_rows,
     split_rows,
+    splits_from_rows,
 )
 from savedflow.serializer.runtime.registry import kernel
 
@@ -146,3 +148,18 @@ def _ngrams(
 
     rows = [of_row(tokens) for tokens in split_rows(data, splits)]
     return flatten(rows), row_splits(rows, splits.dtype)
+
+
+@kernel("UnsortedSegmentJoin")
+def _segment_join(x: Array, ids: Array, num_segments: Array, *, separator: bytes) -> Array:
+    require_shape(ids, x.shape[: ids.ndim], "segment_ids")
+    segments, inner = scalar(num_segments, "num_segments"), x.shape[ids.ndim :]
+    splits = splits_from_rows(ids.ravel(), segments)
+    ordered = x.reshape(ids.size, math.prod(inner))[np.argsort(ids, axis=None, kind="stable")]
+
+    def join(parts: list[bytes]) -> bytes:
+        """TensorFlow puts no separator after leading empty strings."""
+        return separator.join(itertools.dropwhile(lambda part: not part, parts))
+
+    joined = flatten(map(join, split_rows(column, splits)) for column in ordered.T)
+    return joined.reshape(ordered.shape[1], segments).T.reshape(segments, *inner)

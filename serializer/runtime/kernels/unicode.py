@@ -102,7 +102,10 @@ def _encode(
     invalid = (values < 0) | (values > 0x10FFFF) | ((values >= 0xD800) & (values <= 0xDFFF))
     if errors == b"strict" and invalid.any():
         raise ValueError(f"{values[invalid][0]} is not a Unicode character")
-    codec, substitute = _codec(output_encoding), "" if errors == b"ignore" else chr(replacement_char)
+    codec, substitute = (
+        _codec(output_encoding),
+        "" if errors == b"ignore" else chr(replacement_char),
+    )
     characters = each(lambda p: substitute if p < 0 else chr(p), np.where(invalid, -1, values))
     return np.fromiter(("".join(r).encode(codec) for r in split_rows(characters, splits)), object)
 

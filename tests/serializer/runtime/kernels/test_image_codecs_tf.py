@@ -1,0 +1,111 @@
+import io
+import itertools
+
+import numpy as np
+import tensorflow as tf
+from PIL import Image, PngImagePlugin
+
+from savedflow.serializer.dtypes import DType
+from support.oracle import (
+    assert_same,
+    check_all,
+    parametrize_by_op,
+    row,
+)
+from support.tensors import i32
+
+PIXELS = np.random.default_rng(0).integers(0, 256, (19, 26, 4), np.uint8)
+
+
+def _file(kind, mode, **options):
+    image, buffer = Image.fromarray(PIXELS), io.BytesIO()
+    (image if "A" in mode else image.convert("RGB")).convert(mode).save(buffer, kind, **options)
+    return buffer.getvalue()
+
+
+def _deep_png(channels):
+    return tf.io.encode_png(PIXELS[..., :channels].astype(np.uint16) * 251).numpy()
+
+
+def _same_pixels(ours, theirs):
+    """Encoders may differ in headers and compression."""
+    assert ours[0].shape == theirs[0].shape
+    for got, want in zip(ours[0].flat, theirs[0].flat, strict=True):
+        assert_same(tf.io.decode_image(got).numpy(), tf.io.decode_image(want).numpy())
+
+
+def _rows():
+    jpegs = [_file("JPEG", "RGB", subsampling=n) for n in range(3)]
+    jpegs += [_file("JPEG", "RGB", progressive=True), _file("JPEG", "L")]
+    for data in jpegs:
+        for attrs in (
+            {},
+            {"channels": 1},
+            {"channels": 3},
+            {"dct_method": "INTEGER_ACCURATE"},
+            {"fancy_upscaling": False},
+            {"ratio": 2},
+            {"ratio": 4},
+            {"ratio": 8},
+        ):
+            yield row("DecodeJpeg", contents=data, **attrs)
+        yield row("ExtractJpegShape", contents=data)
+        yield row("DecodeAndCropJpeg", contents=data, crop_window=i32(3, 5, 10, 12))
+    yield row("DecodeAndCropJpeg", contents=data, crop_window=i32(3, 5, 30, 12)).failing()
+    for channels in (0, 1, 3):
+        yield row("DecodeJpeg", contents=_file("JPEG", "CMYK"), channels=channels)
+    srgb = PngImagePlugin.PngInfo()
+    srgb.add(b"sRGB", b"\0")
+    pngs = [_file("PNG", mode) for mode in ("1", "L", "LA", "RGB", "RGBA", "P")]
+    pngs += [
+        _file("PNG", "P", transparency=0),
+        _file("PNG", "RGB", transparency=tuple(PIXELS[0, 0, :3].tolist())),
+        _file("PNG", "RGB", pnginfo=srgb),
+    ]
+    for data, channels in itertools.product(
+        pngs + [_deep_png(n) for n in (1, 2, 3, 4)], (0, 1, 3, 4)
+    ):
+        for dtype in (DType.uint8, DType.uint16):
+            yield row("DecodePng", contents=data, channels=channels, dtype=dtype)
+    bmps = [_file("BMP", mode) for mode in ("L", "RGB", "RGBA")]
+    for data, channels in itertools.product(bmps, (0, 3, 4)):
+        yield row("DecodeBmp", contents=data, channels=channels)
+    later = [Image.fromarray(PIXELS[::-1, :, :3])]
+    gifs = [
+        _file("GIF", "RGB"),
+        _file("GIF", "P", transparency=0),
+        _file("GIF", "RGB", save_all=True, append_images=later),
+    ]
+    for data in (*gifs, jpegs[0], pngs[3]):
+        yield row("DecodeGif", contents=data)
+    webps = [_file("WEBP", "RGB"), _file("WEBP", "RGBA", lossless=True)]
+    for data in webps:
+        yield row("DecodeWebP", contents=data)
+    for data in (jpegs[2], pngs[4], bmps[1], gifs[2], *webps):
+        for dtype, expand in itertools.product(
+            (DType.uint8, DType.uint16, DType.float32), (False, True)
+        ):
+            yield row("DecodeImage", contents=data, dtype=dtype, expand_animations=expand)
+    for data in (pngs[4], gifs[0]):
+        yield row("DecodeJpeg", contents=data, channels=3)
+    yield row("DecodePng", contents=jpegs[2])
+    for data in (b"", b"not an image", jpegs[0][:-200], pngs[3][:-200], gifs[2], bmps[1]):
+        yield row("DecodeJpeg", contents=data).failing()
+    for channels in (1, 2, 3, 4):
+        yield row("EncodePng", image=PIXELS[..., :channels]).judged_by(_same_pixels)
+    for image in (PIXELS[..., :1], PIXELS[..., :3]):
+        yield row("EncodeJpeg", image=image).judged_by(_same_pixels)
+        yield row(
+            "EncodeJpeg", image=image, quality=60, chroma_downsampling=False, progressive=True
+        ).judged_by(_same_pixels)
+        yield row("EncodeJpegVariableQuality", images=image, quality=np.int32(40)).judged_by(
+            _same_pixels
+        )
+
+
+ROWS = list(_rows())
+
+
+@parametrize_by_op(ROWS)
+def test_matches_tensorflow(rows):
+    check_all(rows)
