@@ -6,8 +6,10 @@ from typing import Any, NamedTuple, TypeVar
 from google.protobuf.message import DecodeError, Message
 
 from savedflow.protos import example_pb2
-from savedflow.serializer.dtypes import DType
+from savedflow.protos.tensor_pb2 import TensorProto
+from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.formats.tensor_protos import decode_tensor, encode_tensor
 
 _M = TypeVar("_M", bound=Message)
 _KINDS = {"bytes_list": DType.string, "float_list": DType.float32, "int64_list": DType.int64}
@@ -28,7 +30,7 @@ def _parse(message: type[_M], record: bytes) -> _M:
         return message.FromString(record)
     except DecodeError as error:
         raise InvalidArgumentError(
-            f"{record[:60]!r} is not a serialized tf.train.{message.__name__}"
+            f"{record[:60]!r} is not a serialized {message.__name__}"
         ) from error
 
 
@@ -63,3 +65,13 @@ class SequenceExamples(Examples):
             [_feature(step) for step in lists[name].feature] if name in lists else None
             for lists in self._lists
         ]
+
+
+def read_tensor(record: bytes) -> tuple[DType, Array]:
+    """What ``tf.io.serialize_tensor`` wrote, which is how examples carry whole tensors."""
+    message = _parse(TensorProto, record)
+    return DType.from_number(message.dtype), decode_tensor(message)
+
+
+def write_tensor(array: Array) -> bytes:
+    return encode_tensor(array).SerializeToString()

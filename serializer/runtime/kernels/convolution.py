@@ -94,19 +94,15 @@ def _depthwise(x: Array, weights: Array, axes: Sequence[Axis]) -> Array:
     if 0 in shape:
         return np.empty(shape, x.dtype)
     x = np.repeat(x, multiplier, -1) if multiplier > 1 else np.ascontiguousarray(x)
-    # With a copy of the filter for each column, the innermost loop runs over a whole image row.
-    rows = np.repeat(weights.reshape(*weights.shape[:-2], 1, -1), shape[-2], -2)
-    *stops, column = range(len(axes) + 1)
-    *taps, channel = range(column + 1, 2 * column + 2)
-    result: Array = np.einsum(
-        np.moveaxis(windows(x, axes), column, -2),
-        [*stops, *taps, column, channel],
-        rows,
-        [*taps, column, channel],
-        [*stops, column, channel],
-        order="C",
-    )
-    return result
+    patches, factors = windows(x, axes), weights.reshape(*weights.shape[:-2], -1)
+    if axes[-1].stride == 1:
+        # Neighbouring patches are contiguous, so the innermost loop can run over a whole row.
+        patches = np.moveaxis(patches, len(axes), -2)
+        patches = patches.reshape(*patches.shape[:-2], -1, copy=False)
+        factors = np.tile(factors, shape[-2])
+    *taps, item = range(factors.ndim)
+    result: Array = np.einsum(patches, [..., *taps, item], factors, [*taps, item], [..., item])
+    return result.reshape(shape)
 
 
 def _forward(compute: Callable[[Array, Array, Sequence[Axis]], Array]) -> Callable[..., Array]:

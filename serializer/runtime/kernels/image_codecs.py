@@ -117,6 +117,9 @@ def _png(data: bytes, channels: int, deep: bool) -> Array:
                 samples = np.concatenate([samples, opaque * np.uint16(0xFFFF)], -1)
         else:
             samples = np.asarray(image.convert("RGBA" if coloured else "LA"))
+            if not has_alpha and key is None:  # TensorFlow's "opaque" follows the bit depth
+                samples = samples.copy()
+                samples[..., -1] = 2 ** data[_PNG_DEPTH] - 1
         gamma = _SRGB_GAMMA if "srgb" in image.info else image.info.get("gamma")
     channels, colour, alpha = channels or own, samples[..., :-1], samples[..., -1:]
     if coloured != (channels > 2):

@@ -10,9 +10,15 @@ from typing import Any
 import numpy as np
 
 from savedflow.serializer.dtypes import Array, DType
-from savedflow.serializer.formats.examples import Examples, Feature, SequenceExamples
+from savedflow.serializer.formats.examples import (
+    Examples,
+    Feature,
+    SequenceExamples,
+    read_tensor,
+    write_tensor,
+)
 from savedflow.serializer.graph.ir import Node, Shape
-from savedflow.serializer.runtime.kernels.operands import require_rank, zeros
+from savedflow.serializer.runtime.kernels.operands import require_rank, scalar, zeros
 from savedflow.serializer.runtime.kernels.rows import coordinates, flatten, row_splits, sparse_rows
 from savedflow.serializer.runtime.registry import kernel
 
@@ -280,3 +286,14 @@ def _parse_sequence_example(
     return _parse_single_sequence_example(
         serialized, *keys, defaults, names, node=node, with_lengths=True
     )
+
+
+@kernel("ParseTensor")
+def _parse_tensor(serialized: Array, *, out_type: DType) -> Array:
+    dtype, array = read_tensor(scalar(serialized, "serialized"))
+    if dtype is not out_type:
+        raise ValueError(f"the serialized tensor must be {out_type}, but is {dtype}")
+    return array
+
+
+kernel("SerializeTensor")(write_tensor)

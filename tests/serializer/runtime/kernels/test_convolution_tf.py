@@ -46,7 +46,6 @@ def _rows():
             **PLAIN,
         ).within(0.05 if "16" in dtype else None)
     for op in ("Conv2D", "DepthwiseConv2dNative"):
-        yield row(op, input=sample(0, 4, 4, 2), filter=sample(2, 2, 2, 3), **PLAIN)
         yield row(op, input=x[:, ::-1, ::2], filter=sample(7, 7, 4, 1), **PLAIN)
         yield row(op, input=x, filter=sample(2, 2, 3, 3), **PLAIN).failing()
         yield row(op, input=x[0], filter=sample(2, 2, 4, 3), **PLAIN).failing()
@@ -139,3 +138,10 @@ def test_dilated_depthwise_and_transposed_convolutions():
 def test_patches_in_blocks_give_the_same_result(monkeypatch, scratch):
     monkeypatch.setattr(convolution, "SCRATCH_BYTES", scratch)
     check(row("Conv2D", input=sample(5, 7, 6, 3), filter=sample(3, 3, 3, 2), **PLAIN))
+
+
+@pytest.mark.parametrize(("op", "channels"), [("Conv2D", 3), ("DepthwiseConv2dNative", 6)])
+def test_an_empty_batch_has_the_shape_that_tensorflow_infers(op, channels):
+    """With oneDNN, TensorFlow's kernel contradicts its shape function and returns the input."""
+    (got,) = run_ours(row(op, input=sample(0, 4, 4, 2), filter=sample(2, 2, 2, 3), **PLAIN))
+    assert got.shape == (0, 4, 4, channels)

@@ -36,7 +36,7 @@ def _rows():
                 **inputs,
                 dense_inputs=dense,
                 out_type=dtype,
-                internal_type=dtype,
+                internal_type=DType.int64,
                 **attrs,
             )
             yield row(
@@ -49,7 +49,7 @@ def _rows():
                 dense_inputs=dense,
                 input_order="DSRSD",
                 out_values_type=dtype,
-                out_row_splits_type=DType.int32,
+                out_row_splits_type=DType.int64,
                 **attrs,
             )
 

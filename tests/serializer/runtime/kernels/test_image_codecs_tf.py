@@ -52,13 +52,16 @@ def _rows():
         yield row("ExtractJpegShape", contents=data)
         yield row("DecodeAndCropJpeg", contents=data, crop_window=i32(3, 5, 10, 12))
     yield row("DecodeAndCropJpeg", contents=data, crop_window=i32(3, 5, 30, 12)).failing()
-    for channels in (0, 1, 3):
+    for channels in (0, 3):
         yield row("DecodeJpeg", contents=_file("JPEG", "CMYK"), channels=channels)
+    yield row("DecodeJpeg", contents=_file("JPEG", "CMYK"), channels=1).failing()
     srgb = PngImagePlugin.PngInfo()
     srgb.add(b"sRGB", b"\0")
     pngs = [_file("PNG", mode) for mode in ("1", "L", "LA", "RGB", "RGBA", "P")]
     pngs += [
         _file("PNG", "P", transparency=0),
+        _file("PNG", "P", bits=4),
+        _file("PNG", "L", transparency=int(PIXELS[0, 0, 0])),
         _file("PNG", "RGB", transparency=tuple(PIXELS[0, 0, :3].tolist())),
         _file("PNG", "RGB", pnginfo=srgb),
     ]
@@ -81,7 +84,9 @@ def _rows():
     webps = [_file("WEBP", "RGB"), _file("WEBP", "RGBA", lossless=True)]
     for data in webps:
         yield row("DecodeWebP", contents=data)
-    for data in (jpegs[2], pngs[4], bmps[1], gifs[2], *webps):
+        for expand in (False, True):
+            yield row("DecodeImage", contents=data, expand_animations=expand)
+    for data in (jpegs[2], pngs[4], bmps[1], gifs[2]):
         for dtype, expand in itertools.product(
             (DType.uint8, DType.uint16, DType.float32), (False, True)
         ):

@@ -1,10 +1,12 @@
+import itertools
+
 import numpy as np
 import tensorflow as tf
 
 from savedflow.serializer.dtypes import DType
 from savedflow.serializer.graph.ir import Shape
-from support.oracle import check_all, parametrize_by_op, row
-from support.tensors import i64, of, sample
+from support.oracle import assert_same, check_all, parametrize_by_op, row
+from support.tensors import EVERY_KIND, i64, of, sample
 
 F32, I64, TEXT = DType.float32, DType.int64, DType.string
 NO_TEXT = sample(0, dtype="string")
@@ -20,6 +22,8 @@ def _feature(values):
 
 
 def _example(lists=None, **features):
+    """Each feature is stored under three keys, because an op may ask for a key only once."""
+    features |= {f"{key}{n}": values for key, values in features.items() for n in (1, 2)}
     context = {"feature": {key: _feature(values) for key, values in features.items()}}
     if lists is None:
         return tf.train.Example(features=context).SerializeToString()
@@ -42,15 +46,16 @@ LISTS = [
     {"a": [[5.0, 6.0]], "c": [[b"x", b"y"], NO_TEXT, [b"z"]]},
 ]
 RECORDS = [_example(**features) for features in FEATURES]
-SEQUENCES = [_example(lists, **features) for lists, features in zip(LISTS, FEATURES, strict=True)]
-SPARSE = {"sparse_keys": ["i", "s", "absent"], "sparse_types": [I64, TEXT, F32]}
+CONTEXTS = [FEATURES[0], {"i": i64()}, *FEATURES[2:]]
+SEQUENCES = [_example(lists, **context) for lists, context in zip(LISTS, CONTEXTS, strict=True)]
+SPARSE = {"sparse_keys": ["i1", "s1", "absent"], "sparse_types": [I64, TEXT, F32]}
 DENSE = {
     "dense_keys": ["f", "s", "i"],
     "dense_defaults": [of([[7], [8]]), "none", np.int64(-1)],
     "dense_shapes": [Shape((2, 1)), Shape(()), Shape((None, 2))],
 }
 RAGGED = {
-    "ragged_keys": ["i", "s"],
+    "ragged_keys": ["i2", "s2"],
     "ragged_value_types": [I64, TEXT],
     "ragged_split_types": [DType.int32, I64],
 }
@@ -98,12 +103,29 @@ def _parse_sequences(records, optional=True):
     )
 
 
+def _ignoring(*unused):
+    """For a single record, TensorFlow leaves the splits between records unset."""
+
+    def compare(ours, theirs):
+        for number, pair in enumerate(zip(ours, theirs, strict=True)):
+            if number not in unused:
+                assert_same(*pair)
+
+    return compare
+
+
 def _rows():
+    for dtype, shape in itertools.product(EVERY_KIND, ((), (0, 2), (2, 3))):
+        tensor = sample(*shape, dtype=dtype)
+        record = tf.io.serialize_tensor(tensor).numpy()
+        yield row("SerializeTensor", tensor=tensor)
+        yield row("ParseTensor", serialized=record, out_type=DType[dtype])
+    yield row("ParseTensor", serialized=record, out_type=DType.int32).failing()
     for records in (RECORDS, RECORDS[2:3], NO_TEXT, [RECORDS[0] + RECORDS[3]]):
         yield _parse(records)
         yield row("ParseExample", serialized=records, names=NO_TEXT, **SPARSE, **DENSE)
     for record in RECORDS:
-        yield _parse(record)
+        yield _parse(record).judged_by(_ignoring(14, 15))
         yield row("ParseSingleExample", serialized=record, num_sparse=3, **SPARSE, **DENSE)
     for bad in (
         b"\xff\xff",
@@ -115,8 +137,10 @@ def _rows():
     ):
         yield _parse([bad]).failing()
     yield _parse(RECORDS, dense_defaults=[of([]), "", np.int64(0)]).failing()
-    for records in (SEQUENCES, SEQUENCES[0], SEQUENCES[2], NO_TEXT):
+    for records in (SEQUENCES, NO_TEXT):
         yield _parse_sequences(records)
+    for record in SEQUENCES:
+        yield _parse_sequences(record).judged_by(_ignoring(5, 12))
     yield _parse_sequences(SEQUENCES, optional=False).failing()
     yield _parse_sequences([_example({"a": [[1.0]]})]).failing()
     arguments = {"feature_list_dense_missing_assumed_empty": ["a"], **SEQUENCE}

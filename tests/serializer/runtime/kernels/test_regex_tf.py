@@ -1,4 +1,5 @@
 import numpy as np
+
 from support.oracle import check_all, parametrize_by_op, row
 
 TEXTS = np.array(["", "abc", "Héllo, wörld!", "aaa b\nc", "日本語 12", b"\xffa"], object)

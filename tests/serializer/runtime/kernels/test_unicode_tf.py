@@ -1,5 +1,6 @@
-import numpy as np
 import itertools
+
+import numpy as np
 
 from savedflow.serializer.dtypes import DType
 from support.oracle import (
