@@ -1,7 +1,7 @@
 """``cond``, ``while_loop`` and ``scan``, which take what their namesakes in ``jax.lax`` take."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -120,7 +120,9 @@ def cond(
         with graph.recording():
             results.append(_map(_traced, branch(*_map(_own_copy, operands))))
     types = _common(results[0], results[1], "The results of cond's branches")
-    returns = [_returns(graph, result, types) for graph, result in zip(graphs, results, strict=True)]
+    returns = [
+        _returns(graph, result, types) for graph, result in zip(graphs, results, strict=True)
+    ]
     outer = _borrowed(graphs)
     outputs = ops(
         "If",
@@ -150,11 +152,23 @@ class _LoopPart:
     def of(cls, part: Callable[[Any, Any], Any], init: Any, types: Sequence[Tracer]) -> "_LoopPart":
         graph = GraphBuilder(active().session, active())
         counters = [graph.argument(name, DType.int32, ()) for name in ("step", "limit")]
-        carried = [graph.argument("carry", x.value.type, x.spec.shape) for x in types]
+        carried = [graph.argument("carry", x.value.type, x.value.dims) for x in types]
         carry = _pack(init, _with_weakness([Tracer(value) for value in carried], types))
         with graph.recording():
             result = _map(_traced, part(Tracer(counters[0]), carry))
         return cls(graph, [*counters, *carried], result)
+
+
+def _assumptions(types: Sequence[Tracer], init: Sequence[Tracer]) -> list[Any]:
+    """Each carry's type, and which of its axes are taken to keep their first length."""
+    return [
+        (
+            x.spec,
+            x.weak,
+            [a == b for a, b in zip(x.value.dims or (), i.value.dims or (), strict=False)],
+        )
+        for x, i in zip(types, init, strict=True)
+    ]
 
 
 def _loop(
@@ -162,11 +176,12 @@ def _loop(
 ) -> Any:
     """Emit a ``While``. The body is traced again until the carry's types stop widening."""
     init = _map(_traced, init)
-    types, settled = _leaves(init), False
-    while not settled:
+    types = _leaves(init)
+    while True:
         body = _LoopPart.of(advance, init, types)
         wider = _common(_pack(init, types), body.result, "The carry before and after a step")
-        settled = [(x.spec, x.weak) for x in wider] == [(x.spec, x.weak) for x in types]
+        if _assumptions(wider, _leaves(init)) == _assumptions(types, _leaves(init)):
+            break
         types = wider
     condition = _LoopPart.of(test, init, types)
     verdict = condition.graph.returns([condition.result.value])
@@ -189,7 +204,9 @@ def _loop(
     return _pack(init, _with_weakness(outputs[2:], types))
 
 
-def while_loop(cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], init_val: Any) -> Any:
+def while_loop(
+    cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], init_val: Any
+) -> Any:
     """Replace the value with ``body_fun(value)`` for as long as ``cond_fun(value)`` holds.
 
     The value may be a nest, and must keep its structure, types and shapes.
@@ -291,18 +308,29 @@ def _traced_scan(
     # The lists for y can be made only once its types are known, which a discarded loop tells.
     with GraphBuilder(active().session, active()).recording():
         _loop(lambda step, _: step < count, advance, (init, []))
-    lists = [_reserve(count, row, position) for position, row in enumerate(_leaves(y))]
+    lists = [
+        op(
+            "TensorListReserve",
+            _element_shape(row.dims),
+            count,
+            shape=(),
+            element_dtype=row.spec.type,
+        )
+        for row in _leaves(y)
+    ]
     carry, lists = _loop(lambda step, _: step < count, advance, (init, lists), count)
+    sizes = {
+        dim: size
+        for x in _leaves(_map(tensor, (xs, init)))
+        if x.value.dims is not None
+        for dim, size in zip(x.dims, x.shape, strict=True)
+    }
     rows = zip(lists, _leaves(y), strict=True)
-    return carry, _pack(y, [_stack(items, length, row) for items, row in rows])
+    return carry, _pack(y, [_stack(items, length, row, sizes) for items, row in rows])
 
 
-def _reserve(count: Any, row: Tracer, position: int) -> Any:
-    hint = _element_shape(row.dims)
-    return op("TensorListReserve", hint, count, shape=(), element_dtype=row.value.type)
-
-
-def _stack(items: Tracer, length: Any, row: Tracer) -> Any:
-    shape = (length, *row.spec.shape)
-    hint = _element_shape(row.dims)
-    return op("TensorListStack", items, hint, shape=shape, element_dtype=row.value.type)
+def _stack(items: Tracer, length: Any, row: Tracer, sizes: Mapping[dims.Dim, Any]) -> Any:
+    """An empty list stacks only if its rows' shape is known, so use the ``sizes`` from outside."""
+    shape = [dim if isinstance(dim, int) else sizes.get(dim) for dim in row.dims]
+    hint = vector([-1 if size is None else size for size in shape])
+    return op("TensorListStack", items, hint, shape=(length, *shape), element_dtype=row.spec.type)

@@ -109,7 +109,7 @@ class Tracer(ArrayLike):
                 part.weak = part.dtype != bool
             factors = [x.factors if isinstance(x, Tracer) else (x,) for x in operands]
             if ufunc is np.multiply and result.dtype.kind == "i" and None not in factors:
-                result.factors = sum(filter(None, factors), ())
+                result.factors = tuple(f for each in factors for f in each or () if f != 1)
         return result
 
     def apply_in_place(self, ufunc: np.ufunc, other: Any) -> Any:
@@ -249,5 +249,7 @@ def _store(result: Tracer, out: Any) -> Tracer:
     if not np.can_cast(result.dtype, target.dtype, "same_kind"):
         raise TypeError(f"{result.dtype} cannot be stored in {target.dtype}. Write a = a + b")
     stored = result.astype(target.dtype)
-    target.overwrite(stored if stored.dims == target.dims else np.broadcast_to(stored, target.shape))
+    target.overwrite(
+        stored if stored.dims == target.dims else np.broadcast_to(stored, target.shape)
+    )
     return target
