@@ -24,9 +24,12 @@ def resource_name(node: Node, scope: str) -> str | None:
     container, shared = node.attrs.get("container"), node.attrs.get("shared_name")
     if node.op.startswith("Anonymous") or node.op == "TemporaryVariable" or shared == _ANONYMOUS:
         return None
+    by_node_name = node.attrs.get("use_node_name_sharing")
+    if scope and node.op == "HashTableV2" and not by_node_name:
+        shared = None  # such names repeat by accident, so TensorFlow's loader sets them apart
     if isinstance(shared, bytes) and shared:
         name = shared.decode(errors="backslashreplace")
-    elif not scope or node.attrs.get("use_node_name_sharing"):
+    elif not scope or by_node_name:
         name = node.name
     else:
         name = f"{scope}:{node.name}"

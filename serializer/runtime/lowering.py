@@ -3,22 +3,24 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from savedflow.serializer.dtypes import DType
 from savedflow.serializer.errors import CorruptModelError, InvalidArgumentError
 from savedflow.serializer.graph.ir import Function, Node, Output
 from savedflow.serializer.graph.library import Library
 from savedflow.serializer.graph.ops import OpSignature, Port
+from savedflow.serializer.graph.tensors import to_array
 from savedflow.serializer.runtime import frames, reuse
 from savedflow.serializer.runtime.cells import VariableCell, frozen
 from savedflow.serializer.runtime.environment import Environment
 from savedflow.serializer.runtime.plan import Plan, Step, Value, blame
-from savedflow.serializer.runtime.pruning import PLACEHOLDERS, TOP_LEVEL, has_effect, live_nodes
+from savedflow.serializer.runtime.pruning import TOP_LEVEL, has_effect, live_nodes
 from savedflow.serializer.runtime.registry import Run, bind, kernels
 
 CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall", "BatchFunction"})
 ALIASES = frozenset({"Identity", "IdentityN", "RefIdentity", "StopGradient", "NoOp"})
 
 _SETTLED = frozenset({"ReadVariableOp", "RestoreV2"})
-_READS_STATE = frozenset({"ReadFile", "VariableShape", *PLACEHOLDERS, *frames.SWITCHES})
+_READS_STATE = frozenset({"ReadFile", "VariableShape", "Placeholder", *frames.SWITCHES})
 _MAX_INLINE_DEPTH = 64
 
 
@@ -29,6 +31,14 @@ def _dereference(value: Any) -> list[Any]:
 def _each(ports: Sequence[Port], attrs: Mapping[str, Any]) -> list[Port]:
     """The port of each tensor."""
     return [port for port in ports for _ in range(port.count(attrs))]
+
+
+def _converting(run: Run, dtypes: Sequence[DType]) -> Run:
+    """Holds a user's kernel to the types of its op, on which the other kernels rely."""
+    return lambda *values: [
+        to_array(result, dtype, "its result")
+        for result, dtype in zip(run(*values), dtypes, strict=True)
+    ]
 
 
 class _Body:
@@ -68,7 +78,7 @@ class Lowering:
         inputs = [Value(mortal=iteration) for _ in function.inputs]
         outputs = self._inline(function, inputs, keep_references=iteration)
         steps = self._needed_steps(outputs)
-        unfed = [step.node.name for step in steps if step.node.op in PLACEHOLDERS]
+        unfed = [step.node.name for step in steps if step.node.op == "Placeholder"]
         if unfed:
             raise InvalidArgumentError(
                 f"{function.name} depends on the placeholder {', '.join(map(repr, unfed))}, which "
@@ -185,9 +195,10 @@ class Lowering:
         if node.op in self._library.functions:
             plans = self._plans
             return lambda *values: plans(node.op)(values)
+        found = kernels()[node.op]
         try:
-            return bind(
-                kernels()[node.op],
+            run = bind(
+                found,
                 node,
                 signature,
                 environment=self._environment,
@@ -197,6 +208,7 @@ class Lowering:
             )
         except Exception as error:
             raise blame(error, node, body.name) from error
+        return run if found.built_in else _converting(run, self._library.output_types(node))
 
     @staticmethod
     def _guard(step: Step, guards: list[Value]) -> Value:

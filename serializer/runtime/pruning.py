@@ -11,7 +11,6 @@ from savedflow.serializer.graph.ordering import in_order, sources
 from savedflow.serializer.runtime.registry import kernels
 
 TOP_LEVEL = "_top_level"  # the attribute of a function that was cut from the top-level graph
-PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2"})
 
 # TensorFlow calls these stateful, but leaving one out changes nothing.
 _READS = frozenset({"ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VarHandleOp"})
@@ -51,7 +50,7 @@ def prune(
         if wanted not in nodes:
             raise InvalidArgumentError(f"The graph has no node {wanted!r}, which {name} names.")
     fed = {feed: Output(str(feed)) for feed in feeds}  # no node has a colon in its name
-    replaced = {feed.node for feed in feeds if nodes[feed.node].op in PLACEHOLDERS}
+    replaced = {feed.node for feed in feeds if nodes[feed.node].op == "Placeholder"}
     returns = tuple(fed.get(fetch, fetch) for fetch in fetches)
     effects = tuple(target for target in targets if target not in replaced)
     kept: dict[str, Node] = {}

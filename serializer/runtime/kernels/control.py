@@ -19,7 +19,7 @@ def _constant(*, value: Array) -> Array:
     return value
 
 
-@kernel("Placeholder", "PlaceholderV2")
+@kernel("Placeholder")
 def _placeholder() -> Array:
     raise ValueError("this placeholder needs a value")
 

@@ -1,7 +1,7 @@
 """Tensor lists and optionals: values inside variant tensors, which a change replaces."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -21,7 +21,8 @@ from savedflow.serializer.runtime.kernels.operands import count, require_shape, 
 from savedflow.serializer.runtime.registry import kernel
 
 
-class TensorList(NamedTuple):
+@dataclass(slots=True)
+class TensorList:
     items: Sequence[Array | None]
     dtype: DType
     shape: Dims
@@ -195,7 +196,8 @@ def _concat_v2(tensor: Array, shape: Array, leading: Array) -> tuple[Array, Arra
     return _concat(_list(tensor), _dims(shape), leading.ravel().tolist())
 
 
-class _Optional(NamedTuple):
+@dataclass
+class _Optional:
     components: Sequence[Array] | None
 
 

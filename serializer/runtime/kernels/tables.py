@@ -114,8 +114,8 @@ def _initialize(table: Array, keys: Array, values: Array) -> None:
 
 
 def _lines(text: bytes, wanted: int) -> list[bytes]:
-    """As TensorFlow reads them: every carriage return is dropped, and a byte-order mark kept."""
-    lines = text.replace(b"\r", b"").split(b"\n")
+    """As TensorFlow reads them: one carriage return may end a line; a byte-order mark stays."""
+    lines = [line.removesuffix(b"\r") for line in text.split(b"\n")]
     if not lines[-1]:
         lines.pop()
     if len(lines) < max(wanted, 1):

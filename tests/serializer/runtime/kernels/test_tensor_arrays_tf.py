@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from support.sessions import covering, unknown, v1
+
+raw = tf.raw_ops
+COMPARED = set()
+covers = covering(COMPARED)
+
+X = np.arange(6, dtype=np.float32).reshape(3, 2)
+
+
+@pytest.fixture(autouse=True)
+def _first_generation():
+    v1.disable_control_flow_v2()
+    yield
+    v1.enable_control_flow_v2()
+
+
+def array(size, **options):
+    return tf.TensorArray(tf.float32, size, **options)
+
+
+@covers(
+    "TensorArrayV3 TensorArrayWriteV3 TensorArrayReadV3 TensorArraySizeV3 TensorArrayGatherV3 "
+    "TensorArrayScatterV3 TensorArraySplitV3 TensorArrayConcatV3 TensorArrayCloseV3"
+)
+def test_tensor_arrays(twins):
+    grown = array(0, dynamic_size=True).write(2, X[0])
+    twins.same([grown.size(), grown.stack()])
+    twins.same(array(3).scatter([2, 0, 1], X).gather([1, 2]))
+    twins.same([array(2, element_shape=[3]).read(1), array(0, element_shape=[2]).stack()])
+    pieces = array(3, infer_shape=False).split(X, [2, 0, 1])
+    twins.same(raw.TensorArrayConcatV3(handle=pieces.handle, flow_in=pieces.flow, dtype=tf.float32))
+    kept = array(1, clear_after_read=False).write(0, 1.0)
+    twins.same([kept.read(0), kept.read(0)])
+    twins.same(array(1).close())
+
+
+def test_misuse_of_a_tensor_array(twins):
+    once = array(1).write(0, 1.0)
+    twins.both_fail([once.read(0), once.read(0)], match="cleared")
+    twins.both_fail(once.write(0, 2.0).flow, match="written")
+    twins.both_fail(array(1).write(1, 1.0).flow)
+    twins.both_fail(array(1).read(0))
+    twins.both_fail(array(2).write(0, unknown(X)).write(1, unknown(X[0])).flow)
