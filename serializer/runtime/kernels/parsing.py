@@ -47,7 +47,8 @@ def _fixed(key: bytes, rows: Sequence[Sequence[Any]], dtype: DType, dims: Sequen
     return flatten(rows, dtype.numpy).reshape(len(rows), *dims)
 
 
-def _dense(key: bytes, features: Sequence[Feature], default: Array, shape: Shape) -> Array:
+def _dense(examples: Examples, key: bytes, default: Array, shape: Shape) -> Array:
+    features = examples.feature(key)
     dtype, dims = DType.of(default.dtype), shape.dims or ()
     rows, fallback = _values(key, features, dtype), default.ravel().tolist()
     if dims and dims[0] is None:
@@ -106,9 +107,7 @@ def _features(
 
     return (
         *_sparse_outputs((read_sparse(*spec) for spec in sparse), batched),
-        _dense_outputs(
-            (_dense(key, examples.feature(key), *rest) for key, *rest in dense), batched
-        ),
+        _dense_outputs((_dense(examples, *spec) for spec in dense), batched),
         *_by_output((read_ragged(*spec) for spec in ragged), 2),
     )
 

@@ -134,6 +134,8 @@ def _bicubic(images: Array, size: Array, *, align_corners: bool, half_pixel_cent
 
 
 def _area_taps(grid: _Grid) -> _Taps:
+    if not grid.scale:
+        raise ValueError("the corners of an axis of one pixel cannot be aligned")
     edges = np.arange(grid.count + 1, dtype=np.float32)[:, None] * grid.scale
     places = np.floor(edges[:-1]) + np.arange(np.ceil(grid.scale) + 1)
     covered = np.minimum(places + 1, edges[1:]) - np.maximum(places, edges[:-1])
@@ -146,7 +148,8 @@ def _area(images: Array, size: Array, *, align_corners: bool) -> Array:
 
 
 def _lanczos(radius: int, x: Array) -> Array:
-    return np.where(x > radius, 0, np.sinc(x) * np.sinc(x / radius))
+    weights: Array = np.sinc(x) * np.sinc(x / radius) * (x <= radius)
+    return weights
 
 
 def _mitchell(x: Array) -> Array:

@@ -76,7 +76,7 @@ def _softmax(indices: Array, values: Array, shape: Array) -> Array:
 
 
 def _align(*operands: Array) -> tuple[Array, Array, Array]:
-    """For two sparse tensors: all their indices, each one's values there, and where both have one."""
+    """The indices of two sparse tensors, each one's values there, and where both have one."""
     (a_indices, a_values, a_shape), (b_indices, b_values, b_shape) = operands[:3], operands[3:]
     check_sparse(a_indices, a_values, a_shape)
     check_sparse(b_indices, b_values, b_shape)

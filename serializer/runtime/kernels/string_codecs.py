@@ -15,7 +15,7 @@ from savedflow.serializer.runtime.kernels.operands import scalar
 from savedflow.serializer.runtime.kernels.rows import each
 from savedflow.serializer.runtime.registry import kernel
 
-_INTEGER = re.compile(rb"\s*-?\d+\s*")
+_INTEGER = re.compile(rb"\s*[-+]?\d+\s*")
 _HEXADECIMAL = re.compile(rb"\s*[-+]?0[xX]")
 _BASE64 = re.compile(rb"(?:[\w-]{4})*(?:[\w-]{2}(?:==)?|[\w-]{3}=?)?")
 _WINDOW_BITS = {b"ZLIB": zlib.MAX_WBITS, b"GZIP": zlib.MAX_WBITS + 16}
@@ -111,11 +111,13 @@ def _fields(record: bytes, delimiter: bytes, quoting: bool) -> list[bytes]:
     """Stricter than the ``csv`` module, which reads a stray quote as text."""
     stop = re.escape(delimiter)
     quoted, plain = (rb'"((?:[^"]|"")*)"', b'"') if quoting else (rb"(?!)()", b"")
-    field = re.compile(rb"(?:%s|([^%s%s\r\n]*))(%s|\Z)" % (quoted, stop, plain, stop))
+    field = re.compile(rb"[\r\n]*(?:%s|([^%s%s\r\n]*))(%s|\Z)" % (quoted, stop, plain, stop))
     fields, position, more = [], 0, bool(record)
     while more:
         if not (match := field.match(record, position)):
             raise ValueError(f"{record!r} has a misplaced quote or line break")
+        if match[0] and not match[0].strip(b"\r\n"):
+            break
         fields.append(match[2] if match[1] is None else match[1].replace(b'""', b'"'))
         position, more = match.end(), bool(match[3])
     return fields

@@ -90,7 +90,7 @@ def _substring(x: Array, position: Array, length: Array, *, unit: bytes) -> Arra
         if unit != b"BYTE":
             edges = [*(match.start() for match in _CHARACTER_START.finditer(text)), len(text)]
         size = len(edges) - 1
-        if abs(start) > size:
+        if abs(start) > size or (unit != b"BYTE" and max(start, count) < 0):
             raise ValueError(f"position {start} is out of range for the string {text!r}")
         start += size if start < 0 else 0
         if count < 0:
@@ -101,14 +101,19 @@ def _substring(x: Array, position: Array, length: Array, *, unit: bytes) -> Arra
     return np.fromiter((cut(*triple) for triple in triples), object).reshape(triples.shape)
 
 
+def _recased(x: Array, change: Callable[[str], str]) -> Array:
+    """TensorFlow hands ICU a C string, so the text ends at a zero byte."""
+    return each(lambda text: change(text.partition(b"\0")[0].decode(errors="replace")).encode(), x)
+
+
 @kernel("StringLower")
 def _lower(x: Array, *, encoding: bytes) -> Array:
-    return each(lambda s: s.decode(errors="replace").lower().encode() if encoding else s.lower(), x)
+    return _recased(x, str.lower) if encoding else each(bytes.lower, x)
 
 
 @kernel("StringUpper")
 def _upper(x: Array, *, encoding: bytes) -> Array:
-    return each(lambda s: s.decode(errors="replace").upper().encode() if encoding else s.upper(), x)
+    return _recased(x, str.upper) if encoding else each(bytes.upper, x)
 
 
 @kernel("StringStrip")

@@ -33,7 +33,8 @@ class _Decoder:
 
     def __call__(self, data: bytes) -> list[tuple[int, int]]:
         """Each code point, with the offset of its first byte."""
-        codec, position, found = self.codec, 0, []
+        codec, position = self.codec, 0
+        found: list[tuple[int, int]] = []
         if marks := _BYTE_ORDER_MARKS.get(codec):  # without a mark, ICU reads big-endian
             codec += "-le" if data.startswith(marks[1]) else "-be"
             position = len(marks[0]) if data.startswith(marks) else 0

@@ -114,7 +114,7 @@ def test_channels_first_is_channels_last_transposed(op):
 
 
 def test_dilated_depthwise_and_transposed_convolutions():
-    """TensorFlow's CPU kernels ignore or refuse these dilations, so its Python API is the oracle."""
+    """TensorFlow's kernels ignore or refuse these dilations, so its Python API is the oracle."""
     x, weights, dilated = (
         sample(1, 8, 8, 2),
         sample(3, 3, 2, 2),

@@ -1,14 +1,20 @@
 import io
 import itertools
+import sys
 
 import numpy as np
+import pytest
 import tensorflow as tf
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from PIL import Image, PngImagePlugin
 
 from savedflow.serializer.dtypes import DType
+from savedflow.serializer.errors import MissingExtraError
 from support.oracle import (
     assert_same,
     check_all,
+    check_either_way,
     parametrize_by_op,
     row,
 )
@@ -79,6 +85,13 @@ def _rows():
         _file("GIF", "P", transparency=0),
         _file("GIF", "RGB", save_all=True, append_images=later),
     ]
+    patched = [
+        Image.fromarray(np.where(n > PIXELS, 0, PIXELS // 128 * 255)[..., :3]) for n in (1, 140)
+    ]
+    for options in ({"disposal": 3}, {"disposal": 2, "transparency": 0}):
+        gifs.append(_file("GIF", "RGB", save_all=True, append_images=patched, **options))
+    yield row("DecodeImage", contents=_file("WEBP", "RGB", save_all=True, append_images=later))
+    yield row("DecodeJpeg", contents=jpegs[0] + b"trailer\xff\xda")
     for data in (*gifs, jpegs[0], pngs[3]):
         yield row("DecodeGif", contents=data)
     webps = [_file("WEBP", "RGB"), _file("WEBP", "RGBA", lossless=True)]
@@ -114,3 +127,24 @@ ROWS = list(_rows())
 @parametrize_by_op(ROWS)
 def test_matches_tensorflow(rows):
     check_all(rows)
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(
+    st.tuples(*[st.integers(1, 40)] * 2),
+    st.tuples(*[st.integers(0, 17)] * 2),
+    st.tuples(*[st.integers(1, 9)] * 2),
+    st.integers(0, 2),
+)
+def test_jpegs_of_any_size_and_their_crops_are_exact(size, corner, extent, subsampling):
+    buffer = io.BytesIO()
+    Image.fromarray(np.resize(PIXELS, (*size, 3))).save(buffer, "JPEG", subsampling=subsampling)
+    contents, window = buffer.getvalue(), i32(*corner, *extent)
+    check_either_way(row("DecodeJpeg", contents=contents))
+    check_either_way(row("DecodeAndCropJpeg", contents=contents, crop_window=window))
+
+
+def test_a_missing_decoder_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "simplejpeg", None)
+    with pytest.raises(MissingExtraError, match="images"):
+        run_ours(row("DecodeJpeg", contents=_file("JPEG", "RGB")))

@@ -3,10 +3,13 @@ import itertools
 import zlib
 
 import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from savedflow.serializer.dtypes import DType
 from support.oracle import (
     check_all,
+    check_either_way,
     parametrize_by_op,
     row,
 )
@@ -82,3 +85,16 @@ ROWS = list(_rows())
 @parametrize_by_op(ROWS)
 def test_matches_tensorflow(rows):
     check_all(rows)
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(st.text('a," \n', max_size=6))
+def test_csv_is_read_and_refused_as_in_tensorflow(record):
+    check_either_way(row("DecodeCSV", records=record, record_defaults=[["x"], ["y"]]))
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(st.lists(st.sampled_from([*"10-+.e x", "inf", "nan", "9" * 11]), max_size=4))
+def test_numbers_are_read_and_refused_as_in_tensorflow(pieces):
+    for dtype in (DType.float32, DType.int32, DType.int64):
+        check_either_way(row("StringToNumber", string_tensor="".join(pieces), out_type=dtype))

@@ -1,6 +1,10 @@
 import itertools
 
-from support.oracle import check_all, parametrize_by_op, row
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from support.oracle import check_all, check_either_way, parametrize_by_op, row
 from support.tensors import i32, i64, sample
 
 TEXTS = ["", " ", "a b", "  a,,b  c ", "Héllo,\tWÖRLD ß ΟΔΟΣ\n", ",", "a\0"]
@@ -59,3 +63,28 @@ ROWS = list(_rows())
 @parametrize_by_op(ROWS)
 def test_matches_tensorflow(rows):
     check_all(rows)
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(
+    st.lists(
+        st.sampled_from(
+            [b"a", b" ", b",", b"\t", b"\0", b"\xff", b"\xe6", *map(str.encode, "ÉİΣ")]
+        ),
+        max_size=6,
+    ),
+    st.integers(-1, 2),
+)
+def test_any_bytes_are_split_and_recased_as_in_tensorflow(pieces, most):
+    text = np.array([b"".join(pieces)], object)
+    for sep in ("", " ,"):
+        check_either_way(row("StringSplitV2", input=text, sep=sep, maxsplit=most))
+    for op in ("StringLower", "StringUpper"):
+        check_either_way(row(op, input=text, encoding="utf-8"))
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(st.text("aÉ日", max_size=4), st.integers(-5, 5), st.integers(-1, 4))
+def test_substrings_match_tensorflow(text, pos, size):
+    for unit in ("BYTE", "UTF8_CHAR"):
+        check_either_way(row("Substr", input=text, pos=pos, len=size, unit=unit))
