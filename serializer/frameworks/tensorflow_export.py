@@ -27,7 +27,7 @@ def export(model: Any, options: TraceOptions) -> Snapshot:
 
 def capture(model: Any, options: TraceOptions, write: Callable[[str], object]) -> Snapshot:
     """The SavedModel that ``write`` puts in the folder it is given."""
-    _check_save_options(options.options)
+    save_options(options)
     origin = f"the live {type(model).__name__}"
     written = _written_by(write, origin)
     written.pop("fingerprint.pb", None)
@@ -44,9 +44,9 @@ def capture(model: Any, options: TraceOptions, write: Callable[[str], object]) -
     )
 
 
-def _check_save_options(options: Any) -> None:
-    if options is None:
-        return
+def save_options(chosen: TraceOptions) -> Any:
+    """TensorFlow's own options, checked."""
+    options = tf.saved_model.SaveOptions() if chosen.options is None else chosen.options
     if not isinstance(options, tf.saved_model.SaveOptions):
         raise InvalidArgumentError(
             f"`options` must be a tf.saved_model.SaveOptions, not a {type(options).__name__}."
@@ -55,6 +55,7 @@ def _check_save_options(options: Any) -> None:
         raise InvalidArgumentError(
             "savedflow cannot store a graph split into chunks. Leave out experimental_image_format."
         )
+    return options
 
 
 def _written_by(write: Callable[[str], object], origin: str) -> dict[str, bytes]:

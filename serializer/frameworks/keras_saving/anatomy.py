@@ -6,6 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 from keras.src.layers.preprocessing.index_lookup import IndexLookup
+from tensorflow.python.distribute.distribute_utils import value_container
 
 _RESOURCES = (tf.Variable, tf.saved_model.Asset, tf.saved_model.experimental.TrackableResource)
 
@@ -18,6 +19,11 @@ def distinct(items: Iterable[Any]) -> list[Any]:
 def stored(variables: Iterable[Any]) -> list[Any]:
     """The ``tf.Variable`` in each Keras variable. Traces capture these, so each is saved once."""
     return [item._value if isinstance(item, keras.Variable) else item for item in variables]
+
+
+def captured(concrete: Any) -> list[Any]:
+    """The variables that a trace uses. It sees one replica of each distributed variable."""
+    return [value_container(variable) for variable in concrete.variables]
 
 
 def is_builtin(layer: Any) -> bool:

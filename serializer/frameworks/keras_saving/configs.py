@@ -17,7 +17,9 @@ def holds_vocabulary(layer: Any) -> bool:
 
 def serialized(value: Any) -> Any:
     """Raises if ``value`` has no form in JSON."""
-    return json.loads(json.dumps(keras.saving.serialize_keras_object(value)))
+    with warnings.catch_warnings():  # the warning is about Keras' own loader
+        warnings.filterwarnings("ignore", "The object being serialized includes a `lambda`")
+        return json.loads(json.dumps(keras.saving.serialize_keras_object(value)))
 
 
 def describe_classes(layers: list[Any]) -> dict[int, dict[str, Any]]:
@@ -32,8 +34,7 @@ def describe_classes(layers: list[Any]) -> dict[int, dict[str, Any]]:
             describe(child)
         described[id(layer)] = _describe(layer)
 
-    with preserved(layers), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The object being serialized includes a `lambda`")
+    with preserved(layers):
         for layer in filter(holds_vocabulary, layers):
             _drop_vocabulary(layer)
         for layer in layers:
@@ -87,7 +88,8 @@ def _describe(layer: Any) -> dict[str, Any]:
         except Exception:
             vars(layer)["get_build_config"] = dict
         found = serialized(layer)
-        error = {"config": None, "config_error": f"{type(cause).__name__}: {cause}".strip()}
+        reason = " ".join(str(cause).strip().partition("\n\n")[0].split())
+        error = {"config": None, "config_error": f"{type(cause).__name__}: {reason}"}
     fields = ("module", "class_name", "registered_name", "config", "build_config")
     return {name: found.get(name) for name in fields} | error
 

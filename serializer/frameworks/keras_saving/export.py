@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.saved_model.save_context import save_context
 
 from savedflow.serializer.formats.checkpoint_graph import VARIABLE_VALUE, read_checkpoint_graph
 from savedflow.serializer.formats.keras_keys import KEY_TABLE_FILE, write_key_table
@@ -18,8 +19,12 @@ from savedflow.serializer.frameworks.keras_saving.keys import key_table
 from savedflow.serializer.frameworks.keras_saving.savers import KerasContext
 from savedflow.serializer.frameworks.keras_saving.signatures import trace_serving
 from savedflow.serializer.frameworks.keras_saving.traces import trace_layers
-from savedflow.serializer.frameworks.keras_saving.watching import Watcher, unbuilt
-from savedflow.serializer.frameworks.tensorflow_export import capture
+from savedflow.serializer.frameworks.keras_saving.watching import (
+    Watcher,
+    global_seed_generator,
+    unbuilt,
+)
+from savedflow.serializer.frameworks.tensorflow_export import capture, save_options
 from savedflow.serializer.frameworks.trackables import build_trackables
 from savedflow.serializer.options import TraceOptions
 from savedflow.serializer.snapshot import Snapshot
@@ -29,12 +34,18 @@ from savedflow.serializer.storage.files import MemoryFile
 def export(model: Any, options: TraceOptions) -> Snapshot:
     if not model.built:
         raise unbuilt(model)
+    with global_seed_generator():
+        return _export(model, options)
+
+
+def _export(model: Any, options: TraceOptions) -> Snapshot:
     layers = anatomy.all_layers(model)
     classes = configs.describe_classes(layers)
     if not options.save_traces:
         configs.require_configs(layers, classes)
     watcher = Watcher(layers)
-    with watcher.watching():
+    # TensorFlow would make again any trace that was not made in the context of a save.
+    with watcher.watching(), save_context(save_options(options)):
         serving = trace_serving(model, options.signatures)
         traces = trace_layers(layers, watcher) if options.save_traces else {}
     context = KerasContext(options, model, classes, serving, traces)
@@ -67,7 +78,7 @@ def export(model: Any, options: TraceOptions) -> Snapshot:
     ]
     added = {
         METADATA_FILE: write_keras_metadata(metadata),
-        KEY_TABLE_FILE: write_key_table(key_table(model, stored_keys, serving.variables())),
+        KEY_TABLE_FILE: write_key_table(key_table(model, stored_keys, serving.served)),
     }
     files = {name: MemoryFile(f"{name} of {snapshot.origin}", data) for name, data in added.items()}
     return replace(snapshot, files={**snapshot.files, **files})

@@ -8,7 +8,7 @@ from typing import Any
 
 import keras
 import tensorflow as tf
-from keras.src.backend.common import global_state
+from keras.src.random.seed_generator import global_seed_generator
 from keras.src.saving import saving_lib
 
 from savedflow.serializer.formats.keras_keys import (
@@ -94,8 +94,7 @@ def _roles(model: Any, layers: list[Any]) -> Iterator[tuple[Any, Role, str | Non
             yield item, "weight", layer.name
     for optimizer in anatomy.optimizers(model).values():
         yield from ((item, "optimizer", None) for item in optimizer.variables)
-    if (generator := global_state.get_global_attribute("global_seed_generator")) is not None:
-        yield generator.state, "seed", None
+    yield global_seed_generator().state, "seed", None
 
 
 def _weights_keys(model: Any) -> tuple[dict[int, list[str]], dict[int, str]]:

@@ -1,5 +1,6 @@
 """What each kind of Keras object saves. docs/tensorflow.md lists the children and the metadata."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -66,9 +67,9 @@ class KerasContext(SaveContext):
                 + [item for item in anatomy.resources(layer) if isinstance(item, tf.Variable)]
                 + anatomy.idf_weights(layer)
             )
-        functions = [*self.serving.functions()]
-        functions += [function for traces in self.traces.values() for function in traces.concrete]
-        found += [variable for function in functions for variable in function.variables]
+        found += self.serving.variables
+        functions = [function for traces in self.traces.values() for function in traces.concrete]
+        found += [variable for function in functions for variable in anatomy.captured(function)]
         return anatomy.distinct(found)
 
     def optimizers(self) -> dict[str, Any]:
@@ -184,6 +185,12 @@ def _as_input(description: Description, layer: Any, context: KerasContext) -> De
 def _as_lookup(description: Description, layer: Any) -> Description:
     table = layer.lookup_table
     _check_vocabulary_file(layer)
+    if not int(table.size()):
+        warnings.warn(
+            f"The layer {layer.name!r} has no vocabulary, so a signature that uses it will fail. "
+            "Call its adapt() or set_vocabulary() before saving.",
+            stacklevel=1,
+        )
     children = {**description.children, "table": table}
     children |= {"idf_weights": variable for variable in anatomy.idf_weights(layer)}
     metadata = {

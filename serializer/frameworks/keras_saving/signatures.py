@@ -4,7 +4,8 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import keras
@@ -18,19 +19,18 @@ from savedflow.serializer.frameworks.preserving import preserved
 _GENERATED_NAME = re.compile(r"(keras_tensor|input_layer)(_\d+)?")
 
 
-@dataclass(frozen=True)
 class Serving:
-    """``serve`` takes the model's inputs. It is ``None`` if only the user's signatures trace."""
+    """The signatures, and ``serve``, which is ``None`` if only the user's signatures trace.
 
-    signatures: dict[str, Any]
-    serve: Any
+    Attributes:
+        served: The variables that each signature uses.
+        variables: Those that any of the functions uses.
+    """
 
-    def functions(self) -> list[Any]:
-        return [_concrete(item) for item in (*self.signatures.values(), self.serve) if item]
-
-    def variables(self) -> list[list[Any]]:
-        """Those that each signature uses."""
-        return [list(_concrete(function).variables) for function in self.signatures.values()]
+    def __init__(self, signatures: dict[str, Any], serve: Any) -> None:
+        self.signatures, self.serve = signatures, serve
+        self.served = [_variables(function) for function in signatures.values()]
+        self.variables = list(chain(*self.served, _variables(serve) if serve else []))
 
 
 def trace_serving(model: Any, signatures: Any) -> Serving:
@@ -60,9 +60,9 @@ def input_names(model: Any) -> dict[int, str]:
     return names
 
 
-def _concrete(function: Any) -> Any:
+def _variables(function: Any) -> list[Any]:
     is_concrete = isinstance(function, tf.types.experimental.ConcreteFunction)
-    return function if is_concrete else function.get_concrete_function()
+    return anatomy.captured(function if is_concrete else function.get_concrete_function())
 
 
 def _retraced(model: Any, key: str, function: Any) -> Any:
@@ -70,7 +70,7 @@ def _retraced(model: Any, key: str, function: Any) -> Any:
     layers = anatomy.all_layers(model)
     if isinstance(function, tf.types.experimental.ConcreteFunction):
         seeds = {id(seed) for layer in layers for seed in anatomy.stored(anatomy.seeds(layer))}
-        if any(id(variable) in seeds for variable in function.variables):
+        if any(id(variable) in seeds for variable in anatomy.captured(function)):
             warnings.warn(
                 f"The signature {key!r} was traced with dropout or random augmentation on, and "
                 "stays so. Pass the tf.function with an input_signature, not a concrete function.",
@@ -122,36 +122,42 @@ def _serve(model: Any) -> Any:
 
 
 def _input_signatures(model: Any) -> Iterator[list[list[Any]]]:
-    """Dense inputs, as in Keras' export; then sparse and ragged, so that layers see those too.
+    """Groups of alternatives, of which the first that traces is taken.
 
-    Each comes with an open batch size, then with the model's own, which some layers need.
+    Dense inputs come first, as in Keras' export; then sparse and ragged, so that layers see those
+    too. Each has an open batch size, or else the model's own, which some layers need.
     """
     stateful = any(anatomy.states(layer) for layer in anatomy.all_layers(model))
-    inputs, names = _symbolic_inputs(model), input_names(model)
-    if inputs is None:
-        if not model._build_shapes_dict:
-            raise unbuilt(model)
-        inputs = [
-            keras.tree.map_shape_structure(
-                lambda shape: keras.KerasTensor(shape, model.input_dtype, name="input"), shapes
-            )
-            for shapes in model._build_shapes_dict.values()
+    declared, names = _symbolic_inputs(model), input_names(model)
+    choices = [declared] if declared else _inputs_from_shapes(model)
+    composite = any(tensor.sparse or tensor.ragged for tensor in keras.tree.flatten(choices))
+    for dense in (True, False) if composite else (True,):
+        yield [
+            list(keras.tree.map_structure(partial(_spec, names, dense, fixed), inputs))
+            for inputs in choices
+            for fixed in ((True,) if stateful else (False, True))
         ]
 
-    def specs(dense: bool, fixed: bool) -> list[Any]:
-        def spec(tensor: Any) -> Any:
-            shape = tensor.shape if fixed or not tensor.shape else (None, *tensor.shape[1:])
-            if dense or not (tensor.sparse or tensor.ragged):
-                return tf.TensorSpec(shape, tensor.dtype, names.get(id(tensor)))
-            kind = tf.SparseTensorSpec if tensor.sparse else tf.RaggedTensorSpec
-            return kind(shape, tensor.dtype)
 
-        return list(keras.tree.map_structure(spec, inputs))
+def _inputs_from_shapes(model: Any) -> list[list[Any]]:
+    """A subclassed model remembers shapes only. Keras assumes floats; text is the other case."""
+    if not model._build_shapes_dict:
+        raise unbuilt(model)
+    return [
+        [
+            keras.tree.map_shape_structure(partial(keras.KerasTensor, dtype=dtype, name="x"), shape)
+            for shape in model._build_shapes_dict.values()
+        ]
+        for dtype in (model.input_dtype, "string")
+    ]
 
-    composite = any(tensor.sparse or tensor.ragged for tensor in keras.tree.flatten(inputs))
-    for dense in (True, False) if composite else (True,):
-        free, fixed = specs(dense, fixed=False), specs(dense, fixed=True)
-        yield [fixed] if stateful or free == fixed else [free, fixed]
+
+def _spec(names: dict[int, str], dense: bool, fixed: bool, tensor: Any) -> Any:
+    shape = tensor.shape if fixed or not tensor.shape else (None, *tensor.shape[1:])
+    if dense or not (tensor.sparse or tensor.ragged):
+        return tf.TensorSpec(shape, tensor.dtype, names.get(id(tensor)))
+    kind = tf.SparseTensorSpec if tensor.sparse else tf.RaggedTensorSpec
+    return kind(shape, tensor.dtype)
 
 
 def _symbolic_inputs(model: Any) -> list[Any] | None:

@@ -1,6 +1,7 @@
 """See, and steer, every call to a model's layers while it is traced."""
 
 import contextlib
+import secrets
 import threading
 import warnings
 from collections.abc import Callable, Iterator
@@ -10,6 +11,7 @@ from typing import Any, NoReturn
 import keras
 import numpy as np
 import tensorflow as tf
+from keras.src.backend.common import global_state
 from keras.src.backend.common.masking import get_keras_mask
 
 from savedflow.serializer.errors import TracingError
@@ -29,7 +31,9 @@ class Call:
     def of(cls, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "Call":
         given = _plain([args, {name: kwargs[name] for name in kwargs if name != "training"}])
         masks = [get_keras_mask(item) for item in tf.nest.flatten(given)]
-        return cls(*tf.nest.map_structure(_spec, [*given, masks]))
+        parts = [*given, masks]
+        specs = [_spec(item, f"input_{n}") for n, item in enumerate(tf.nest.flatten(parts))]
+        return cls(*tf.nest.pack_sequence_as(parts, specs))
 
 
 class Watcher:
@@ -53,7 +57,10 @@ class Watcher:
     def watching(self) -> Iterator[None]:
         classes = [type(layer) for layer in self._layers]
         watched = {cls: self._subclass(cls) for cls in classes}
-        with preserved([*self._layers, *(layer._tracker for layer in self._layers)]):
+        trackers = [layer._tracker for layer in self._layers]
+        with preserved([*self._layers, *trackers]), warnings.catch_warnings():
+            # Keras said so when the model was built, and would again for each trace.
+            warnings.filterwarnings("ignore", ".* was passed an input with a mask attached")
             try:
                 for layer, cls in zip(self._layers, classes, strict=True):
                     object.__setattr__(layer, "__class__", watched[cls])
@@ -80,9 +87,9 @@ class Watcher:
         call = Call.of(args, kwargs)
         if not self._depth and kwargs.get("training") is None:
             kwargs = {**kwargs, "training": False}
+        _check_text_input(layer, call)
         with contextlib.ExitStack() as stack:
-            if not layer.built:
-                stack.enter_context(tf.variable_creator_scope(_refusal(layer)))
+            stack.enter_context(tf.variable_creator_scope(_refusal(layer)))
             if id(layer) in self._unbaked:
                 stack.enter_context(preserved([layer]))
                 vars(layer).update(_statistics(layer))
@@ -102,11 +109,34 @@ def unbuilt(layer: Any) -> TracingError:
     )
 
 
+@contextlib.contextmanager
+def global_seed_generator() -> Iterator[None]:
+    """Keras makes this on first use, which must not happen inside a trace."""
+    name = "global_seed_generator"
+    before = global_state.get_global_attribute(name)
+    generator = before or keras.random.SeedGenerator(secrets.randbits(30), name=name)
+    global_state.set_global_attribute(name, generator)
+    try:
+        yield
+    finally:
+        global_state.set_global_attribute(name, before)
+
+
 def _refusal(layer: Any) -> Callable[..., NoReturn]:
     def refuse(*_: Any, **__: Any) -> NoReturn:
         raise unbuilt(layer)
 
     return refuse
+
+
+def _check_text_input(layer: Any, call: Call) -> None:
+    """TensorFlow traces a cast from numbers to text, and fails only when it is served."""
+    reads_text = isinstance(layer, keras.layers.TextVectorization) or (
+        isinstance(layer, keras.layers.StringLookup) and not layer.invert
+    )
+    given = getattr(next(iter(call.args), None), "dtype", tf.string)
+    if reads_text and given != tf.string:
+        raise TypeError(f"the layer {layer.name!r} takes strings, not {given.name}")
 
 
 def _training_by_name(
@@ -125,12 +155,13 @@ def _plain(value: Any) -> Any:
     return [_plain(item) for item in value] if isinstance(value, list | tuple) else value
 
 
-def _spec(value: Any) -> Any:
+def _spec(value: Any, name: str) -> Any:
+    """Unnamed specs get names when they are saved, which makes TensorFlow trace them again."""
     if isinstance(value, tf.RaggedTensor | tf.SparseTensor):
         return tf.type_spec_from_value(value)
-    if tf.is_tensor(value):
-        return tf.TensorSpec(value.shape, value.dtype)
-    return tf.type_spec_from_value(value) if isinstance(value, np.ndarray) else value
+    if tf.is_tensor(value) or isinstance(value, np.ndarray):
+        return tf.TensorSpec(value.shape, value.dtype, name)
+    return value
 
 
 def _statistics(layer: Any) -> dict[str, Any]:
