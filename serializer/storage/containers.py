@@ -70,6 +70,10 @@ class _Contents:
             raise self._damaged(
                 str(error).partition("\n")[0].rstrip(":") or "it is truncated"
             ) from error
+        except OSError as error:
+            if error.args != ("Invalid data stream",):  # bz2 has no error of its own
+                raise
+            raise self._damaged("it cannot be decompressed") from error
         except RuntimeError as error:
             raise UnsupportedError(
                 f"{self._container.name} is encrypted or oddly compressed. Unpack it first."

@@ -10,6 +10,7 @@ from urllib.parse import quote, unquote
 
 from savedflow.serializer.errors import (
     AccessDeniedError,
+    ConflictError,
     InvalidArgumentError,
     NotFoundError,
     SavedflowError,
@@ -22,6 +23,7 @@ from savedflow.serializer.storage.secrets import redact, scrub
 
 StorageOptions: TypeAlias = Mapping[str, Any]
 
+_COPY_BYTES = transfers.PARALLEL * transfers.PART_SIZE
 _WEB = ("http://", "https://")
 _REMEDIES: dict[type[StorageError], str] = {
     NotFoundError: "Check the path.",
@@ -175,10 +177,13 @@ class Location:
         """Copy a file: by a link on a disk, on the server within one store, else through us."""
 
         def pump(sink: Sink) -> None:
-            buffer, offset = memoryview(bytearray(transfers.PART_SIZE)), 0
-            while count := source.read_into(offset, buffer):
+            size = source._run("read", lambda backend: backend.stat()).size
+            buffer, offset = memoryview(bytearray(min(size, _COPY_BYTES))), 0
+            while count := source.read_into(offset, buffer[: size - offset]):
                 sink(buffer[:count])
                 offset += count
+            if offset < size:
+                raise ConflictError(f"{source} was changed while it was being copied. Try again.")
 
         def attempt(backend: Backend) -> None:
             if self.is_local and source.is_local:

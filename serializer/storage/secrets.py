@@ -8,6 +8,7 @@ from urllib.parse import unquote
 MASK = "***"
 _USER = re.compile(r"(?<=://)([^/\s]*|[^/\s:]*:(?!\d+/)\S*)(?=@)")
 _QUERY = re.compile(r"://[^\s?]*\?((?:(?!::)[^\s'\"])*=(?:(?!::)[^\s'\"])*)")
+_IN_CONNECTION_STRING = re.compile(r"(?:AccountKey|SharedAccessSignature|sig)=([^;&]+)")
 _PUBLIC_OPTIONS = frozenset({"endpoint_url", "region_name", "host", "project", "account_name"})
 _SHORTEST_SECRET = 4  # masking shorter values would shred the message
 
@@ -27,6 +28,7 @@ def _secrets(value: Any) -> Iterator[str]:
             yield from _secrets(item)
     elif isinstance(value, str):
         yield value
+        yield from _IN_CONNECTION_STRING.findall(value)
 
 
 def _url_secrets(url: str) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Large transfers, in parts that travel side by side. The parts in flight bound the memory."""
 
 import contextlib
+import io
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 from savedflow.serializer.storage.backend import Buffer, Sink, T
 
 PART_SIZE = 8 << 20
+WHOLE_SIZE = 3 * PART_SIZE  # the largest upload in one request; above an archive's chunks
 PARALLEL = 8
 _PARTS_PER_SIZE = 2000  # S3 takes 10,000 parts, so their size doubles after each of these
 _in_flight = threading.BoundedSemaphore(PARALLEL)  # shared by every transfer of the process
@@ -38,28 +40,26 @@ def write_in_parts(
     whole: Callable[[bytes], object],
     upload: Callable[[], contextlib.AbstractContextManager[Callable[[bytes], object]]],
 ) -> T:
-    """Hand what ``fill`` writes to ``whole`` if it fits in one part, and else to an ``upload``."""
+    """Hand what ``fill`` writes to ``whole`` if it is small, and else to an ``upload``."""
     with contextlib.ExitStack() as stack:
-        held: list[bytes] = []
-        send, size, count = None, 0, 0
+        held, send, count = io.BytesIO(), None, 0
 
         def sink(data: Buffer) -> None:
-            nonlocal send, size, count
+            nonlocal held, send, count
             view = memoryview(data).cast("B")
             while view:
-                room = (PART_SIZE << count // _PARTS_PER_SIZE) - size
-                if room:
-                    held.append(bytes(view[:room]))  # the caller may reuse its buffer
-                    size, view = size + len(held[-1]), view[room:]
-                else:
-                    send = send or stack.enter_context(upload())
-                    part = b"".join(held)
-                    held.clear()
-                    send(part)
-                    size, count = 0, count + 1
+                part_size = PART_SIZE << count // _PARTS_PER_SIZE
+                if room := (part_size if send else WHOLE_SIZE) - held.tell():
+                    view = view[held.write(view[:room]) :]
+                    continue
+                send = send or stack.enter_context(upload())
+                full, held = held.getvalue(), io.BytesIO()
+                for start in range(0, len(full), part_size):
+                    send(full[start : start + part_size])
+                    count += 1
 
         result = fill(sink)
-        (send or whole)(b"".join(held))
+        (send or whole)(held.getvalue())
     return result
 
 

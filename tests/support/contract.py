@@ -11,7 +11,7 @@ import pytest
 from savedflow.serializer.errors import ConflictError, NotFoundError
 from savedflow.serializer.storage.files import StoredFile
 from savedflow.serializer.storage.location import Location
-from savedflow.serializer.storage.transfers import PART_SIZE
+from savedflow.serializer.storage.transfers import WHOLE_SIZE
 
 NAMES = ["w[1]", "w*", "w?1", "w 2 (new)", "größe-模型-🙂", "a%20b+c&d=e", "dense:0", ".hidden"]
 
@@ -157,7 +157,7 @@ class StoreContract:
         assert set(store.walk()) == {"b/file" if moved else "a/file"}
 
     def test_a_large_file_travels_in_parts(self, store):
-        data = noise(2 * PART_SIZE + 12_345)
+        data = noise(WHOLE_SIZE + 12_345)
 
         def fill(sink):
             reused = bytearray(3_000_000)
@@ -168,7 +168,7 @@ class StoreContract:
             return "receipt"
 
         assert (store / "large").stream(fill) == "receipt"
-        same = read_range(store / "large", 7, 4 * PART_SIZE) == data[7:]
+        same = read_range(store / "large", 7, 2 * WHOLE_SIZE) == data[7:]
         assert same
 
     def test_a_location_can_be_sent_to_a_worker(self, store):
@@ -177,7 +177,7 @@ class StoreContract:
 
 
 class ObjectStoreContract(StoreContract):
-    @pytest.mark.parametrize("size", [10, PART_SIZE + 10])
+    @pytest.mark.parametrize("size", [10, WHOLE_SIZE + 10])
     def test_a_failed_write_leaves_the_old_file(self, store, size):
         def fill(sink):
             sink(bytes(size))

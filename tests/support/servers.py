@@ -98,10 +98,10 @@ def azure_options():
 
 @functools.cache
 def gcs_options():
-    require_program("fake-gcs-server")
+    require_program("gcp-storage-emulator")
     # Otherwise gcsfs asks a gRPC service, which the emulator lacks, for the kind of each bucket.
     os.environ["GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT"] = "false"
     port = free_port()
-    command = ["fake-gcs-server", "-scheme", "http", "-host", "127.0.0.1", "-port", str(port)]
-    command += ["-backend", "memory", "-external-url", f"http://127.0.0.1:{port}"]
+    command = ["gcp-storage-emulator", "start", "--host", "127.0.0.1", "--port", str(port)]
+    command += ["--in-memory", "--quiet"]
     return {"token": "anon", "project": "test", "endpoint_url": _serve(command, port)}

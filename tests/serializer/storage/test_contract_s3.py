@@ -5,7 +5,7 @@ import pytest
 
 from savedflow.serializer.errors import AccessDeniedError, ConflictError
 from savedflow.serializer.storage.location import Location
-from savedflow.serializer.storage.transfers import PART_SIZE
+from savedflow.serializer.storage.transfers import WHOLE_SIZE
 from support import servers
 from support.contract import ObjectStoreContract, other_client, sizes
 from support.stores import empty_store
@@ -34,7 +34,7 @@ def test_a_consoles_folder_marks_are_no_files_and_are_removed(store):
 
 def test_a_failed_upload_leaves_no_parts_to_pay_for(store):
     def fill(sink):
-        sink(bytes(PART_SIZE + 1))
+        sink(bytes(WHOLE_SIZE + 1))
         raise ConflictError("the source changed")
 
     with pytest.raises(ConflictError):
