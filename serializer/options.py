@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
+Compression: TypeAlias = Literal["zstd"] | None
 Runtime: TypeAlias = Literal["numpy", "tensorflow", "keras"]
 Tags: TypeAlias = str | Iterable[str] | None
 

@@ -93,6 +93,7 @@ class Snapshot:
             ``fingerprint.pb`` and our manifest.
         sources: Every stored file behind the above; none may change before a commit.
         digest: The content digest, if the source has a manifest that covers all of it.
+        manifest: That manifest's file.
     """
 
     origin: str
@@ -103,6 +104,7 @@ class Snapshot:
     files: Mapping[str, File] = field(default_factory=dict)
     sources: tuple[StoredFile, ...] = ()
     digest: str | None = None
+    manifest: File | None = None
 
     def __repr__(self) -> str:
         return f"Snapshot({self.origin!r}, {len(self.tensors)} tensors, {len(self.files)} files)"

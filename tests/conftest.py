@@ -2,18 +2,25 @@
 
 import importlib.util
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+_prefect_home = tempfile.TemporaryDirectory(prefix="savedflow-test-home-")
+
+os.environ.pop("PREFECT_API_URL", None)
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
     DO_NOT_TRACK="1",
+    PREFECT_HOME=_prefect_home.name,
     PREFECT_SERVER_ANALYTICS_ENABLED="false",
     TF_CPP_MIN_LOG_LEVEL="3",
     TF_ENABLE_ONEDNN_OPTS="0",
 )
+
+pytest_plugins = ["support.prefect_server", "support.stores"]
 
 settings.register_profile(
     "quick",

@@ -30,7 +30,7 @@ def require_program(name):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name} on PATH")
 
 
-def _serve(command, port, environment=None, ready="/"):
+def serve(command, port, environment=None, ready="/"):
     """Run ``command`` in an empty folder until this process ends; gives its URL once it answers."""
     folder = tempfile.mkdtemp(prefix="savedflow-test-server-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
@@ -76,11 +76,9 @@ def s3_options():
             "MINIO_CALLHOME_ENABLE": "off",
         }
         command += ["--address", f"127.0.0.1:{port}"]
-        url = _serve(command, port, environment, ready="/minio/health/cluster")
+        url = serve(command, port, environment, ready="/minio/health/cluster")
     else:
-        url = _serve(
-            [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)], port
-        )
+        url = serve([sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)], port)
     region = {"region_name": "us-east-1"}
     return {"key": KEY, "secret": SECRET, "endpoint_url": url, "client_kwargs": region}
 
@@ -91,7 +89,7 @@ def azure_options():
     port, key = free_port(), base64.b64encode(SECRET.encode()).decode()
     command = ["azurite-blob", "--blobHost", "127.0.0.1", "--blobPort", str(port), "--silent"]
     command += ["--disableTelemetry", "--inMemoryPersistence", "--skipApiVersionCheck"]
-    url = _serve(command, port, {"AZURITE_ACCOUNTS": f"tester:{key}"})
+    url = serve(command, port, {"AZURITE_ACCOUNTS": f"tester:{key}"})
     account = f"AccountName=tester;AccountKey={key};BlobEndpoint={url}/tester"
     return {"connection_string": f"DefaultEndpointsProtocol=http;{account};"}
 
@@ -104,4 +102,4 @@ def gcs_options():
     port = free_port()
     command = ["gcp-storage-emulator", "start", "--host", "127.0.0.1", "--port", str(port)]
     command += ["--in-memory", "--quiet"]
-    return {"token": "anon", "project": "test", "endpoint_url": _serve(command, port)}
+    return {"token": "anon", "project": "test", "endpoint_url": serve(command, port)}

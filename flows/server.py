@@ -1,0 +1,33 @@
+"""The Prefect server that a flow reports to: the configured one, or else a temporary one."""
+
+import contextlib
+from collections.abc import Iterator
+
+from prefect import settings
+from prefect.context import FlowRunContext, SyncClientContext
+
+from savedflow.tasks.history import wait_until_recorded
+
+_RECORDER = "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER"
+_TEMPORARY = {
+    "PREFECT_SERVER_EPHEMERAL_ENABLED": True,
+    "PREFECT_SERVER_ANALYTICS_ENABLED": False,
+    "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": 180,  # a busy machine exceeds the default
+    f"{_RECORDER}_BATCH_SIZE": 100,
+    f"{_RECORDER}_READ_BATCH_SIZE": 100,
+    f"{_RECORDER}_FLUSH_INTERVAL": 0.25,
+}
+
+
+@contextlib.contextmanager
+def prefect_server() -> Iterator[None]:
+    """A temporary server serves the rest of the process, and keeps its history in PREFECT_HOME."""
+    if settings.PREFECT_API_URL.value() or FlowRunContext.get() or SyncClientContext.get():
+        yield
+        return
+    chosen = {getattr(settings, name): value for name, value in _TEMPORARY.items()}
+    with settings.temporary_settings(chosen):
+        try:
+            yield
+        finally:
+            wait_until_recorded()

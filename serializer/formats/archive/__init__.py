@@ -1,0 +1,1 @@
+"""The variables of an archive: one Zarr v3 group, described in ``docs/format.md``."""

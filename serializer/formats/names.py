@@ -1,0 +1,51 @@
+"""The names that the two layouts give their files."""
+
+import os
+import re
+
+from savedflow.serializer.storage.files import hash_bytes
+from savedflow.serializer.storage.log import LOG_FOLDER
+
+GRAPH_NAMES = ("saved_model.pb", "saved_model.pbtxt")  # in the order that TensorFlow tries them
+FINGERPRINT = "fingerprint.pb"
+ASSETS = "assets/"
+BUNDLE_PREFIX = "variables/variables"
+BUNDLE_INDEX = f"{BUNDLE_PREFIX}.index"
+BUNDLE_FILE = re.compile(rf"{BUNDLE_PREFIX}\.(index|data-[0-9]+-of-[0-9]+)")
+SAVED_MODEL_MANIFEST = "assets.extra/savedflow_manifest.pb"
+WARMUP = "assets.extra/tf_serving_warmup_requests"
+SAVED_MODEL_PARTS = frozenset(
+    {*GRAPH_NAMES, FINGERPRINT, "keras_metadata.pb", "assets", "assets.extra", "debug", "variables"}
+)
+
+ARCHIVE_MANIFEST = "manifest.pb"
+ARCHIVE_VARIABLES = "variables.zarr"
+GENERATION = re.compile(r"data-[0-9a-f]{24}")
+
+STAGING = re.compile(r"\.savedflow-[0-9a-f]{16}-[0-9a-f]{24}(\.old)?")
+
+_ARCHIVE_GRAPHS = dict(zip(GRAPH_NAMES, ("graph.pb", "graph.pbtxt"), strict=True))
+_DISPLACED = "displaced"
+_RESERVED = {ARCHIVE_MANIFEST, ARCHIVE_VARIABLES, _DISPLACED, *_ARCHIVE_GRAPHS.values()}
+
+
+def archive_path(name: str) -> str:
+    """Where a generation keeps the model's file ``name``, which may clash with one of its own."""
+    if name.partition("/")[0] in _RESERVED:
+        return f"{_DISPLACED}/{name}"
+    return _ARCHIVE_GRAPHS.get(name, name)
+
+
+def staging_prefix(name: str) -> str:
+    """How the folders begin in which a savedmodel called ``name`` is written."""
+    return f".savedflow-{hash_bytes(os.fsencode(name))[:8].hex()}-"
+
+
+def is_working(name: str) -> bool:
+    """Whether a destination's child is an archive's or a running save's, not a savedmodel's."""
+    return bool(name == LOG_FOLDER or GENERATION.fullmatch(name) or STAGING.fullmatch(name))
+
+
+def version_number(name: str) -> int | None:
+    """The version that TF Serving takes a child of a base path to be."""
+    return int(name) if re.fullmatch(r"[0-9]{1,19}", name) and int(name) < 2**63 else None

@@ -1,0 +1,61 @@
+"""The records in an archive's log."""
+
+from dataclasses import dataclass
+
+from savedflow.protos import manifest_pb2
+from savedflow.serializer import limits
+from savedflow.serializer.errors import NotFoundError
+from savedflow.serializer.formats import names
+from savedflow.serializer.formats.sealing import seal, unseal
+from savedflow.serializer.storage.files import MemoryFile, missing
+from savedflow.serializer.storage.log import Log
+
+MAX_RECORD_BYTES = 64 * 2**20
+
+
+@dataclass(frozen=True)
+class ArchiveRecord:
+    """``generation`` is the current model's folder, and empty while there is none."""
+
+    number: int = 0
+    generation: str = ""
+    manifest_hash: bytes = b""
+    discarded: tuple[str, ...] = ()
+
+
+def encode_record(record: ArchiveRecord) -> bytes:
+    state = manifest_pb2.ArchiveState(
+        generation=record.generation,
+        manifest_hash=record.manifest_hash,
+        discarded=record.discarded,
+    )
+    return seal(manifest_pb2.Record(number=record.number, archive=state))
+
+
+def read_message(log: Log, number: int) -> manifest_pb2.Record:
+    """A record of either kind of log, known to be whole and in its place."""
+    place = log.place(number)
+    stat = place.stat()
+    limits.check_limit(stat.size if stat else 0, MAX_RECORD_BYTES, place, "bytes")
+    try:
+        file = MemoryFile(str(place), place.read())
+    except NotFoundError as error:
+        raise missing(place, "later records follow it") from error
+    message = unseal(file, manifest_pb2.Record)
+    if message.number != number:
+        raise file.damaged(f"it holds record {message.number}")
+    folders = filter(None, [message.archive.generation, *message.archive.discarded])
+    if not all(map(names.GENERATION.fullmatch, folders)):
+        raise file.damaged("it names a folder that is no generation")
+    return message
+
+
+def read_record(log: Log, number: int) -> ArchiveRecord | None:
+    """``None`` in the log of a serving base. Record 0 is the state of an empty log."""
+    if not number:
+        return ArchiveRecord()
+    message = read_message(log, number)
+    if not message.HasField("archive"):
+        return None
+    state = message.archive
+    return ArchiveRecord(number, state.generation, state.manifest_hash, tuple(state.discarded))

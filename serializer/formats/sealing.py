@@ -1,0 +1,41 @@
+"""Our own messages begin with the format version and end with their checksum."""
+
+from typing import TypeVar
+
+from google.protobuf.message import DecodeError, Message
+
+from savedflow.protos.manifest_pb2 import Seal
+from savedflow.serializer.errors import UnsupportedError
+from savedflow.serializer.storage.files import File, hash_bytes
+
+FORMAT_VERSION = 1
+
+_M = TypeVar("_M", bound=Message)
+
+
+def _trailer(body: bytes) -> bytes:
+    return bytes(Seal(checksum=hash_bytes(body)).SerializeToString())
+
+
+def seal(message: Message) -> bytes:
+    """``message`` leaves its own ``format_version`` unset."""
+    body = Seal(format_version=FORMAT_VERSION).SerializeToString()
+    body += message.SerializeToString(deterministic=True)
+    return bytes(body + _trailer(body))
+
+
+def unseal(file: File, kind: type[_M]) -> _M:
+    data = file.read()
+    body = data[: -len(_trailer(b""))]
+    try:
+        version = Seal.FromString(data).format_version
+        if version > FORMAT_VERSION:
+            raise UnsupportedError(
+                f"{file.name} has format version {version}, and this savedflow reads up to "
+                f"{FORMAT_VERSION}. Upgrade savedflow; if no newer one wrote it, it is damaged."
+            )
+        if not version or data != body + _trailer(body):
+            raise file.damaged("it does not match its own checksum")
+        return kind.FromString(body)
+    except DecodeError as error:
+        raise file.damaged("it is cut short or altered") from error

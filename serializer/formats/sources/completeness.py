@@ -1,0 +1,49 @@
+"""Whether a source is a model, with everything that its graph needs."""
+
+from savedflow.serializer.errors import NotAModelError
+from savedflow.serializer.formats import graph_file, names
+from savedflow.serializer.formats.saved_model import MetaGraph, read_meta_graphs
+from savedflow.serializer.formats.sources.locating import open_source
+from savedflow.serializer.snapshot import Snapshot
+from savedflow.serializer.storage.files import File, missing
+from savedflow.serializer.storage.location import Location
+
+_VARIABLE_OPS = frozenset({"Variable", "VariableV2", "VarHandleOp"})
+
+
+def graph_of(snapshot: Snapshot) -> File:
+    if snapshot.graph is None:
+        raise NotAModelError(
+            f"{snapshot.origin} is a checkpoint: it holds weights, but no graph to run them. "
+            "Export the model once (savedflow export my_module:build_model TEMPLATE), then "
+            "convert or publish the checkpoint with --template TEMPLATE. "
+            "read_variables reads its values alone."
+        )
+    return snapshot.graph
+
+
+def require_model(snapshot: Snapshot) -> tuple[MetaGraph, ...]:
+    """The model's meta graphs. Refuses it if it lacks its graph, its variables or an asset."""
+    graph = graph_of(snapshot)
+    meta_graphs = read_meta_graphs(graph_file.parse(graph, snapshot.graph_name), graph.name)
+    for meta in meta_graphs:
+        if not snapshot.tensors and _has_variables(meta):
+            raise missing(f"{snapshot.origin}/{names.BUNDLE_INDEX}", "the graph has variables")
+        for asset in meta.assets:
+            inside = (name.startswith(f"{asset.path}/") for name in snapshot.files)
+            if asset.path not in snapshot.files and not any(inside):  # it can be a folder
+                raise missing(f"{snapshot.origin}/{asset.path}", "the graph uses it")
+    return meta_graphs
+
+
+def open_model(place: Location) -> Snapshot:
+    snapshot = open_source(place)
+    require_model(snapshot)
+    return snapshot
+
+
+def _has_variables(meta: MetaGraph) -> bool:
+    stored = meta.message
+    return stored.HasField("object_graph_def") or (
+        stored.HasField("saver_def") and any(n.op in _VARIABLE_OPS for n in stored.graph_def.node)
+    )

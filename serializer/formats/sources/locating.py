@@ -1,0 +1,135 @@
+"""From a location as people type it to the model or checkpoint that they mean."""
+
+from collections.abc import Mapping
+
+from savedflow.serializer.errors import (
+    NotAModelError,
+    NotFoundError,
+    UnfinishedModelError,
+)
+from savedflow.serializer.formats import names
+from savedflow.serializer.formats.records import read_record
+from savedflow.serializer.formats.sources.checkpoints import (
+    CHECKPOINT_PART,
+    STATE_FILE,
+    latest_index,
+    open_checkpoint,
+    open_weight_file,
+)
+from savedflow.serializer.formats.sources.folder import Folder
+from savedflow.serializer.formats.sources.models import open_archive, open_saved_model, unfinished
+from savedflow.serializer.formats.weights import is_weights_name
+from savedflow.serializer.snapshot import Snapshot
+from savedflow.serializer.storage.backend import Stat
+from savedflow.serializer.storage.location import Location
+from savedflow.serializer.storage.log import LOG_FOLDER, Log
+
+_FORMS = (
+    "Give a SavedModel folder, an archive, a serving base path, a checkpoint's prefix, or a "
+    ".keras, .h5, .safetensors or .npz file."
+)
+
+
+def open_source(place: Location) -> Snapshot:
+    """The model or checkpoint at ``place``, in any of the forms that ``docs/sources.md`` lists."""
+    place = _unpacked(place)
+    stat = place.stat()
+    if stat and not stat.is_dir and (snapshot := _open_file(place)):
+        return snapshot
+    listing = place.list()
+    if snapshot := _open_model_folder(place, listing):
+        return snapshot
+    index = place.parent / f"{place.name}.index"
+    if place.parent != place and index.stat():
+        return open_checkpoint(index)
+    if snapshot := _open_collection(place, listing):
+        return snapshot
+    raise _refusal(place, stat, listing)
+
+
+def version_folders(listing: Mapping[str, Stat]) -> list[str]:
+    """The numbered folders of a base path, oldest first."""
+    numbers = {name: names.version_number(name) for name, stat in listing.items() if stat.is_dir}
+    return [name for _, name in sorted((n, name) for name, n in numbers.items() if n is not None)]
+
+
+def _unpacked(place: Location) -> Location:
+    """The inside of a zip or tar file, below any folders that only wrap it."""
+    inside = place.unpacked()
+    while inside != place:
+        found = [(n, s) for n, s in inside.list().items() if n[0] != "." and n != "__MACOSX"]
+        if len(found) != 1 or not found[0][1].is_dir or names.is_working(found[0][0]):
+            break
+        inside /= found[0][0]
+    return inside
+
+
+def _open_file(place: Location) -> Snapshot | None:
+    if place.name in names.GRAPH_NAMES:
+        return open_saved_model(place.parent, place.name)
+    if place.name == STATE_FILE:
+        return open_checkpoint(latest_index(place.parent))
+    if CHECKPOINT_PART.search(place.name):
+        return open_checkpoint(place.parent / CHECKPOINT_PART.sub(".index", place.name))
+    return open_weight_file(place)[0] if is_weights_name(place.name) else None
+
+
+def _open_model_folder(root: Location, listing: Mapping[str, Stat]) -> Snapshot | None:
+    """While one layout replaces the other, the ``saved_model.pb`` decides, as for TensorFlow."""
+    folder = Folder(root, listing)
+    for name in names.GRAPH_NAMES:
+        if (name in listing or not listing) and folder.find(name):
+            return open_saved_model(root, name)
+    if LOG_FOLDER in listing or not listing:
+        log = Log(root)
+        record = read_record(log, log.newest())
+        if record and record.number:
+            return open_archive(root, record)
+    return None
+
+
+def _open_collection(root: Location, listing: Mapping[str, Stat]) -> Snapshot | None:
+    if STATE_FILE in listing and not listing[STATE_FILE].is_dir:
+        return open_checkpoint(latest_index(root))
+    for name in reversed(version_folders(listing)):
+        version = root / name
+        if snapshot := _open_model_folder(version, version.list()):
+            return snapshot
+        if LOG_FOLDER not in listing:  # in our own base, it is still being copied into place
+            raise UnfinishedModelError(
+                f"{version}, the newest version, has no saved_model.pb. If it is still being "
+                "written, wait for it; otherwise give the folder of the version that you want."
+            )
+    files = [name for name, stat in listing.items() if not stat.is_dir and name[0] != "."]
+    weights = [name for name in files if is_weights_name(name) or name.endswith(".index")]
+    weights = [name for name in weights if name.endswith(".json")] or weights  # maps of shards
+    if len(weights) > 1:
+        raise NotAModelError(
+            f"{root} holds several checkpoints ({_some(weights)}) and no `checkpoint` file that "
+            "says which is the latest. Give the one that you want."
+        )
+    return _open_file(root / weights[0]) if weights else None
+
+
+def _refusal(place: Location, stat: Stat | None, listing: Mapping[str, Stat]) -> Exception:
+    beside = place.parent.list() if place.is_local and not listing else {}
+    prefix = names.staging_prefix(place.name)
+    if any(n.startswith(prefix) or names.GENERATION.fullmatch(n) for n in [*listing, *beside]):
+        return unfinished(place)
+    if "variables" in listing or names.FINGERPRINT in listing:
+        return UnfinishedModelError(
+            f"{place / names.GRAPH_NAMES[0]} is missing, so the model is unfinished or damaged. "
+            "Wait for the save that is writing it, or save it again."
+        )
+    if stat is None and not listing:
+        return NotFoundError(f"{place} does not exist. Check the path.")
+    if names.ARCHIVE_MANIFEST in listing and names.GENERATION.fullmatch(place.name):
+        return NotAModelError(f"{place} is only a part of an archive. Give {place.parent}.")
+    if stat and not stat.is_dir:
+        return NotAModelError(f"{place} is no kind of file that savedflow reads. {_FORMS}")
+    found = f"it holds {_some(list(listing))}" if listing else "it is empty"
+    return NotAModelError(f"{place} is not a model or a checkpoint: {found}. {_FORMS}")
+
+
+def _some(found: list[str]) -> str:
+    return ", ".join(map(repr, sorted(found)[:5])) + (", ..." if len(found) > 5 else "")

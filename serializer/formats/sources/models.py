@@ -1,0 +1,105 @@
+"""Opening a model in either layout."""
+
+from collections.abc import Mapping
+
+from savedflow.serializer.errors import ConflictError, CorruptModelError, UnfinishedModelError
+from savedflow.serializer.formats import graph_file, names
+from savedflow.serializer.formats.archive.places import GROUP_PATH
+from savedflow.serializer.formats.archive.reader import read_group
+from savedflow.serializer.formats.bundle import read_bundle
+from savedflow.serializer.formats.keras_metadata import METADATA_FILE
+from savedflow.serializer.formats.manifest import Manifest, read_manifest
+from savedflow.serializer.formats.records import ArchiveRecord, read_record
+from savedflow.serializer.formats.saved_model import read_meta_graphs
+from savedflow.serializer.formats.sources.folder import Folder
+from savedflow.serializer.snapshot import Snapshot, Tensor
+from savedflow.serializer.storage.files import File, hash_bytes, missing
+from savedflow.serializer.storage.location import Location
+from savedflow.serializer.storage.log import Log
+
+_REWRITTEN = f" (if another tool rewrote the model on purpose, delete {names.SAVED_MODEL_MANIFEST})"
+
+
+def open_saved_model(root: Location, graph_name: str) -> Snapshot:
+    listing = {p: stat for p, stat in root.walk().items() if not names.is_working(p.split("/")[0])}
+    folder = Folder(root, listing)
+    manifest = stored = None
+    if folder.find(names.SAVED_MODEL_MANIFEST):
+        stored = folder.open(names.SAVED_MODEL_MANIFEST)
+        manifest = read_manifest(stored)
+        for entry in manifest.files:
+            folder.open_listed(entry, _REWRITTEN)
+    graph = folder.open(graph_name)
+    graph.refuse_lfs_pointer()
+    tensors: Mapping[str, Tensor] = {}
+    if folder.find(names.BUNDLE_INDEX):
+        index = folder.open(names.BUNDLE_INDEX)
+        tensors = read_bundle(index, lambda suffix: folder.open(names.BUNDLE_PREFIX + suffix))
+    elif any(map(names.BUNDLE_FILE.fullmatch, listing)):
+        raise missing(root / names.BUNDLE_INDEX, "the data that it describes is there")
+    others = listing if listing or manifest else _usual_paths(folder, graph_name)
+    paths = {*folder.opened, *others} - {graph_name, names.FINGERPRINT, names.SAVED_MODEL_MANIFEST}
+    files = {p: folder.open(p) for p in sorted(paths) if not names.BUNDLE_FILE.fullmatch(p)}
+    for file in files.values():
+        if not file.verified:
+            file.refuse_lfs_pointer()
+    added = any(p.startswith(names.ASSETS) and not file.verified for p, file in files.items())
+    digest = manifest.digest() if manifest and graph.verified and not added else None
+    sources = tuple(folder.opened.values())
+    return Snapshot(
+        str(root), "savedmodel", tensors, graph, graph_name, files, sources, digest, stored
+    )
+
+
+def _usual_paths(folder: Folder, graph_name: str) -> list[str]:
+    """What a model without a manifest may hold, on a storage that lists nothing."""
+    message = graph_file.parse(folder.open(graph_name), graph_name)
+    graphs = read_meta_graphs(message, str(folder.root))
+    paths = [asset.path for graph in graphs for asset in graph.assets]
+    return list(filter(folder.find, [*paths, METADATA_FILE, names.WARMUP]))
+
+
+def open_archive(root: Location, record: ArchiveRecord) -> Snapshot:
+    if not record.generation:
+        raise unfinished(root)
+    try:
+        return _open_generation(root, record)
+    except CorruptModelError as error:
+        log = Log(root)
+        now = read_record(log, log.newest())
+        if now and now.generation == record.generation:
+            raise
+        raise ConflictError(f"{root} was replaced while it was being opened. Try again.") from error
+
+
+def _open_generation(root: Location, record: ArchiveRecord) -> Snapshot:
+    generation = root / record.generation
+    folder = Folder(generation, generation.walk())
+    if not folder.find(names.ARCHIVE_MANIFEST):
+        raise missing(generation / names.ARCHIVE_MANIFEST, "the archive's log names it")
+    stored = folder.open(names.ARCHIVE_MANIFEST)
+    manifest = read_manifest(stored)
+    if hash_bytes(stored.read()) != record.manifest_hash:
+        raise stored.damaged("it is not the manifest that the archive's log names")
+    by_path = {entry.path: folder.open_listed(entry) for entry in manifest.files}
+    if GROUP_PATH not in by_path:
+        raise stored.damaged("it lists no variables")
+    files: dict[str, File] = {e.name: by_path[e.path] for e in manifest.files if e.name}
+    graph = files.pop(manifest.graph_name)
+    sources = tuple(folder.opened.values())
+    tensors, digest = read_group(by_path), manifest.digest()
+    return Snapshot(
+        str(root), "zarr", tensors, graph, manifest.graph_name, files, sources, digest, stored
+    )
+
+
+def stored_manifest(snapshot: Snapshot) -> Manifest | None:
+    """The manifest that ``snapshot`` was opened with, if savedflow wrote it."""
+    return snapshot.manifest and read_manifest(snapshot.manifest)
+
+
+def unfinished(root: Location) -> UnfinishedModelError:
+    return UnfinishedModelError(
+        f"{root} is unfinished: a save to it has started and has not been committed. "
+        "Wait for that save, or run it again."
+    )

@@ -1,0 +1,142 @@
+"""From receipts to a visible model, and what happens to a run that fails first."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from savedflow.serializer.errors import (
+    ConflictError,
+    CorruptModelError,
+    InvalidArgumentError,
+    SavedflowError,
+    TransientStorageError,
+)
+from savedflow.serializer.formats import names
+from savedflow.serializer.formats.archive.places import GROUP_PATH
+from savedflow.serializer.formats.archive.writer import encode_group
+from savedflow.serializer.formats.bundle import encode_index
+from savedflow.serializer.formats.manifest import FileEntry, Lineage, Manifest, encode_manifest
+from savedflow.serializer.formats.reading import check_receipts, tensor_digest
+from savedflow.serializer.report import Report
+from savedflow.serializer.snapshot import Snapshot
+from savedflow.serializer.steps.planning import Plan
+from savedflow.serializer.steps.writing import Receipt
+from savedflow.serializer.storage.files import BlockHasher
+from savedflow.serializer.version import VERSION
+
+
+@dataclass(frozen=True)
+class SaveReport(Report):
+    """``digest`` is equal for equal graphs, tensors and assets, whatever the layout."""
+
+    source: str
+    destination: str
+    layout: str
+    digest: str
+    tensors: int
+    files: int
+    bytes: int
+    seconds: float
+
+
+def commit(plan: Plan, receipts: Sequence[Receipt]) -> SaveReport:
+    """Check that the receipts add up to the model, then make it the destination's."""
+    snapshot, target = plan.snapshot, plan.target
+    digests = _tensor_digests(plan, receipts)
+    index = _index(plan, receipts)
+    files = [file for receipt in receipts for file in receipt.files]
+    if {file.name for file in files} - {""} != {snapshot.graph_name, *snapshot.files}:
+        raise InvalidArgumentError(
+            "The receipts do not cover the model's files. "
+            "Pass the results of copy_assets and write_metadata."
+        )
+    for path, data in index.items():
+        hasher = BlockHasher()
+        hasher.update(data)
+        files.append(FileEntry(path, hasher.size, hasher.hashes()))
+    writer = f"savedflow {VERSION}"
+    lineage = Lineage(target.id, snapshot.origin, round(plan.started * 1000), writer)
+    files.sort(key=lambda file: file.path)
+    manifest = Manifest(snapshot.graph_name, tuple(files), digests, lineage)
+    if not target.committed():
+        check_sources(snapshot)
+        target.commit(_complete_staging(plan, manifest, index))
+    target.tidy()
+    return SaveReport(
+        source=snapshot.origin,
+        destination=str(target.destination),
+        layout=target.layout,
+        digest=manifest.digest(),
+        tensors=len(digests),
+        files=len(files),
+        bytes=sum(file.size for file in files),
+        seconds=round(time.time() - plan.started, 3),
+    )
+
+
+@contextlib.contextmanager
+def abandoning_on_failure(plan: Plan) -> Iterator[None]:
+    """Wraps a run's steps, all of which must have ended when an error leaves it."""
+    try:
+        yield
+    except BaseException as error:
+        resumable = isinstance(error, TransientStorageError) or not isinstance(error, Exception)
+        with contextlib.suppress(SavedflowError):  # `clean` or the next save gets what is left
+            plan.target.abandon(resumable=resumable)
+        raise
+
+
+def check_sources(snapshot: Snapshot) -> None:
+    """Files without hashes are known to belong together only if none has changed."""
+    for file in snapshot.sources:
+        if not file.verified and file is not snapshot.manifest:
+            file.check_unchanged(file.location.stat())
+
+
+def _tensor_digests(plan: Plan, receipts: Sequence[Receipt]) -> dict[str, bytes]:
+    tensors = plan.snapshot.tensors
+    try:
+        read = check_receipts(tensors, (found for receipt in receipts for found in receipt.ranges))
+    except CorruptModelError:
+        check_sources(plan.snapshot)  # a file that is being rewritten is not damaged
+        raise
+    return {key: tensor_digest(tensor, read[key]) for key, tensor in tensors.items()}
+
+
+def _index(plan: Plan, receipts: Sequence[Receipt]) -> dict[str, bytes]:
+    """The file that says where each tensor is, by path."""
+    if plan.target.layout == "zarr":
+        places = {key: place for receipt in receipts for key, place in receipt.places.items()}
+        return {GROUP_PATH: encode_group(places, plan.compression)}
+    entries = [entry for receipt in receipts for entry in receipt.entries]
+    return {names.BUNDLE_INDEX: encode_index(entries, len(plan.batches))} if entries else {}
+
+
+def _complete_staging(plan: Plan, manifest: Manifest, index: dict[str, bytes]) -> bytes:
+    """Write the index and, once every file is seen to be there, the manifest."""
+    target = plan.target
+    root, durable, archive = target.staging.root, target.staging.durable, target.layout == "zarr"
+    place = root / (names.ARCHIVE_MANIFEST if archive else names.SAVED_MODEL_MANIFEST)
+    present = root.walk()
+    for path, data in index.items():
+        # An earlier attempt's files stay: its request to commit them may still be on its way.
+        if path not in present or (root / path).read() != data:
+            (root / path).write(data, durable=durable)
+    for file in manifest.files:
+        if file.path not in index and getattr(present.get(file.path), "size", None) != file.size:
+            target.committed()  # names the rival, if one has discarded this run
+            raise ConflictError(
+                f"{root / file.path} was removed or cut short after it was written, probably by "
+                f"another save to {target.destination}. Run this one again."
+            )
+    if archive and not root.is_local:
+        stamps = {path: stat.stamp for path, stat in present.items() if path not in index}
+        files = (replace(file, stamp=stamps.get(file.path, "")) for file in manifest.files)
+        manifest = replace(manifest, files=tuple(files))
+    data = encode_manifest(manifest)
+    if not place.stat() or place.read() != data:
+        place.write(data, durable=durable)
+    if durable:
+        root.sync(tree=True)
+    return data

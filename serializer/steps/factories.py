@@ -1,0 +1,77 @@
+"""Building a model from ``package.module:function`` or ``path/to/file.py:function``."""
+
+import importlib
+import importlib.util
+import operator
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from savedflow.serializer.errors import InvalidArgumentError, NotFoundError
+from savedflow.serializer.storage.files import hash_bytes
+
+Factory = str | Callable[[], Any]
+
+
+def build_model(factory: Factory) -> tuple[Any, Any]:
+    """The model and its signatures, which the factory may return too, as a pair.
+
+    This runs the user's own code, whose errors pass through as they are.
+    """
+    built = (_find(factory) if isinstance(factory, str) else factory)()
+    return built if isinstance(built, tuple) and len(built) == 2 else (built, None)
+
+
+def _find(factory: str) -> Callable[[], Any]:
+    place, _, name = factory.rpartition(":")
+    if not place or not name:
+        raise InvalidArgumentError(
+            f"{factory!r} names no function. Write the function that builds the model as "
+            "package.module:function or path/to/file.py:function."
+        )
+    module = _import_file(place) if place.endswith(".py") else _import_module(place)
+    try:
+        found: Callable[[], Any] = operator.attrgetter(name)(module)
+    except AttributeError:
+        own = [
+            n for n, v in vars(module).items() if getattr(v, "__module__", "") == module.__name__
+        ]
+        raise InvalidArgumentError(
+            f"{place} has no {name!r}. It defines: {', '.join(own) or 'nothing'}."
+        ) from None
+    if not callable(found):
+        raise InvalidArgumentError(f"{factory} is not a function. Name one that returns the model.")
+    return found
+
+
+def _import_module(name: str) -> ModuleType:
+    _search(os.getcwd())
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise
+        raise NotFoundError(
+            f"There is no module {name!r}, here or installed. For a file, write its path with .py."
+        ) from error
+
+
+def _import_file(text: str) -> ModuleType:
+    path = Path(text).expanduser().resolve()
+    name = f"savedflow_factory_{hash_bytes(bytes(path))[:4].hex()}"  # shadows no other module
+    spec = importlib.util.spec_from_file_location(name, path)
+    if not path.is_file() or spec is None or spec.loader is None:
+        raise NotFoundError(f"{path} does not exist. Check the path.")
+    _search(str(path.parent))
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _search(folder: str) -> None:
+    """The user's code imports its neighbours, as it would when run as a script."""
+    if folder not in sys.path:
+        sys.path.insert(0, folder)

@@ -1,0 +1,142 @@
+"""The steps that read a model into memory. Nothing is handed on before it is verified."""
+
+import typing
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from savedflow.serializer.dtypes import Array
+from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.formats import graph_file
+from savedflow.serializer.formats.checkpoint_graph import GRAPH_KEY
+from savedflow.serializer.formats.reading import (
+    Range,
+    RangeReceipt,
+    check_receipts,
+    fill_range,
+    ranges,
+)
+from savedflow.serializer.formats.sources import graph_of, open_model
+from savedflow.serializer.options import RestoreOptions, Runtime, Tags
+from savedflow.serializer.snapshot import ArrayTensor, FetchedModel, Snapshot
+from savedflow.serializer.steps.batches import balance
+from savedflow.serializer.steps.committing import check_sources
+from savedflow.serializer.steps.progress import Progress, ProgressCallback
+from savedflow.serializer.steps.staging import Staging
+from savedflow.serializer.storage.files import LocalFolder
+from savedflow.serializer.storage.location import Location, LocationLike
+
+
+@dataclass(frozen=True, repr=False)
+class ReadBatch:
+    """One ``read_variables`` step: ranges, and the arrays that they go into."""
+
+    number: int
+    count: int
+    parts: tuple[Range, ...]
+    arrays: Mapping[str, Array]
+    progress: Progress
+
+    def __repr__(self) -> str:
+        return f"batch {self.number + 1} of {self.count}"
+
+
+@dataclass(frozen=True, repr=False)
+class Reading:
+    """A load in progress. ``arrays`` hold nothing until every batch has been read."""
+
+    snapshot: Snapshot
+    options: RestoreOptions
+    arrays: Mapping[str, Array]
+    batches: tuple[ReadBatch, ...]
+    progress: Progress
+
+    def __repr__(self) -> str:
+        return self.snapshot.origin
+
+
+def read_metadata(
+    source: LocationLike,
+    *,
+    tags: Tags = None,
+    runtime: Runtime = "numpy",
+    restore_variables: bool = True,
+    custom_objects: Mapping[str, Any] | None = None,
+    options: Any = None,
+    progress: ProgressCallback | None = None,
+) -> Reading:
+    """Open the model, and allocate the arrays that ``read_variables`` fills."""
+    if runtime not in typing.get_args(Runtime):
+        raise InvalidArgumentError(
+            f'`runtime` must be "numpy", "tensorflow" or "keras", not {runtime!r}.'
+        )
+    tag_set = None if tags is None else frozenset([tags] if isinstance(tags, str) else tags)
+    chosen = RestoreOptions(runtime, tag_set, restore_variables, custom_objects, options)
+    return prepare_reading(open_model(Location.of(source)), chosen, progress)
+
+
+def prepare_reading(
+    snapshot: Snapshot, options: RestoreOptions, callback: ProgressCallback | None = None
+) -> Reading:
+    tensors = {
+        k: t for k, t in snapshot.tensors.items() if options.restore_variables or k == GRAPH_KEY
+    }
+    arrays = {key: np.empty(tensor.shape, tensor.dtype.numpy) for key, tensor in tensors.items()}
+    groups = balance([part for key, tensor in tensors.items() for part in ranges(key, tensor)])
+    progress = Progress(callback)
+    progress.total = sum(part.nbytes for group in groups for part in group)
+    batches = (ReadBatch(n, len(groups), group, arrays, progress) for n, group in enumerate(groups))
+    return Reading(snapshot, options, arrays, tuple(batches), progress)
+
+
+def read_variables(batch: ReadBatch) -> list[RangeReceipt]:
+    receipts, done = [], 0
+    for part in batch.parts:
+        receipts.append(fill_range(part, batch.arrays[part.key]))
+        done += part.nbytes
+        batch.progress.update(batch.number, done)
+    return receipts
+
+
+def fetch_assets(reading: Reading) -> LocalFolder:
+    """Copy the model's files to a private folder, so that the stored model may then change."""
+    folder = LocalFolder()
+    staging = Staging(Location(folder.path), durable=False)
+    for name, file in reading.snapshot.files.items():
+        staging.put(name, file.blocks)
+    return folder
+
+
+def restore_objects(
+    reading: Reading, receipts: Sequence[Sequence[RangeReceipt]], assets: LocalFolder
+) -> Any:
+    """Verify what was read, build the model on its runtime, and run its initializers."""
+    model = fetched_model(reading, receipts, assets)
+    if reading.options.runtime == "numpy":
+        from savedflow.serializer.objects.loading import restore
+    elif reading.options.runtime == "tensorflow":
+        from savedflow.serializer.frameworks.loading import restore
+    else:
+        from savedflow.serializer.frameworks.revival import restore
+    return restore(model, reading.options)
+
+
+def fetched_model(
+    reading: Reading, receipts: Sequence[Sequence[RangeReceipt]], assets: LocalFolder
+) -> FetchedModel:
+    snapshot = reading.snapshot
+    graph = graph_file.binary(graph_of(snapshot), snapshot.graph_name)
+    check_sources(snapshot)
+    stored = {key: snapshot.tensors[key] for key in reading.arrays}
+    check_receipts(stored, (found for batch in receipts for found in batch))
+    tensors = {k: ArrayTensor(reading.arrays[k], t.dtype, t.origin) for k, t in stored.items()}
+    return FetchedModel(snapshot.origin, graph, tensors, assets, tuple(snapshot.files))
+
+
+def fetch(snapshot: Snapshot, options: RestoreOptions) -> FetchedModel:
+    """All of the reading steps in turn, for a step that needs a whole model."""
+    reading = prepare_reading(snapshot, options)
+    receipts = [read_variables(batch) for batch in reading.batches]
+    return fetched_model(reading, receipts, fetch_assets(reading))

@@ -1,0 +1,148 @@
+"""Deciding what a save writes, where, and in which batches."""
+
+import time
+import typing
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.formats import names
+from savedflow.serializer.formats.archive.writer import Chunk, plan_chunks
+from savedflow.serializer.formats.bundle import shard_suffix
+from savedflow.serializer.formats.sources import graph_of
+from savedflow.serializer.options import Compression
+from savedflow.serializer.snapshot import Layout, Snapshot, Tensor
+from savedflow.serializer.steps.batches import balance
+from savedflow.serializer.steps.progress import Progress, ProgressCallback
+from savedflow.serializer.steps.staging import Staging
+from savedflow.serializer.steps.targets.archive import ArchiveTarget
+from savedflow.serializer.steps.targets.folder import FolderTarget
+from savedflow.serializer.steps.targets.survey import survey
+from savedflow.serializer.steps.targets.target import Target
+from savedflow.serializer.storage.backend import is_safe_path
+from savedflow.serializer.storage.location import Location, LocationLike
+
+
+class Whole(NamedTuple):
+    key: str
+    tensor: Tensor
+
+    @property
+    def nbytes(self) -> int:
+        return self.tensor.nbytes
+
+
+@dataclass(frozen=True, repr=False)
+class Batch:
+    """One ``write_variables`` step: Zarr ``chunks``, or ``tensors`` for the bundle's ``shard``.
+
+    It holds no values when the source is in storage, so it can go to another machine.
+    """
+
+    number: int
+    count: int
+    staging: Staging
+    progress: Progress
+    chunks: tuple[Chunk, ...] = ()
+    compression: Compression = None
+    tensors: tuple[Whole, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"batch {self.number + 1} of {self.count}"
+
+    @property
+    def shard(self) -> str:
+        return names.BUNDLE_PREFIX + shard_suffix(self.number, self.count)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(c.nbytes for c in self.chunks) + sum(t.nbytes for t in self.tensors)
+
+
+@dataclass(frozen=True, repr=False)
+class Plan:
+    snapshot: Snapshot
+    target: Target
+    batches: tuple[Batch, ...]
+    compression: Compression
+    progress: Progress
+    started: float = field(default_factory=time.time)
+
+    def __repr__(self) -> str:
+        return f"{self.snapshot.origin} to {self.target.destination}"
+
+
+def plan(
+    snapshot: Snapshot,
+    destination: LocationLike,
+    *,
+    layout: Layout = "zarr",
+    overwrite: bool = False,
+    durable: bool = True,
+    compression: Compression = None,
+    progress: ProgressCallback | None = None,
+    reuse: Sequence[Location] = (),
+) -> Plan:
+    """Check the destination and share out the work. Nothing is written yet.
+
+    ``reuse`` names archives on the same storage whose chunks may be linked or copied.
+    """
+    _check_choices(layout, compression)
+    root = Location.of(destination).resolved()
+    if snapshot.kind in ("zarr", "savedmodel") and root.is_local and "://" not in snapshot.origin:
+        source = Location(snapshot.origin).resolved()
+        if source != root and source.contains(root):
+            raise InvalidArgumentError(
+                f"{root} lies inside its source, {source}. Choose a destination outside it."
+            )
+    found = survey(root)
+    found.check_writable(overwrite)
+    target: Target
+    if layout == "zarr":
+        others = [other / name for other in reuse for name in survey(other).generations]
+        target = ArchiveTarget.claim(found, overwrite, durable, others)
+    else:
+        target = FolderTarget.claim(found, overwrite, durable)
+    return plan_into(snapshot, target, compression, progress)
+
+
+def plan_into(
+    snapshot: Snapshot,
+    target: Target,
+    compression: Compression = None,
+    callback: ProgressCallback | None = None,
+) -> Plan:
+    graph_of(snapshot)
+    for name in snapshot.files:
+        if not is_safe_path(name) or not name.isprintable():
+            raise InvalidArgumentError(
+                f"{snapshot.origin} has the file {name!r}, whose name cannot be stored safely. "
+                "Rename it."
+            )
+    staging, progress = target.staging, Progress(callback)
+    if target.layout == "zarr":
+        chunks = balance(plan_chunks(snapshot.tensors))
+        batches = [
+            Batch(number, len(chunks), staging, progress, group, compression)
+            for number, group in enumerate(chunks)
+        ]
+    else:
+        shards = balance([Whole(key, snapshot.tensors[key]) for key in sorted(snapshot.tensors)])
+        batches = [
+            Batch(number, len(shards), staging, progress, tensors=group)
+            for number, group in enumerate(shards)
+        ]
+    progress.total = sum(batch.nbytes for batch in batches)
+    return Plan(snapshot, target, tuple(batches), compression, progress)
+
+
+def _check_choices(layout: Layout, compression: Compression) -> None:
+    if layout not in typing.get_args(Layout):
+        raise InvalidArgumentError(f'`layout` must be "zarr" or "savedmodel", not {layout!r}.')
+    if compression not in (None, "zstd"):
+        raise InvalidArgumentError(f'`compression` must be "zstd" or None, not {compression!r}.')
+    if compression and layout != "zarr":
+        raise InvalidArgumentError(
+            'TensorFlow cannot read compressed variables. Use layout="zarr", or no `compression`.'
+        )

@@ -1,0 +1,41 @@
+"""Bytes done so far, and the signal that tells running steps to stop."""
+
+import threading
+from collections.abc import Callable
+from typing import TypeAlias
+
+from savedflow.serializer.errors import ConflictError
+
+ProgressCallback: TypeAlias = Callable[[int, int], object]
+
+
+class Progress:
+    """Calls ``callback(done, total)``. A copy on another machine reports to nobody."""
+
+    def __init__(self, callback: ProgressCallback | None = None) -> None:
+        self._callback = callback
+        self._done: dict[int, int] = {}
+        self._lock = threading.Lock()
+        self._stopped = False
+        self.total = 0
+
+    def __reduce__(self) -> tuple[type["Progress"], tuple[()]]:
+        return Progress, ()
+
+    def update(self, batch: int, done: int) -> None:
+        """A batch that is tried again counts its bytes once."""
+        if self._stopped:
+            raise StoppedError(
+                "This step was stopped, because the run has failed or was cancelled."
+            )
+        with self._lock:
+            self._done[batch] = max(done, self._done.get(batch, 0))
+            if self._callback:
+                self._callback(sum(self._done.values()), self.total)
+
+    def stop(self) -> None:
+        self._stopped = True
+
+
+class StoppedError(ConflictError):
+    """Raised in the steps that were still running, and never the cause of a failure."""

@@ -1,0 +1,30 @@
+"""The steps that make a snapshot, from a live model or from storage."""
+
+from typing import Any
+
+from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.options import TraceOptions
+from savedflow.serializer.snapshot import Snapshot
+
+
+def trace_functions(
+    model: Any,
+    *,
+    signatures: Any = None,
+    include_optimizer: bool = True,
+    save_traces: bool = True,
+    options: Any = None,
+) -> Snapshot:
+    """Trace the model and capture its values, so that training may go on."""
+    from savedflow.serializer.frameworks import saving as frameworks
+    from savedflow.serializer.objects import saving as objects
+
+    chosen = TraceOptions(signatures, include_optimizer, save_traces, options)
+    if frameworks.is_savable(model):
+        return frameworks.snapshot(model, chosen)
+    if objects.is_savable(model):
+        return objects.snapshot(model, chosen)
+    raise InvalidArgumentError(
+        f"savedflow cannot save a {type(model).__name__}. Give a savedflow.Module, a tf.Module or "
+        "a Keras model, or register a saver for the class. For a stored model, use `convert`."
+    )

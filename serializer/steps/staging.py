@@ -1,0 +1,78 @@
+"""The folder that one run writes into, and the reuse of files that its neighbours already hold."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from savedflow.serializer.errors import SavedflowError, TransientStorageError
+from savedflow.serializer.formats import names
+from savedflow.serializer.formats.manifest import FileEntry, read_manifest
+from savedflow.serializer.storage.backend import Buffer, Sink
+from savedflow.serializer.storage.files import BlockHasher, MemoryFile, StoredFile
+from savedflow.serializer.storage.location import Location
+
+Content = Callable[[], Iterable[Buffer]]
+
+
+@dataclass(frozen=True)
+class Staging:
+    """``neighbours`` are generations on the same storage, committed or left by stopped runs."""
+
+    root: Location
+    durable: bool
+    neighbours: tuple[Location, ...] = ()
+
+    def put(self, path: str, content: Content) -> FileEntry:
+        """Store the file. ``content`` gives its bytes in pieces, and may be called again."""
+        if self.neighbours:
+            entry = _pour(path, content, lambda _: None)
+            if any(self._adopt(entry, *found) for found in self._candidates(entry)):
+                return entry
+        fill = functools.partial(_pour, path, content)
+        return (self.root / path).stream(fill, durable=self.durable)
+
+    def _candidates(self, entry: FileEntry) -> Iterator[tuple[Location, str]]:
+        """Files that may equal ``entry``, each with the stamp that it had when it did."""
+        for neighbour in self.neighbours:
+            known = _known_files(neighbour)
+            if known is None:  # unfinished, and planned as this run is
+                yield neighbour / entry.path, ""
+            elif found := known.get(entry.hashes):
+                yield neighbour / found.path, found.stamp
+
+    def _adopt(self, entry: FileEntry, candidate: Location, stamp: str) -> bool:
+        """Link or copy ``candidate``. Saving again must mend damage, so nothing is assumed."""
+        stat = candidate.stat()
+        if stat is None or stat.size != entry.size:
+            return False
+        place = self.root / entry.path
+        try:
+            place.copy_from(candidate, durable=self.durable)
+            if not (stamp and stamp == stat.stamp):
+                for _ in StoredFile(place, replace(stat, stamp=""), entry.hashes).blocks():
+                    pass
+        except TransientStorageError:
+            raise
+        except SavedflowError:  # it differs, has just been discarded, or cannot be copied
+            return False
+        return True
+
+
+def _pour(path: str, content: Content, sink: Sink) -> FileEntry:
+    hasher = BlockHasher()
+    for piece in content():
+        hasher.update(piece)
+        sink(piece)
+    return FileEntry(path, hasher.size, hasher.hashes())
+
+
+@functools.lru_cache(maxsize=8)
+def _known_files(generation: Location) -> dict[bytes, FileEntry] | None:
+    place = generation / names.ARCHIVE_MANIFEST
+    try:
+        manifest = read_manifest(MemoryFile(str(place), place.read()))
+    except TransientStorageError:
+        raise
+    except SavedflowError:
+        return None
+    return {entry.hashes: entry for entry in manifest.files}

@@ -1,0 +1,1 @@
+"""How a staged model becomes visible at its destination. All committing happens here."""

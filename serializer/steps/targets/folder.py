@@ -1,0 +1,130 @@
+"""Committing a plain savedmodel: staged whole, then renamed or copied into place."""
+
+import secrets
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import ClassVar
+
+from savedflow.serializer.errors import ConflictError
+from savedflow.serializer.formats import names
+from savedflow.serializer.snapshot import Layout
+from savedflow.serializer.steps.staging import Staging
+from savedflow.serializer.steps.targets import removal
+from savedflow.serializer.steps.targets.survey import (
+    Survey,
+    saved_model_manifest,
+    stages_beside,
+    survey,
+)
+from savedflow.serializer.storage.location import Location
+
+_COPIES_AT_ONCE = 8
+
+
+@dataclass(frozen=True)
+class FolderTarget:
+    """``start`` is the destination as the run found it."""
+
+    layout: ClassVar[Layout] = "savedmodel"
+    start: Survey
+    staging: Staging
+    overwrite: bool
+
+    @classmethod
+    def claim(cls, start: Survey, overwrite: bool, durable: bool) -> "FolderTarget":
+        root = start.root
+        holder = root.parent if stages_beside(root) else root
+        folder = holder / (names.staging_prefix(root.name) + secrets.token_hex(12))
+        return cls(start, Staging(folder, durable), overwrite)
+
+    @property
+    def destination(self) -> Location:
+        return self.start.root
+
+    @property
+    def id(self) -> str:
+        return self.staging.root.name.rpartition("-")[2]
+
+    @property
+    def _aside(self) -> Location:
+        return self.staging.root.parent / f"{self.staging.root.name}.old"
+
+    def committed(self) -> bool:
+        manifest = saved_model_manifest(self.destination)
+        if manifest is None or manifest.lineage.id != self.id:
+            return False
+        graphs = _graphs([entry.path for entry in manifest.files])
+        return all((self.destination / path).stat() for path in graphs)
+
+    def commit(self, manifest: bytes) -> None:
+        now = survey(self.destination)
+        now.check_writable(self.overwrite)
+        if not self._swap(now):
+            if now.has_graph:  # an archive beneath it must not show when the graph goes
+                removal.remove_archive(now)
+            copy_model(self.staging.root, self.destination, self.staging.durable)
+
+    def _swap(self, now: Survey) -> bool:
+        """Two renames, if the storage has them and the folder holds nothing but the old model."""
+        root, staged = self.destination, self.staging.root
+        if root.contains(staged) or (now.listing and not _holds_only_a_model(now)):
+            return False
+        if now.listing and not root.rename_to(self._aside):
+            return False
+        moved = False
+        try:
+            moved = staged.rename_to(root)
+        finally:
+            if now.listing and not moved and not root.stat():
+                self._aside.rename_to(root)
+        if moved and self.staging.durable:
+            root.parent.sync()
+        return moved
+
+    def tidy(self) -> None:
+        removal.remove_archive(survey(self.destination))
+        for folder in (self.staging.root, self._aside, *self.start.stagings):
+            folder.remove_tree()
+
+    def abandon(self, *, resumable: bool) -> None:
+        now = survey(self.destination)
+        half_moved = self._aside.stat() or any(not names.is_working(name) for name in now.listing)
+        if half_moved and not now.holds_model and saved_model_manifest(self.staging.root):
+            return  # the only whole copy
+        self.staging.root.remove_tree()
+        if not self.start.listing and self.destination.contains(self.staging.root):
+            removal.remove_if_empty(self.destination)
+
+
+def copy_model(staged: Location, root: Location, durable: bool) -> None:
+    """Replace the savedmodel at ``root``, file by file. Its graph goes first, and comes last."""
+    manifest = saved_model_manifest(staged)
+    if manifest is None:
+        raise ConflictError(f"Another save to {root} has removed {staged}. Run this one again.")
+    paths = [entry.path for entry in manifest.files]
+    graphs = _graphs(paths)
+    removal.remove_saved_model(root)
+
+    def copy(path: str) -> None:
+        (root / path).copy_from(staged / path, durable=durable)
+
+    copy(names.SAVED_MODEL_MANIFEST)  # first, so that a rerun knows which files are ours
+    with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
+        list(pool.map(copy, [path for path in paths if path not in graphs]))
+    for path in graphs:
+        if durable:
+            root.sync(tree=True)
+        copy(path)
+    if durable:
+        root.sync()
+
+
+def _graphs(paths: list[str]) -> list[str]:
+    return [name for name in names.GRAPH_NAMES if name in paths]
+
+
+def _holds_only_a_model(found: Survey) -> bool:
+    manifest = saved_model_manifest(found.root)
+    ours = {entry.path.partition("/")[0] for entry in manifest.files} if manifest else set()
+    tops = {name for name in found.listing if not names.is_working(name)}
+    return tops <= names.SAVED_MODEL_PARTS | ours and not removal.saved_model_files(found.root)[1]

@@ -1,0 +1,59 @@
+"""Removing a replaced model. Files that are no part of it stay."""
+
+import contextlib
+import os
+
+from savedflow.serializer.formats import names
+from savedflow.serializer.steps.targets.survey import Survey, saved_model_manifest
+from savedflow.serializer.storage.location import Location
+from savedflow.serializer.storage.log import LOG_FOLDER
+
+
+def saved_model_files(root: Location) -> tuple[list[str], list[str]]:
+    """The paths that are the savedmodel's, its manifest last, and those that are someone else's."""
+    manifest = saved_model_manifest(root)
+    listed = {entry.path for entry in manifest.files} if manifest else set()
+    parts: list[str] = []
+    others: list[str] = []
+    for path in sorted(root.walk(), key=lambda path: path == names.SAVED_MODEL_MANIFEST):
+        top = path.partition("/")[0]
+        if not names.is_working(top):
+            (parts if path in listed or top in names.SAVED_MODEL_PARTS else others).append(path)
+    return parts, others
+
+
+def remove_graphs(root: Location) -> None:
+    """From here on nothing loads the savedmodel, whole or in part."""
+    for name in reversed(names.GRAPH_NAMES):
+        (root / name).remove()
+
+
+def remove_saved_model(root: Location) -> None:
+    remove_graphs(root)
+    parts = saved_model_files(root)[0]
+    if root.is_local:  # a linked folder belongs to something else, so only the link goes
+        folders = {path[:end] for path in parts for end, c in enumerate(path) if c == "/"}
+        for folder in sorted(folders):
+            if os.path.islink((root / folder).url):
+                (root / folder).remove()
+    for path in parts:
+        (root / path).remove()
+        remove_empty(root, path)
+
+
+def remove_archive(found: Survey) -> None:
+    if LOG_FOLDER in found.listing:
+        (found.root / LOG_FOLDER).remove_tree()
+    for generation in found.generations:
+        (found.root / generation).remove_tree()
+
+
+def remove_empty(root: Location, path: str) -> None:
+    """On a disk, the folders between ``root`` and ``path`` that hold nothing now."""
+    with contextlib.suppress(OSError):
+        while root.is_local and (path := path.rpartition("/")[0]):
+            os.rmdir((root / path).url)
+
+
+def remove_if_empty(folder: Location) -> None:
+    remove_empty(folder.parent, f"{folder.name}/")

@@ -1,0 +1,114 @@
+"""What a destination holds, and whether a save may replace it."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from savedflow.serializer.errors import CorruptModelError, DestinationExistsError
+from savedflow.serializer.formats import names
+from savedflow.serializer.formats.manifest import Manifest, read_manifest
+from savedflow.serializer.formats.records import ArchiveRecord, read_record
+from savedflow.serializer.formats.sources import version_folders
+from savedflow.serializer.storage.backend import Stat
+from savedflow.serializer.storage.files import StoredFile
+from savedflow.serializer.storage.location import Location
+from savedflow.serializer.storage.log import LOG_FOLDER, Log
+
+# What file managers, version control and new file systems leave in a folder that is "empty".
+_CLUTTER = frozenset({".DS_Store", ".gitkeep", ".keep", "Thumbs.db", "lost+found"})
+
+
+@dataclass(frozen=True)
+class Survey:
+    """``stagings`` are the folders, inside or beside it, of savedmodels on their way here."""
+
+    root: Location
+    listing: Mapping[str, Stat]
+    record: ArchiveRecord
+    stagings: tuple[Location, ...]
+
+    @property
+    def generations(self) -> list[str]:
+        return sorted(filter(names.GENERATION.fullmatch, self.listing))
+
+    @property
+    def has_graph(self) -> bool:
+        return any(name in self.listing for name in names.GRAPH_NAMES)
+
+    @property
+    def holds_model(self) -> bool:
+        return self.has_graph or bool(self.record.generation)
+
+    def check_writable(self, overwrite: bool) -> None:
+        if self.holds_model:
+            if not overwrite:
+                raise DestinationExistsError(
+                    f"{self.root} already holds a model. Choose another destination, or replace "
+                    "it with overwrite=True (--overwrite)."
+                )
+            return
+        others = sorted(n for n in self.listing if n not in _CLUTTER and not names.is_working(n))
+        # A whole staged model shows that these are what its interrupted move left behind.
+        if others and not any(saved_model_manifest(staging) for staging in self.stagings):
+            raise _not_a_model(self.root, self.listing, others[0])
+
+
+def survey(root: Location) -> Survey:
+    stat = root.stat()
+    if stat and not stat.is_dir:
+        raise DestinationExistsError(
+            f"{root} is a file, and a model needs a folder. Choose another destination."
+        )
+    listing = root.list()
+    record = newest_record(root, listing) if LOG_FOLDER in listing else ArchiveRecord()
+    return Survey(root, listing, record, find_stagings(root, listing))
+
+
+def newest_record(root: Location, listing: Mapping[str, Stat]) -> ArchiveRecord:
+    log = Log(root)
+    number = log.newest()
+    try:
+        record = read_record(log, number)
+    except CorruptModelError:
+        if not (generations := sorted(filter(names.GENERATION.fullmatch, listing))):
+            raise
+        return ArchiveRecord(number, generations[0])  # saving over a damaged archive mends it
+    if record is None:
+        raise _not_a_model(root, listing, LOG_FOLDER)
+    return record
+
+
+def stages_beside(root: Location) -> bool:
+    """Whether a folder beside ``root`` could be renamed to it. If not, staging goes inside."""
+    if not root.is_local or os.path.ismount(root.url) or root.contains(Location(os.getcwd())):
+        return False
+    return not os.path.exists(root.parent.url) or os.access(root.parent.url, os.W_OK | os.R_OK)
+
+
+def find_stagings(root: Location, listing: Mapping[str, Stat]) -> tuple[Location, ...]:
+    found = [root / name for name in listing if names.STAGING.fullmatch(name)]
+    if stages_beside(root):
+        prefix = names.staging_prefix(root.name)
+        beside = filter(names.STAGING.fullmatch, root.parent.list())
+        found += [root.parent / name for name in beside if name.startswith(prefix)]
+    return tuple(found)
+
+
+def saved_model_manifest(root: Location) -> Manifest | None:
+    """The manifest of a savedmodel, unless it is absent or damaged."""
+    place = root / names.SAVED_MODEL_MANIFEST
+    try:
+        return read_manifest(StoredFile(place, stat)) if (stat := place.stat()) else None
+    except CorruptModelError:
+        return None
+
+
+def _not_a_model(root: Location, listing: Mapping[str, Stat], example: str) -> Exception:
+    if example == LOG_FOLDER or version_folders(listing):
+        return DestinationExistsError(
+            f"{root} holds numbered versions, not one model. Use `publish` to add a version."
+        )
+    return DestinationExistsError(
+        f"{root} holds {example!r} and is not a model, so it is never replaced. "
+        "Choose a new or empty folder."
+    )

@@ -1,0 +1,94 @@
+"""The steps that fill a staging folder. Each returns a receipt, and may run again."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+from savedflow.serializer.formats import names
+from savedflow.serializer.formats.archive.places import Place
+from savedflow.serializer.formats.archive.writer import encode_chunk
+from savedflow.serializer.formats.bundle import Entry, encode_objects
+from savedflow.serializer.formats.manifest import FileEntry
+from savedflow.serializer.formats.reading import RangeReceipt, joined_crc, ranges, read_range
+from savedflow.serializer.formats.sources import graph_of
+from savedflow.serializer.steps.planning import Batch, Plan
+from savedflow.serializer.storage.backend import Buffer
+from savedflow.serializer.storage.files import File
+
+
+@dataclass(frozen=True, repr=False)
+class Receipt:
+    """Names, sizes and hashes of what a step wrote and read; never values."""
+
+    files: list[FileEntry] = field(default_factory=list)
+    ranges: list[RangeReceipt] = field(default_factory=list)
+    places: dict[str, Place] = field(default_factory=dict)
+    entries: list[Entry] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        return f"{len(self.files)} files, {sum(file.size for file in self.files):,} bytes"
+
+
+def write_variables(batch: Batch) -> Receipt:
+    return _write_chunks(batch) if batch.chunks else _write_shard(batch)
+
+
+def copy_assets(plan: Plan) -> Receipt:
+    """Copy the files in the model's folders: assets, and whatever else the source held."""
+    return _copy(plan, {name: file for name, file in plan.snapshot.files.items() if "/" in name})
+
+
+def write_metadata(plan: Plan) -> Receipt:
+    """Write the graph and the files beside it, such as ``keras_metadata.pb``."""
+    snapshot = plan.snapshot
+    beside = {name: file for name, file in snapshot.files.items() if "/" not in name}
+    return _copy(plan, {**beside, snapshot.graph_name: graph_of(snapshot)})
+
+
+def _copy(plan: Plan, files: Mapping[str, File]) -> Receipt:
+    receipt = Receipt()
+    for name, file in files.items():
+        path = names.archive_path(name) if plan.target.layout == "zarr" else name
+        receipt.files.append(replace(plan.target.staging.put(path, file.blocks), name=name))
+    return receipt
+
+
+def _write_chunks(batch: Batch) -> Receipt:
+    receipt, done = Receipt(), 0
+    for chunk in batch.chunks:
+        batch.progress.update(batch.number, done)
+        encoded = encode_chunk(chunk, batch.compression)
+        for path, pieces in encoded.files.items():
+            receipt.files.append(batch.staging.put(path, pieces.__iter__))
+        receipt.ranges.extend(encoded.receipts)
+        receipt.places.update(encoded.places)
+        done += chunk.nbytes
+        del encoded, pieces  # before the next chunk is read
+    batch.progress.update(batch.number, done)
+    return receipt
+
+
+def _write_shard(batch: Batch) -> Receipt:
+    receipt = Receipt()
+
+    def content() -> Iterator[Buffer]:
+        receipt.ranges.clear()
+        receipt.entries.clear()
+        offset = done = 0
+        for key, tensor in batch.tensors:
+            read, size, crc = [], 0, None
+            for part in ranges(key, tensor):
+                array, data, found = read_range(part)
+                if tensor.holds_objects:
+                    data, crc = encode_objects(tensor.dtype, array)
+                yield data
+                read.append(found)
+                size, done = size + len(data), done + part.nbytes
+                batch.progress.update(batch.number, done)
+            crc = joined_crc(read) if crc is None else crc
+            entry = Entry(key, tensor.dtype, tensor.shape, batch.number, offset, size, crc)
+            receipt.entries.append(entry)
+            receipt.ranges.extend(read)
+            offset += size
+
+    receipt.files.append(batch.staging.put(batch.shard, content))
+    return receipt

@@ -1,0 +1,35 @@
+"""Numbered records that are only ever added. The highest is the current state."""
+
+import re
+from dataclasses import dataclass
+
+from savedflow.serializer.storage.location import Location
+
+LOG_FOLDER = "_log"
+_RECORD_NAME = re.compile(r"([0-9]{8,})\.pb")
+
+
+@dataclass(frozen=True)
+class Log:
+    """The log of the archive or serving base at ``root``."""
+
+    root: Location
+
+    def place(self, number: int) -> Location:
+        return self.root / LOG_FOLDER / f"{number:08}.pb"
+
+    def newest(self) -> int:
+        """The highest record's number, or 0. Probing finds what no listing shows."""
+        names = map(_RECORD_NAME.fullmatch, (self.root / LOG_FOLDER).list())
+        number = max((int(name[1]) for name in names if name), default=0)
+        while self.place(number + 1).stat():
+            number += 1
+        return number
+
+    def append(self, number: int, data: bytes, *, durable: bool) -> bool:
+        """Add the record unless its number is taken.
+
+        ``False`` may also mean that an earlier request added it and the reply was lost, so the
+        caller reads the log again before it decides anything.
+        """
+        return self.place(number).create(data, durable=durable)

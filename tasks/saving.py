@@ -1,0 +1,27 @@
+"""The tasks that write a model."""
+
+from savedflow.serializer.steps import committing, converting, factories, planning, sources, writing
+from savedflow.tasks.defining import short_name, step_task
+
+
+def _destination(parameters: dict[str, planning.Plan]) -> str:
+    return short_name(parameters["plan"].target.destination)
+
+
+build_model = step_task(
+    factories.build_model, "build model", lambda p: getattr(p["factory"], "__name__", p["factory"])
+)
+trace_functions = step_task(
+    sources.trace_functions, "trace functions", lambda p: type(p["model"]).__name__
+)
+open_snapshot = step_task(
+    converting.open_snapshot, "open source", lambda p: short_name(p["source"])
+)
+plan = step_task(planning.plan, "plan", lambda p: short_name(p["destination"]))
+write_variables = step_task(writing.write_variables, "write variables", lambda p: p["batch"])
+copy_assets = step_task(writing.copy_assets, "copy assets", _destination)
+write_metadata = step_task(writing.write_metadata, "write metadata", _destination)
+commit = step_task(committing.commit, "commit", _destination)
+write_keras_file = step_task(
+    converting.write_keras_file, "write keras file", lambda p: short_name(p["destination"])
+)

@@ -1,0 +1,93 @@
+"""A real Prefect server on loopback, started once for each test process."""
+
+import functools
+import os
+import sys
+import tempfile
+import time
+import uuid
+from pathlib import Path
+
+import httpx
+import pytest
+
+from support import servers
+
+_RECORDER = "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER"
+
+
+class PrefectServer:
+    def __init__(self):
+        self._folder = tempfile.TemporaryDirectory(prefix="savedflow-test-prefect-")
+        self.home, port = Path(self._folder.name), servers.free_port()
+        self.url = f"http://127.0.0.1:{port}"
+        self.environment = {"PREFECT_HOME": str(self.home), "PREFECT_API_URL": f"{self.url}/api"}
+        own = {
+            "PREFECT_SERVER_UI_API_URL": f"{self.url}/api",
+            "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(self.home / "ui"),
+            f"{_RECORDER}_BATCH_SIZE": "100",
+            f"{_RECORDER}_READ_BATCH_SIZE": "100",
+            f"{_RECORDER}_FLUSH_INTERVAL": "0.25",
+        }
+        command = [sys.executable, "-m", "prefect", "server", "start", "--port", str(port)]
+        servers.serve(
+            [*command, "--host", "127.0.0.1"], port, self.environment | own, "/api/health"
+        )
+
+    def post(self, path, **body):
+        return httpx.post(f"{self.url}/api{path}", json=body, timeout=60).raise_for_status().json()
+
+    def flow_runs(self, tag):
+        return self.post("/flow_runs/filter", flow_runs={"tags": {"all_": [tag]}})
+
+    def task_runs(self, tag):
+        """Those that this process ran under ``prefect.tags(tag)``, once all are recorded."""
+        from savedflow.tasks.history import wait_until_recorded
+
+        wait_until_recorded()
+        return self.post("/task_runs/filter", flow_runs={"tags": {"all_": [tag]}})
+
+    def stored_bytes(self):
+        """The database with its journal, and result storage."""
+        files = [*self.home.glob("prefect.db*"), *self.home.glob("storage/**/*")]
+        return b"".join(file.read_bytes() for file in files if file.is_file())
+
+
+def eventually(look, seconds=120):
+    """What ``look`` returns, once that is true."""
+    deadline = time.monotonic() + seconds
+    while not (found := look()):
+        assert time.monotonic() < deadline, f"still {found!r} after {seconds} s"
+        time.sleep(0.25)
+    return found
+
+
+@functools.cache
+def running_server():
+    return PrefectServer()
+
+
+@pytest.fixture
+def prefect_server(monkeypatch):
+    """Flows in this process and in its children report to the server during the test."""
+    from prefect import settings
+
+    server = running_server()
+    for name, value in server.environment.items():
+        monkeypatch.setitem(os.environ, name, value)
+    chosen = {
+        settings.PREFECT_API_URL: server.environment["PREFECT_API_URL"],
+        settings.PREFECT_LOCAL_STORAGE_PATH: server.home / "storage",
+    }
+    with settings.temporary_settings(chosen):
+        yield server
+
+
+@pytest.fixture
+def tag(prefect_server):
+    """A fresh tag that marks the test's own runs."""
+    import prefect
+
+    name = uuid.uuid4().hex
+    with prefect.tags(name):
+        yield name
