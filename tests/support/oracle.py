@@ -89,14 +89,23 @@ def _split(row):
     return inputs, attrs
 
 
-def run_ours(row):
+def _scattered(array):
+    """The same values in memory that is neither contiguous nor in order, as slices leave them."""
+    if not array.ndim:
+        return array.view()
+    view = np.empty((*array.shape[::-1], 2), array.dtype)[::-1, ..., 0].T
+    view[...] = array
+    return view
+
+
+def run_ours(row, layout=np.ndarray.view):
     inputs, given = _split(row)
     attrs = {name: _our_attr(value) for name, value in given.items()}
     for port, arrays in inputs.items():
         dtypes = tuple(DType.of(array.dtype) for array in arrays)
         attrs |= {port.number_attr: len(arrays), port.type_list_attr: dtypes}
         attrs |= {port.type_attr: dtypes[0]} if dtypes else {}
-        inputs[port] = [array.view() for array in arrays]
+        inputs[port] = [layout(array) for array in arrays]
         for array in inputs[port]:
             array.flags.writeable = False
     attrs.pop("", None)
@@ -143,6 +152,11 @@ def assert_same(ours, theirs, tolerance=None):
             assert all(type(item) is bytes for item in ours.flat)
 
 
+def relatively_close(ours, theirs):
+    """For ``judged_by``, where small float32 results must be right in their own digits."""
+    np.testing.assert_allclose(ours[0], theirs[0], rtol=1e-5, atol=1e-37)
+
+
 def check(row):
     if row.fails:
         with pytest.raises((tf.errors.OpError, ValueError)):
@@ -150,12 +164,13 @@ def check(row):
         with pytest.raises((ValueError, IndexError)):
             run_ours(row)
         return
-    ours, theirs = run_ours(row), run_theirs(row)
-    if row.compare:
-        row.compare(ours, theirs)
-        return
-    for got, want in zip(ours, theirs, strict=True):
-        assert_same(got, want, row.tolerance)
+    theirs = run_theirs(row)
+    for ours in (run_ours(row), run_ours(row, _scattered)):
+        if row.compare:
+            row.compare(ours, theirs)
+            continue
+        for got, want in zip(ours, theirs, strict=True):
+            assert_same(got, want, row.tolerance)
 
 
 def check_either_way(row):

@@ -11,9 +11,11 @@ from savedflow.serializer.runtime.kernels.operands import (
     require_rank,
     require_shape,
 )
-from savedflow.serializer.runtime.kernels.precision import widened
+from savedflow.serializer.runtime.kernels.precision import is_integer, widened
+from savedflow.serializer.runtime.kernels.reductions import total
 from savedflow.serializer.runtime.registry import kernel
 
+_SAFE_TOTALS = (1e-3, 1e30)  # of exponentials that have neither vanished nor overflowed
 SELU_SCALE = 1.0507009873554805
 SELU_ALPHA = 1.6732632423543772
 
@@ -31,7 +33,8 @@ def sigmoid(x: Array) -> Array:
 @kernel("Relu")
 @widened
 def _relu(x: Array) -> Any:
-    return np.maximum(x, 0)
+    # NumPy vectorises clip, but not maximum with a scalar.
+    return np.maximum(x, 0) if is_integer(x) else x.clip(0, np.inf)
 
 
 @kernel("Relu6")
@@ -49,19 +52,19 @@ def _leaky_relu(x: Array, *, alpha: float) -> Any:
 @kernel("Elu")
 @widened
 def _elu(x: Array) -> Any:
-    return np.maximum(x, 0) + np.expm1(np.minimum(x, 0))
+    return _relu(x) + np.expm1(x.clip(-np.inf, 0))
 
 
 @kernel("Selu")
 @widened
 def _selu(x: Array) -> Any:
-    return SELU_SCALE * (np.maximum(x, 0) + SELU_ALPHA * np.expm1(np.minimum(x, 0)))
+    return SELU_SCALE * (_relu(x) + SELU_ALPHA * np.expm1(x.clip(-np.inf, 0)))
 
 
 @kernel("Softplus")
 @widened
 def _softplus(x: Array) -> Any:
-    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+    return _relu(x) + np.log1p(np.exp(-np.abs(x)))
 
 
 @kernel("Softsign")
@@ -78,9 +81,15 @@ def _below_peak(logits: Array) -> Any:
 @kernel("Softmax")
 @widened
 def _softmax(logits: Array) -> Any:
-    result = _below_peak(logits)
-    np.exp(result, out=result)
-    result /= np.add.reduce(result, -1, keepdims=True)
+    """Subtracting each row's peak is half of the work, so it is done only when it is needed."""
+    require_min_rank(logits, 1, "logits")
+    last = (logits.ndim - 1,)
+    result = np.exp(logits)
+    totals = total(result, last, keep_dims=True)
+    if not ((totals > _SAFE_TOTALS[0]) & (totals < _SAFE_TOTALS[1])).all():
+        np.exp(_below_peak(logits), out=result)
+        totals = total(result, last, keep_dims=True)
+    result /= totals
     return result
 
 

@@ -48,7 +48,7 @@ def _banded_triangular_solve(bands: Array, rhs: Array, *, lower: bool, adjoint: 
     require_min_rank(rhs, 2, "rhs")
     width, size = bands.shape[-2:]
     require_shape(rhs, (*rhs.shape[:-2], size, rhs.shape[-1]), "rhs")
-    if not 0 < width <= size:
+    if not width:
         raise ValueError(f"a matrix of size {size} cannot have {width} bands")
     batch = np.broadcast_shapes(bands.shape[:-2], rhs.shape[:-2])
     result = np.broadcast_to(rhs, batch + rhs.shape[-2:]).copy()

@@ -4,12 +4,11 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.runtime.kernels.operands import require_shape
-from savedflow.serializer.runtime.kernels.precision import is_integer, widen, widened
+from savedflow.serializer.runtime.kernels.precision import float_info, is_integer, widen, widened
 from savedflow.serializer.runtime.registry import kernel
 
 _UNARY: dict[str, Callable[[Array], Any]] = {
@@ -180,6 +179,8 @@ def _xlog1py(x: Array, y: Array) -> Array:
 def _pow(x: Array, y: Array) -> Any:
     if y.ndim == 0 and y.item() == 3:  # GELU's cube, on which pow() is many times slower
         return x * x * x
+    if y.size == 1 and y.item() == 0.5:  # NumPy takes a square root, which has no value at -inf
+        return np.where(x == -np.inf, np.inf, np.power(x, y))
     return np.power(x, y)
 
 
@@ -247,7 +248,7 @@ def _complex(real: Array, imag: Array) -> Array:
 
 def _truncated(x: Array, target: np.dtype[Any]) -> Array:
     """``x`` without the bits of its mantissa that ``target`` has no room for."""
-    spare = ml_dtypes.finfo(x.dtype).nmant - ml_dtypes.finfo(target).nmant
+    spare = float_info(x.dtype).nmant - float_info(target).nmant
     if spare <= 0:
         return x
     if x.dtype.kind == "c":

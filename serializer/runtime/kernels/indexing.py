@@ -32,7 +32,8 @@ def gather(params: Array, indices: Array, axis: Array | int = 0, *, batch_dims: 
         return np.empty(shape, params.dtype)
     require_indices(indices, params.shape[along])
     if not batch:
-        return params[(*[slice(None)] * along, indices, ...)]
+        index: tuple[Any, ...] = (*[slice(None)] * along, indices, ...)
+        return np.asarray(params[index])
     rows = math.prod(before[:batch])
     grouped = params.reshape(rows, -1, *params.shape[along:])
     picked = grouped[np.arange(rows)[:, None], :, indices.reshape(rows, -1)]

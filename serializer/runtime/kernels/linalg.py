@@ -95,7 +95,7 @@ def _least_squares(matrix: Array, rhs: Array, l2_regularizer: Array, *, fast: bo
     if penalty < 0:
         raise ValueError(f"l2_regularizer must not be negative, but is {penalty}")
     if not fast:
-        return np.linalg.pinv(matrix, rtol=None) @ rhs
+        return np.linalg.pinv(matrix, max(matrix.shape[-2:]) * np.finfo(matrix.dtype).eps) @ rhs
     tall, flipped = matrix.shape[-2] >= matrix.shape[-1], adjoint_of(matrix)
     gram = flipped @ matrix if tall else matrix @ flipped
     gram += penalty * np.eye(gram.shape[-1], dtype=gram.dtype)

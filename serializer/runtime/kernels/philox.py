@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from savedflow.serializer.dtypes import Array
+from savedflow.serializer.runtime.kernels.precision import float_info
 
 _WORD = 0xFFFFFFFF
 _MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
@@ -59,7 +59,7 @@ class Philox:
         drawn = self.blocks(np.arange(-(-count * words // 4))).ravel()
         return drawn.view(f"u{4 * words}")[:count]
 
-    def uniform(self, count: int, dtype: np.dtype[Any]) -> Array:
+    def uniform(self, count: int, dtype: np.dtype[Any]) -> Any:
         return unit_interval(self.bits(count, dtype.itemsize), dtype)
 
     def normal(self, count: int, dtype: np.dtype[Any]) -> Array:
@@ -89,7 +89,7 @@ def unit_interval(bits: Array, dtype: np.dtype[Any]) -> Any:
     if dtype.itemsize == 8:  # here the earlier word is the more significant
         bits = bits << 32 | bits >> 32
     one, unsigned = np.ones((), dtype), f"u{dtype.itemsize}"
-    mantissa = (bits & (2 ** ml_dtypes.finfo(dtype).nmant - 1)).astype(unsigned)
+    mantissa = (bits & (2 ** float_info(dtype).nmant - 1)).astype(unsigned)
     return (mantissa | one.view(unsigned)).view(dtype) - one
 
 

@@ -37,9 +37,14 @@ def is_integer(x: Array) -> bool:
     return x.dtype.kind in "iu"
 
 
+def float_info(dtype: np.dtype[Any]) -> Any:
+    """``np.finfo``, also for the types that NumPy lacks."""
+    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+
+
 def finite_range(dtype: np.dtype[Any]) -> tuple[Any, Any]:
     """The lowest and highest finite values of a real type."""
-    limits: Any = np.iinfo(dtype) if dtype.kind in "iu" else ml_dtypes.finfo(dtype)
+    limits: Any = np.iinfo(dtype) if dtype.kind in "iu" else float_info(dtype)
     return limits.min, limits.max
 
 

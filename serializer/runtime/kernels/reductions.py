@@ -25,25 +25,30 @@ def _axes(x: Array, axes: Array) -> tuple[int, ...]:
     return tuple([axis_of(axis, x.ndim) for axis in axes.ravel().tolist()])
 
 
-def _total(x: Array, axes: tuple[int, ...], keep_dims: bool) -> Any:
-    # NumPy adds pairwise only along contiguous memory; a long running sum drifts in float32.
+def total(x: Array, axes: tuple[int, ...], keep_dims: bool) -> Any:
     if x.dtype == np.float32 and x.size > _LONGEST_RUNNING_SUM:
+        width = x.shape[-1]
+        if axes == (x.ndim - 1,) and width <= _LONGEST_RUNNING_SUM and x.flags.c_contiguous:
+            # NumPy starts its loop anew for each short row; BLAS does not.
+            sums = x.reshape(-1, width) @ np.ones(width, x.dtype)
+            return sums.reshape(x.shape[:-1] + (1,) * keep_dims)
+        # NumPy adds pairwise only along contiguous memory; a long running sum drifts in float32.
         running = math.prod(x.shape[axis] for axis in axes if x.strides[axis] != x.itemsize)
         if running > _LONGEST_RUNNING_SUM:
-            return np.add.reduce(x, axes, np.float64, keepdims=keep_dims).astype(np.float32)
-    return np.add.reduce(x, axes, x.dtype, keepdims=keep_dims)
+            return x.sum(axes, np.float64, keepdims=keep_dims).astype(np.float32)
+    return x.sum(axes, x.dtype, keepdims=keep_dims)
 
 
 @kernel("Sum")
 @widened
 def _sum(x: Array, axes: Array, *, keep_dims: bool) -> Any:
-    return _total(x, _axes(x, axes), keep_dims)
+    return total(x, _axes(x, axes), keep_dims)
 
 
 @kernel("Prod")
 @widened
 def _prod(x: Array, axes: Array, *, keep_dims: bool) -> Any:
-    return np.multiply.reduce(x, _axes(x, axes), x.dtype, keepdims=keep_dims)
+    return x.prod(_axes(x, axes), x.dtype, keepdims=keep_dims)
 
 
 @kernel("Mean")
@@ -52,37 +57,37 @@ def _mean(x: Array, axes: Array, *, keep_dims: bool) -> Any:
     over = _axes(x, axes)
     count = math.prod([x.shape[axis] for axis in over])
     if not is_integer(x):
-        return _total(x, over, keep_dims) / count
-    total = np.add.reduce(x, over, f"{x.dtype.kind}8", keepdims=keep_dims)
-    return divide(total, np.array(count or 1, total.dtype)).astype(x.dtype)
+        return total(x, over, keep_dims) / count
+    sums = x.sum(over, f"{x.dtype.kind}8", keepdims=keep_dims)
+    return divide(sums, np.array(count or 1, sums.dtype)).astype(x.dtype)
 
 
 @kernel("Max")
 @widened
 def _max(x: Array, axes: Array, *, keep_dims: bool) -> Any:
-    return np.maximum.reduce(x, _axes(x, axes), keepdims=keep_dims, initial=whole_range(x.dtype)[0])
+    return x.max(_axes(x, axes), keepdims=keep_dims, initial=whole_range(x.dtype)[0])
 
 
 @kernel("Min")
 @widened
 def _min(x: Array, axes: Array, *, keep_dims: bool) -> Any:
-    return np.minimum.reduce(x, _axes(x, axes), keepdims=keep_dims, initial=whole_range(x.dtype)[1])
+    return x.min(_axes(x, axes), keepdims=keep_dims, initial=whole_range(x.dtype)[1])
 
 
 @kernel("All")
 def _all(x: Array, axes: Array, *, keep_dims: bool) -> Any:
-    return np.logical_and.reduce(x, _axes(x, axes), keepdims=keep_dims)
+    return x.all(_axes(x, axes), keepdims=keep_dims)
 
 
 @kernel("Any")
 def _any(x: Array, axes: Array, *, keep_dims: bool) -> Any:
-    return np.logical_or.reduce(x, _axes(x, axes), keepdims=keep_dims)
+    return x.any(_axes(x, axes), keepdims=keep_dims)
 
 
 @kernel("EuclideanNorm")
 @widened
 def _euclidean_norm(x: Array, axes: Array, *, keep_dims: bool) -> Any:
-    return np.sqrt(_total(np.asarray(x * x.conj()), _axes(x, axes), keep_dims)).astype(x.dtype)
+    return np.sqrt(total(np.asarray(x * x.conj()), _axes(x, axes), keep_dims)).astype(x.dtype)
 
 
 def _without_nan(x: Array, side: int) -> Array:

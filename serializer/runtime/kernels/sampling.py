@@ -186,7 +186,7 @@ def _stateful_categories(*, seed: int, seed2: int, output_dtype: DType) -> Calla
     stream = _Stream(seed, seed2)
 
     def run(logits: Array, num_samples: Array) -> Array:
-        per_row = -(-count(num_samples, "num_samples") // 4) * 4 * (1 + (logits.itemsize == 8))
+        per_row = -(-count(num_samples, "num_samples") // 4) * 4 * 2  # a draw takes two words
         start = stream.reserve_for(math.prod(logits.shape[:1]) * per_row)
         return _categories(start, logits, num_samples, output_dtype)
 

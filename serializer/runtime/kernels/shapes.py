@@ -170,7 +170,7 @@ def _range(start: Array, limit: Array, delta: Array) -> Any:
     if step == 0 or (first > end if step > 0 else first < end):
         raise ValueError(f"steps of {step} do not lead from {first} to {end}")
     if is_integer(start):
-        return np.arange(first, end, step, start.dtype)
+        return np.arange(first, end, step, dtype=start.dtype)
     length = np.ceil(np.abs((limit - start) / delta)).item()
     if not math.isfinite(length):
         raise ValueError(f"steps of {step} from {first} to {end} cannot be counted")

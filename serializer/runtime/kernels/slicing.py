@@ -26,6 +26,8 @@ def strided_slice(
     """The slice, which is always a view of ``x``."""
     if not (begin.ndim == 1 and begin.shape == end.shape == strides.shape):
         raise ValueError("begin, end and strides must be vectors of one length")
+    if ellipsis_mask & (ellipsis_mask - 1):
+        raise ValueError("a slice may have only one ellipsis")
     index: list[Any] = []
     bit = 1
     for first, last, step in zip(begin.tolist(), end.tolist(), strides.tolist(), strict=True):
@@ -45,9 +47,10 @@ def strided_slice(
     if not ellipsis_mask & (bit - 1):
         index.append(...)
     try:
-        return x[tuple(index)]
+        result: Array = x[tuple(index)]
     except IndexError as error:
         raise ValueError(f"cannot slice shape {list(x.shape)}: {error}") from None
+    return result
 
 
 @kernel("TensorStridedSliceUpdate")
@@ -131,8 +134,8 @@ def _unpack(x: Array, *, num: int, axis: int) -> list[Array]:
     along = axis_of(axis, x.ndim)
     if x.shape[along] != num:
         raise ValueError(f"axis {axis} of shape {list(x.shape)} does not have size {num}")
-    before = (slice(None),) * along
-    return [x[(*before, position, ...)] for position in range(num)]
+    rows = np.moveaxis(x, along, 0) if along else x
+    return [rows[position, ...] for position in range(num)]
 
 
 def _pieces(x: Array, axis: int, lengths: list[int]) -> list[Array]:
@@ -156,3 +159,8 @@ def _split_v(x: Array, size_splits: Array, split_dim: Array, *, num_split: int) 
     if -1 in lengths:
         lengths[lengths.index(-1)] = x.shape[axis] - sum(lengths) - 1
     return _pieces(x, axis, lengths)
+
+
+@kernel("ParallelConcat")
+def _parallel_concat(values: list[Array]) -> Array:
+    return np.concatenate(values)

@@ -83,7 +83,7 @@ def _betainc(a: Array, b: Array, x: Array) -> Any:
     for item in tensors:
         require_shape(item, tensors[0].shape, "every input that is not a scalar")
     # With one parameter at zero, all of the mass is at one end.
-    degenerate = (np.minimum(a, b) == 0) & (a != b)
+    degenerate = (np.fmin(a, b) == 0) & (a != b) & ~((x < 0) | (x > 1))
     return np.where(degenerate, a == 0, scipy_special().betainc(a, b, x))
 
 

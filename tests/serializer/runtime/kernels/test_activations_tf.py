@@ -3,6 +3,7 @@ import numpy as np
 from support.oracle import (
     check_all,
     parametrize_by_op,
+    relatively_close,
     row,
 )
 from support.tensors import INF, NAN, cpu_types, extremes, i32, i64, of, sample
@@ -27,6 +28,9 @@ def _rows():
             op, logits=of([[1e4, 0, -1e4], [-INF, 0, 1], [-INF] * 3, [INF, 0, 1], [NAN, 0, 1]])
         )
         yield row(op, logits=of(1)).failing()
+        for shift in (-200, -95, -8, 60, 87, 200):
+            yield row(op, logits=sample(2, 300, 9) + shift)
+            yield row(op, logits=of([0, -30, -70]) + shift).judged_by(relatively_close)
     dense, sparse = "SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits"
     for dtype in cpu_types(dense):
         logits = sample(3, 4, dtype=dtype)

@@ -29,7 +29,8 @@ def _rows():
     yield row("TridiagonalSolve", diagonals=sample(3, 1), rhs=sample(1, 2))
     yield row("TridiagonalSolve", diagonals=sample(3, 2), rhs=sample(3, 1)).failing()
     yield row("BandedTriangularSolve", matrix=sample(2, 1, 2, 3) + 4, rhs=sample(4, 3, 1))
-    yield row("BandedTriangularSolve", matrix=sample(3, 2), rhs=sample(2, 1)).failing()
+    yield row("BandedTriangularSolve", matrix=sample(3, 2) + 4, rhs=sample(2, 1))
+    yield row("BandedTriangularSolve", matrix=sample(2, 3), rhs=sample(2, 1)).failing()
 
 
 ROWS = list(_rows())

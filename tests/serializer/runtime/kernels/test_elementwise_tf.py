@@ -7,7 +7,7 @@ from support.oracle import (
     parametrize_by_op,
     row,
 )
-from support.tensors import NAN, cpu_types, extremes, i32, of, sample
+from support.tensors import NAN, cpu_types, extremes, i32, i64, of, sample
 
 UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Exp Expm1 Floor Inv Invert IsFinite
 IsInf IsNan Log Log1p Neg PopulationCount Reciprocal Rint Round Rsqrt Sign Sin Sinh Sqrt Square Tan
@@ -51,6 +51,10 @@ def _binary():
             y=of([1, 1.5, 2, NAN], dtype),
             tolerance=0.5,
         )
+    for op in ("Maximum", "Minimum", "FloorMod", "FloorDiv", "Pow"):  # long enough for SIMD
+        x = np.tile(extremes("float32"), 8)
+        for y in (0, 2, 0.5, -1, NAN):
+            yield from (row(op, x=x, y=of(y)), row(op, x=of(y), y=x))
     for op in ("LogicalAnd", "LogicalOr"):
         yield row(op, x=[[True], [False]], y=[True, False])
     for op in ("Equal", "NotEqual"):
@@ -95,6 +99,11 @@ def _casts():
         ("complex128", "complex64"),
     ):
         yield row("Cast", x=sample(20, dtype=source), DstT=DType[target], Truncate=True).within(0)
+    for target in ("uint8", "int8", "int16", "uint16"):
+        yield row("Cast", x=of([-1.5, -0.5, 127.9, 255.9, 256, 300]), DstT=DType[target])
+    for narrow in (DType.float8_e4m3fn, DType.float8_e5m2):
+        yield row("Cast", x=extremes("float32"), DstT=narrow).within(0)
+    yield row("Cast", x=i64(2**24 + 1, 2**53 + 1, -(2**62) - 1), DstT=DType.float32).within(0)
     yield row("Cast", x=["1"], DstT=DType.int32).failing()
     for source, shape, target in (
         ("float32", (3,), "int32"),

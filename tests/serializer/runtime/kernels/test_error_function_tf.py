@@ -3,13 +3,10 @@ import numpy as np
 from support.oracle import (
     check_all,
     parametrize_by_op,
+    relatively_close,
     row,
 )
 from support.tensors import INF, cpu_types, extremes, of, sample
-
-
-def _relatively_close(ours, theirs):
-    np.testing.assert_allclose(ours[0], theirs[0], rtol=1e-5, atol=1e-37)
 
 
 def _rows():
@@ -24,8 +21,8 @@ def _rows():
         yield row(op, x=of([-INF, -5, 30, INF])).within(0)
         dense = of(np.linspace(-9, 9, 80_000)).reshape(200, -1).T
         yield row(op, x=dense).within(5e-7)
-        yield row(op, x=dense).judged_by(_relatively_close)
-        yield row(op, x=of(np.geomspace(1e-30, 1, 1000))).judged_by(_relatively_close)
+        yield row(op, x=dense).judged_by(relatively_close)
+        yield row(op, x=of(np.geomspace(1e-30, 1, 1000))).judged_by(relatively_close)
 
 
 ROWS = list(_rows())

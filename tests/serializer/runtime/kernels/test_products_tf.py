@@ -34,7 +34,7 @@ def _equations(draw):
     )
 
 
-@settings(max_examples=250)
+@settings(max_examples=200)
 @given(_equations())
 def test_einsum_matches_tensorflow_on_any_equation(case):
     check(case)

@@ -31,6 +31,9 @@ def _rows():
         for axis in (i32(-1), i32(1, 2), i32(0), i32(0, 1, 2), i32(1, 3)):
             yield row(op, input=sample(3, 20, 10, 16), axis=axis, keep_dims=True)
             yield row(op, input=sample(3, 20, 10, 16).T, axis=axis).within(1e-4)
+        wide = sample(400, 16)
+        wide[:3, 0], wide[2, 1] = (NAN, INF, INF), -INF
+        yield row(op, input=wide, axis=1)
         for dtype in ("int8", "uint8", "int32"):
             yield row(op, input=of([np.iinfo(dtype).max] * 3, dtype), axis=0)
     for op in ("ArgMax", "ArgMin"):

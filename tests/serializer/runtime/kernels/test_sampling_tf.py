@@ -49,6 +49,10 @@ def _rows():
     for seed in (i32(-1, 2), i64(2**40, -5)):
         yield row("StatelessRandomGetKeyCounter", seed=seed)
         yield row("StatelessRandomGetKeyCounterAlg", seed=seed)
+    for op in ("StatelessRandomUniform", "StatelessRandomNormal", "StatelessTruncatedNormal"):
+        yield row(
+            op, shape=i32(50_001), seed=i32(1, 2), dtype=DType.float32
+        )  # TensorFlow splits this among threads
     yield row("StatelessRandomGetAlg")
     yield row("StatelessRandomUniform", shape=i32(2), seed=i32(1)).failing()
     yield row("StatelessRandomUniform", shape=i32(-2), seed=i32(1, 2)).failing()

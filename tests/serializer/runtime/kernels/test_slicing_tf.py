@@ -2,6 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from savedflow.serializer.graph.ir import Shape
 from support.oracle import (
     check_all,
     check_either_way,
@@ -75,6 +76,7 @@ def _rows():
     yield row("ConcatOffset", concat_dim=first, shape=[i32(2, 3), i32(2, 5)]).failing()
     yield row("Pack", values=[x, x[:1]]).failing()
     yield row("Pack", values=[x[:0], x[:0]], axis=1)
+    yield row("ParallelConcat", values=[x[:1], x[2:3]], shape=Shape((2, 6))).traced()
     yield row("Unpack", value=x, num=3).failing()
     yield row("Split", axis=first, value=x[:0], num_split=3)
     yield row("Split", axis=first, value=x, num_split=3).failing()
