@@ -40,8 +40,6 @@ def _max_pool(
     images = layout.enter(widen(x), len(ksize))
     explicit = layout.paddings(explicit_paddings)
     axes = slide(images.shape, layout.order(ksize), layout.order(strides), padding, (), explicit)
-    if padding == b"VALID" and any(axis.taps > axis.length for axis in axes[1:]):
-        raise ValueError(f"a window of {list(ksize)} does not fit an input of shape {x.shape}")
     return layout.leave(_pool(images, axes, np.maximum, lowest(x.dtype))).astype(
         x.dtype, copy=False
     )

@@ -17,7 +17,7 @@ from savedflow.serializer.runtime.kernels.sparse import (
 from savedflow.serializer.runtime.registry import kernel
 
 
-def _groups(indices: Array) -> tuple[Array, Array]:
+def groups(indices: Array) -> tuple[Array, Array]:
     """The distinct rows of ``indices`` in order, and which of them each row is."""
     order = row_major(indices)
     ordered = indices[order]
@@ -28,9 +28,9 @@ def _groups(indices: Array) -> tuple[Array, Array]:
     return ordered[first], numbers
 
 
-def _combine(combine: np.ufunc, values: Array, numbers: Array, groups: int) -> Array:
+def combine_groups(combine: np.ufunc, values: Array, numbers: Array, count: int) -> Array:
     wide = widen(values)
-    totals = np.zeros(groups, wide.dtype)
+    totals = np.zeros(count, wide.dtype)
     if combine.identity is None:
         totals[numbers] = wide
     combine.at(totals, numbers, wide)
@@ -46,8 +46,8 @@ def _register_reduction(name: str, combine: np.ufunc) -> None:
         check_bounds(indices, shape)
         kept = np.ones(len(shape), bool)
         kept[[axis_of(axis, len(shape)) for axis in axes.ravel().tolist()]] = False
-        places, numbers = _groups(indices * kept if keep_dims else indices[:, kept])
-        totals = _combine(combine, values, numbers, len(places))
+        places, numbers = groups(indices * kept if keep_dims else indices[:, kept])
+        totals = combine_groups(combine, values, numbers, len(places))
         return places, totals, np.where(kept, shape, 1) if keep_dims else shape[kept]
 
     @kernel(f"SparseReduce{name}")
@@ -68,10 +68,10 @@ def _softmax(indices: Array, values: Array, shape: Array) -> Array:
     if len(shape) < 2:
         raise ValueError(f"the input must have rank 2 or more, but has shape {shape.tolist()}")
     order = row_major(indices)
-    rows, numbers = _groups(indices[order, :-1])
+    rows, numbers = groups(indices[order, :-1])
     logits = widen(values[order])
-    powers = np.exp(logits - _combine(np.maximum, logits, numbers, len(rows))[numbers])
-    result: Array = powers / _combine(np.add, powers, numbers, len(rows))[numbers]
+    powers = np.exp(logits - combine_groups(np.maximum, logits, numbers, len(rows))[numbers])
+    result: Array = powers / combine_groups(np.add, powers, numbers, len(rows))[numbers]
     return result.astype(values.dtype, copy=False)
 
 
@@ -82,9 +82,9 @@ def _align(*operands: Array) -> tuple[Array, Array, Array]:
     check_sparse(b_indices, b_values, b_shape)
     if a_shape.tolist() != b_shape.tolist():
         raise ValueError(f"the shapes {a_shape.tolist()} and {b_shape.tolist()} must be equal")
-    places, numbers = _groups(np.concatenate([a_indices, b_indices]))
+    places, numbers = groups(np.concatenate([a_indices, b_indices]))
     parts = zip((a_values, b_values), np.split(numbers, [len(a_values)]), strict=True)
-    values = np.stack([_combine(np.add, *part, len(places)) for part in parts])
+    values = np.stack([combine_groups(np.add, *part, len(places)) for part in parts])
     return places, values, np.bincount(numbers) > 1
 
 

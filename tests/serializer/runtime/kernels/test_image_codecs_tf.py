@@ -17,6 +17,7 @@ from support.oracle import (
     check_either_way,
     parametrize_by_op,
     row,
+    run_ours,
 )
 from support.tensors import i32
 

@@ -24,9 +24,7 @@ def _rows():
         ("MaxPool3D", "AvgPool3D"), ("SAME", "VALID"), ((1, 1, 1), (2, 3, 2))
     ):
         yield row(op, input=volume, ksize=[1, 2, 3, 4, 1], strides=[1, *step, 1], padding=padding)
-    yield row(
-        "MaxPool", input=x, ksize=[1, 8, 2, 1], strides=[1, 2, 2, 1], padding="VALID"
-    ).failing()
+    yield row("MaxPool", input=x, ksize=[1, 8, 2, 1], strides=[1, 2, 2, 1], padding="VALID")
     attrs = {"ksize": [1, 3, 3, 1], "strides": [1, 2, 2, 1]}
     for dtype in ("float16", "bfloat16", "float64", "int32", "uint8"):
         yield row("MaxPool", input=sample(1, 5, 5, 2, dtype=dtype), padding="SAME", **attrs)
