@@ -84,7 +84,8 @@ def _betainc(a: Array, b: Array, x: Array) -> Any:
         require_shape(item, tensors[0].shape, "every input that is not a scalar")
     # With one parameter at zero, all of the mass is at one end.
     degenerate = (np.fmin(a, b) == 0) & (a != b) & ~((x < 0) | (x > 1))
-    return np.where(degenerate, a == 0, scipy_special().betainc(a, b, x))
+    at_end = ((x == 0) | (x == 1)) & ~(np.fmin(a, b) <= 0)
+    return np.where(degenerate, a == 0, np.where(at_end, x, scipy_special().betainc(a, b, x)))
 
 
 @kernel("Expint")
