@@ -114,7 +114,8 @@ def _normalized(weights: Array) -> Array:
 
 def _cubic(x: Array, a: float = -0.5) -> Array:
     near, far = ((a + 2) * x - (a + 3)) * x * x + 1, a * (((x - 5) * x + 8) * x - 4)
-    return np.select([x < 1, x < 2], [near, far])
+    weights: Array = np.select([x < 1, x < 2], [near, far])
+    return weights
 
 
 def _bicubic_taps(grid: _Grid) -> _Taps:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from savedflow.serializer.dtypes import Array, DType
+from savedflow.serializer.graph.ir import Node
 from savedflow.serializer.runtime.kernels.rows import each, flatten, row_splits, split_rows
 from savedflow.serializer.runtime.registry import kernel
 
@@ -60,23 +61,7 @@ class _Decoder:
         ]
 
 
-@kernel("UnicodeDecodeWithOffsets")
-def _decode_with_offsets(
-    x: Array,
-    *,
-    input_encoding: bytes,
-    errors: bytes,
-    replacement_char: int,
-    replace_control_characters: bool,
-    Tsplits: DType,
-) -> tuple[Array, Array, Array]:
-    decode = _Decoder(_codec(input_encoding), errors, replacement_char, replace_control_characters)
-    rows = [decode(data) for data in x.flat]
-    points, starts = flatten(rows, np.dtype((np.int64, 2))).T
-    return row_splits(rows, Tsplits.numpy), points.astype(np.int32), starts
-
-
-@kernel("UnicodeDecode")
+@kernel("UnicodeDecode", "UnicodeDecodeWithOffsets")
 def _decode(
     x: Array,
     *,
@@ -85,15 +70,13 @@ def _decode(
     replacement_char: int,
     replace_control_characters: bool,
     Tsplits: DType,
-) -> tuple[Array, Array]:
-    return _decode_with_offsets(
-        x,
-        input_encoding=input_encoding,
-        errors=errors,
-        replacement_char=replacement_char,
-        replace_control_characters=replace_control_characters,
-        Tsplits=Tsplits,
-    )[:2]
+    node: Node,
+) -> tuple[Array, ...]:
+    decode = _Decoder(_codec(input_encoding), errors, replacement_char, replace_control_characters)
+    rows = [decode(data) for data in x.flat]
+    points, starts = flatten(rows, np.dtype((np.int64, 2))).T
+    outputs = row_splits(rows, Tsplits.numpy), points.astype(np.int32)
+    return outputs if node.op == "UnicodeDecode" else (*outputs, starts)
 
 
 @kernel("UnicodeEncode")
