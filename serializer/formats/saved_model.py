@@ -23,8 +23,8 @@ from savedflow.serializer.storage.files import damaged
 
 INIT_SIGNATURE = "__saved_model_init_op"
 _TRAIN_SIGNATURE = "__saved_model_train_op"
-_INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
-_SPARSE_PARTS = ("indices", "values", "dense_shape")
+INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
+SPARSE_PARTS = ("indices", "values", "dense_shape")
 _M = TypeVar("_M", bound=Message)
 
 
@@ -47,7 +47,7 @@ class SignatureValue:
         if isinstance(self.spec, TensorSpec):
             return [name]
         if isinstance(self.spec, SparseSpec):
-            return [f"{name}_{part}" for part in _SPARSE_PARTS]
+            return [f"{name}_{part}" for part in SPARSE_PARTS]
         return [f"{name}_component_{number}" for number in range(len(self.parts))]
 
 
@@ -142,12 +142,12 @@ class MetaGraph:
             wrapped = object_graph_pb2.StructuredValue(type_spec_value=composite.type_spec)
             spec = decode_structure(wrapped)
             parts = tuple(part for item in composite.components for part in self._value(item).parts)
-            if isinstance(spec, SparseSpec) and len(parts) != len(_SPARSE_PARTS):
+            if isinstance(spec, SparseSpec) and len(parts) != len(SPARSE_PARTS):
                 raise damaged(self.origin, f"a signature's sparse tensor has {len(parts)} parts")
             return SignatureValue(spec, parts)
         shape = decode_shape(info.tensor_shape) if info.HasField("tensor_shape") else None
         if info.HasField("coo_sparse"):
-            names = [getattr(info.coo_sparse, f"{part}_tensor_name") for part in _SPARSE_PARTS]
+            names = [getattr(info.coo_sparse, f"{part}_tensor_name") for part in SPARSE_PARTS]
             sparse = SparseSpec(shape, self._dtype(info, info.coo_sparse.values_tensor_name))
             tensors = map(Output.parse, names)
             return SignatureValue(sparse, tuple(map(Endpoint, tensors, sparse.components)))
@@ -191,7 +191,7 @@ class MetaGraph:
             outputs = self.message.signature_def[INIT_SIGNATURE].outputs
             if INIT_SIGNATURE in outputs:
                 return Output.parse(outputs[INIT_SIGNATURE].name).node
-        for collection in _INIT_COLLECTIONS:
+        for collection in INIT_COLLECTIONS:
             names = self.collected_nodes(collection)
             if len(names) > 1:
                 raise damaged(self.origin, f"it has {len(names)} ops as its {collection}")
