@@ -30,12 +30,12 @@ def scaled_shrink(x, *, scale):
     return np.sign(x) * np.maximum(np.abs(x) - 1, 0) * scale
 ```
 
-| The kernel | |
-|---|---|
-| Inputs | Arrays by position, a list for a list input. Do not change them. Strings are object arrays of `bytes`. |
-| Attributes | Keyword-only, under TensorFlow's names. Name only those that you need; defaults are filled in. Text is `bytes`. |
-| Result | An array, or a tuple with one for each output of the op |
-| Errors | Raise anything. The caller gets a `SavedflowError` that names the node and its function. |
+- **Inputs** come by position: arrays, or a list of them for a list input. Do not change them.
+  Strings are object arrays of `bytes`.
+- **Attributes** are keyword-only, under TensorFlow's names, with defaults filled in. Name only
+  those that you need. Text is `bytes`.
+- **The result** is an array, or a tuple with one for each output. It is converted to the op's type.
+- **An exception** reaches the caller as a `SavedflowError` that names the node and its function.
 
 Register a kernel before the first call that needs it. A built-in kernel cannot be replaced.
 

@@ -1,6 +1,7 @@
 """Shapes and tensor values, from protobuf and back."""
 
 import math
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from savedflow.protos.tensor_pb2 import TensorProto, TensorShapeProto
 from savedflow.serializer import limits
 from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.errors import CorruptModelError, UnsupportedError
+from savedflow.serializer.formats.bundle.coding import read_varint
 from savedflow.serializer.graph.specs import Dims
 
 # The repeated field that lists a type's values, and the type of that field's items.
@@ -53,11 +55,26 @@ def _listed(proto: TensorProto, dtype: DType) -> Array:
     return values[: len(values) // 2 * 2].view(dtype.numpy) if dtype.numpy.kind == "c" else values
 
 
+def _packed_strings(content: bytes, count: int) -> Array:
+    """All the lengths come first, and then all the bytes."""
+    lengths, position = [], 0
+    try:
+        for _ in range(count):
+            length, position = read_varint(content, position)
+            lengths.append(length)
+    except ValueError as error:
+        raise _damaged(f"holds fewer than its {count} strings") from error
+    bounds = list(accumulate(lengths, initial=position))
+    if bounds[-1] != len(content):
+        raise _damaged("holds strings that differ from their stated lengths")
+    return np.array([content[start:stop] for start, stop in pairwise(bounds)], object)
+
+
 def decode_tensor(proto: TensorProto) -> Array:
     """A read-only array. One value that stands for many is stored once."""
     dtype, shape = DType.from_number(proto.dtype), [dim.size for dim in proto.tensor_shape.dim]
     content = proto.tensor_content
-    if dtype in (DType.resource, DType.variant) or (content and dtype is DType.string):
+    if dtype in (DType.resource, DType.variant):
         raise UnsupportedError(
             f"The graph holds an encoded {dtype} constant, which savedflow cannot read. "
             'Load the model with runtime="tensorflow".'
@@ -69,11 +86,11 @@ def decode_tensor(proto: TensorProto) -> Array:
     ):
         raise _damaged(f"claims the shape {shape}")
     count = math.prod(shape)
-    if content:
+    if content and dtype is not DType.string:
         if len(content) != count * dtype.numpy.itemsize:
             raise _damaged(f"is {dtype}{shape}, but holds {len(content)} bytes")
         return np.frombuffer(content, dtype.numpy).reshape(shape)
-    values = _listed(proto, dtype)[:count]
+    values = _packed_strings(content, count) if content else _listed(proto, dtype)[:count]
     if not len(values):
         values = np.array([b""], object) if dtype is DType.string else np.zeros(1, dtype.numpy)
     if len(values) == 1 and count != 1:

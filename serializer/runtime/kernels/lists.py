@@ -7,7 +7,7 @@ import numpy as np
 
 from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.graph.ir import Shape
-from savedflow.serializer.graph.specs import Dims
+from savedflow.serializer.graph.specs import Dims, fits
 from savedflow.serializer.runtime.cells import content, handle
 from savedflow.serializer.runtime.kernels.elements import (
     blank,
@@ -34,7 +34,8 @@ class TensorList:
     def checked(self, item: Array) -> Array:
         if item.dtype != self.dtype.numpy:
             raise ValueError(f"the list holds {self.dtype}, not {DType.of(item.dtype)}")
-        merged(self.shape, item.shape)
+        if not fits(self.shape, item.shape):
+            raise ValueError(f"the list holds elements of shape {self.shape}, not {item.shape}")
         return item
 
     def position(self, index: int) -> int:

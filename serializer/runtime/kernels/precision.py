@@ -4,17 +4,18 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from savedflow.serializer.dtypes import Array
 
-_NARROW = frozenset({np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16)})
+
+def _is_narrow(dtype: np.dtype[Any]) -> bool:
+    return dtype.itemsize == 2 and dtype.kind not in "iu"
 
 
 def widen(x: Array) -> Array:
     """``x`` as float32 if it is a 16-bit float, and otherwise as it is."""
-    return x.astype(np.float32) if x.dtype in _NARROW else x
+    return x.astype(np.float32) if _is_narrow(x.dtype) else x
 
 
 def widened(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -23,7 +24,7 @@ def widened(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def call(*inputs: Array, **attrs: Any) -> Any:
         dtype = inputs[0].dtype
-        if dtype not in _NARROW:
+        if not _is_narrow(dtype):
             return function(*inputs, **attrs)
         result = function(*map(widen, inputs), **attrs)
         if isinstance(result, tuple):
@@ -39,6 +40,10 @@ def is_integer(x: Array) -> bool:
 
 def float_info(dtype: np.dtype[Any]) -> Any:
     """``np.finfo``, also for the types that NumPy lacks."""
+    if issubclass(dtype.type, np.inexact):
+        return np.finfo(dtype)
+    import ml_dtypes  # slow to import, and few models need it
+
     return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
 
 

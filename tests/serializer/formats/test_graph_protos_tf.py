@@ -10,6 +10,7 @@ from savedflow.protos.graph_pb2 import GraphDef
 from savedflow.protos.object_graph_pb2 import StructuredValue
 from savedflow.protos.tensor_pb2 import TensorProto
 from savedflow.serializer.dtypes import DType
+from savedflow.serializer.errors import CorruptModelError
 from savedflow.serializer.formats.graph_protos import decode_library, decode_nodes, encode_graph
 from savedflow.serializer.formats.structure_protos import decode_structure, encode_structure
 from savedflow.serializer.formats.tensor_protos import decode_tensor, encode_tensor
@@ -81,3 +82,14 @@ def test_a_rewritten_graph_runs_in_tensorflow_and_here():
     pruned = executor.prune(decode_nodes(rewritten), [], list(map(Output.parse, fetches)))
     for results in (theirs, executor.call(pruned, [])):
         assert [result.tolist() for result in results] == [[-5, -6, -8], [1, 3, 0, 2]]
+
+
+def test_strings_packed_as_content():
+    sparse = tf.SparseTensor([[0], [1], [2]], [b"c" * 200, b"", b"a"], [3])
+    proto = TensorProto.FromString(tf.io.serialize_sparse(sparse)[1].numpy())
+    assert proto.tensor_content
+    assert decode_tensor(proto).tolist() == [b"c" * 200, b"", b"a"]
+    for length in (1, 100):
+        proto.tensor_content = proto.tensor_content[:length]
+        with pytest.raises(CorruptModelError, match="strings"):
+            decode_tensor(proto)

@@ -9,3 +9,13 @@ def twins(request):
     with open_twins() as made:
         yield made
     assert not getattr(request.function, "ops", set()) - made.ops, "claimed ops did not run"
+
+
+@pytest.fixture
+def dataflow():
+    """TensorFlow builds TF1's control flow and tensor arrays."""
+    from support.sessions import v1
+
+    v1.disable_control_flow_v2()
+    yield
+    v1.enable_control_flow_v2()

@@ -243,7 +243,7 @@ def test_a_users_kernel_gets_attributes_and_runs_in_every_call(custom):
 
 def test_a_users_kernel_must_return_the_ops_type(custom):
     running = executor(
-        Wide=custom("Wide", lambda x: x.astype(np.float64)), Text=custom("Text", str)
+        Wide=custom("Wide", lambda x: x.astype(np.float64)), Text=custom("Text", lambda x: "text")
     )
     (y,) = running.call(function("x", [node("y", "Wide", "x")], "y"), [LARGE])
     assert y.dtype == np.float32

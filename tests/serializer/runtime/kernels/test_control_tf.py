@@ -14,16 +14,7 @@ covers = covering(COMPARED)
 def style(request):
     """Both generations of control flow."""
     if request.param == "dataflow":
-        v1.disable_control_flow_v2()
-    yield
-    v1.enable_control_flow_v2()
-
-
-@pytest.fixture
-def dataflow():
-    v1.disable_control_flow_v2()
-    yield
-    v1.enable_control_flow_v2()
+        request.getfixturevalue("dataflow")
 
 
 @covers("Const HostConst Placeholder PlaceholderWithDefault NoOp ToBool")

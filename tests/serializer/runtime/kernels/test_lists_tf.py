@@ -84,11 +84,14 @@ def test_scattering_and_joining(twins):
     twins.both_fail(stack(raw.TensorListScatterV2(element_shape=-1, num_elements=4, **given)))
     pieces = raw.TensorListSplit(tensor=X, element_shape=[-1, 2], lengths=[1, 0, 2])
     twins.same(get(pieces, 2))
-    for items in (pieces, lists[0], lists[1], reserve(0, [-1, 2])):
-        twins.same(raw.TensorListConcat(input_handle=items, **F))
+    for items, shape in [(pieces, None), (pieces, [None, 2]), (lists[0], None)]:
+        twins.same(raw.TensorListConcat(input_handle=items, element_shape=shape, **F))
+    twins.same(raw.TensorListConcat(input_handle=reserve(0), element_shape=[None, 2], **F))
     unset = raw.TensorListResize(input_handle=pieces, size=4)
     twins.same(
-        raw.TensorListConcatV2(input_handle=unset, element_shape=-1, leading_dims=[1, 0, 2, 3], **F)
+        raw.TensorListConcatV2(
+            input_handle=unset, element_shape=[-1, 2], leading_dims=[1, 0, 2, 3], **F
+        )
     )
     twins.both_fail(raw.TensorListConcat(input_handle=unset, **F))
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from support.sessions import covering, v1
+from support.sessions import covering, unknown, v1
 
 raw = tf.raw_ops
 COMPARED = set()

@@ -1,21 +1,13 @@
 import numpy as np
-import pytest
 import tensorflow as tf
 
-from support.sessions import covering, unknown, v1
+from support.sessions import covering, unknown
 
 raw = tf.raw_ops
 COMPARED = set()
 covers = covering(COMPARED)
 
 X = np.arange(6, dtype=np.float32).reshape(3, 2)
-
-
-@pytest.fixture(autouse=True)
-def _first_generation():
-    v1.disable_control_flow_v2()
-    yield
-    v1.enable_control_flow_v2()
 
 
 def array(size, **options):
@@ -26,7 +18,7 @@ def array(size, **options):
     "TensorArrayV3 TensorArrayWriteV3 TensorArrayReadV3 TensorArraySizeV3 TensorArrayGatherV3 "
     "TensorArrayScatterV3 TensorArraySplitV3 TensorArrayConcatV3 TensorArrayCloseV3"
 )
-def test_tensor_arrays(twins):
+def test_tensor_arrays(dataflow, twins):
     grown = array(0, dynamic_size=True).write(2, X[0])
     twins.same([grown.size(), grown.stack()])
     twins.same(array(3).scatter([2, 0, 1], X).gather([1, 2]))
@@ -38,7 +30,7 @@ def test_tensor_arrays(twins):
     twins.same(array(1).close())
 
 
-def test_misuse_of_a_tensor_array(twins):
+def test_misuse_of_a_tensor_array(dataflow, twins):
     once = array(1).write(0, 1.0)
     twins.both_fail([once.read(0), once.read(0)], match="cleared")
     twins.both_fail(once.write(0, 2.0).flow, match="written")

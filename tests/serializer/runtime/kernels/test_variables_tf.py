@@ -55,7 +55,7 @@ def test_nodes_share_a_variable_by_name_and_container(twins):
     twins.same([raw.ReadVariableOp(resource=each, dtype=tf.int32) for each in handles])
 
 
-def test_a_reference_is_read_after_its_control_dependencies(twins):
+def test_a_reference_is_read_after_its_control_dependencies(dataflow, twins):
     v = v1.Variable([1.0, 2.0], use_resource=False)
     copy = v1.Variable(v * 2, use_resource=False)
     with tf.control_dependencies([v.assign_add([10.0, 10.0])]):
