@@ -103,7 +103,7 @@ class GraphBuilder:
         """``value`` as a tensor of this graph."""
         if value.graph is self:
             return value
-        if value.constant is not None:
+        if value.constant is not None and not (self.parent and is_large(value.constant)):
             return self._constant(value, value.constant)
         if self.parent is None:
             raise _escaped()
@@ -119,8 +119,7 @@ class GraphBuilder:
             results = [(value.type, value.dims)]
             if is_large(array):
                 cell = self.capture(Capture(self.session.constant(array), HANDLE))
-                inputs = (self.local(cell).output,)
-                self._pure[key] = self._append("ReadVariableOp", inputs, attrs, results)
+                self._pure[key] = self._append("ReadVariableOp", (cell.output,), attrs, results)
             else:
                 self._pure[key] = self._append("Const", (), {**attrs, "value": array}, results)
         return self._pure[key][0]
@@ -143,11 +142,12 @@ class GraphBuilder:
             values = self._append(op, outputs, attrs, results, self._last_write)
             self._reads.append(self._nodes[-1].name)
         else:
-            values = self._append(op, outputs, attrs, results, self._effects())
+            values = self._append(op, outputs, attrs, results, self.effects())
             self._last_write, self._reads = (self._nodes[-1].name,), []
         return values
 
-    def _effects(self) -> tuple[str, ...]:
+    def effects(self) -> tuple[str, ...]:
+        """The nodes that the next change of state must wait for."""
         return (*self._last_write, *self._reads)
 
     def _append(
@@ -177,7 +177,7 @@ class GraphBuilder:
 
     def finish(self, name: str, inputs: Sequence[Value], returns: Sequence[Value]) -> Function:
         """The function from ``inputs`` to ``returns``, without the nodes that nothing needs."""
-        needed = {value.output.node for value in returns} | set(self._effects())
+        needed = {value.output.node for value in returns} | set(self.effects())
         for node in reversed(self._nodes):
             if node.name in needed:
                 needed.update(node.controls, (source.node for source in node.inputs))
@@ -187,7 +187,7 @@ class GraphBuilder:
             tuple(Argument(f"output_{i}", value.type) for i, value in enumerate(returns)),
             tuple(node for node in self._nodes if node.name in needed),
             tuple(value.output for value in returns),
-            self._effects(),
+            self.effects(),
             {"_input_shapes": shapes_of(inputs)} if inputs else {},
             {
                 i: {"_user_specified_name": self._arguments[value.output.node].encode()}

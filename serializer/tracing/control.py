@@ -72,7 +72,8 @@ def _common(first: Any, second: Any, what: str) -> list[Tracer]:
                 f"{what} must have one type and shape, but are {a.spec} and {b.spec}. "
                 "Make them agree with astype, reshape or np.broadcast_to."
             )
-        value = Value(DType.of(dtype), dims.either(a.value.dims, b.value.dims))
+        kind = a.value.type if a.dtype == dtype else b.value.type
+        value = Value(kind, dims.either(a.value.dims, b.value.dims))
         common.append(Tracer(value, weak=a.weak and b.weak))
     return common
 
@@ -80,7 +81,7 @@ def _common(first: Any, second: Any, what: str) -> list[Tracer]:
 def _returns(graph: GraphBuilder, results: Any, types: Sequence[Tracer]) -> list[Value]:
     with graph.recording():
         pairs = zip(_leaves(results), types, strict=True)
-        return graph.returns([tensor(x, common.dtype).value for x, common in pairs])
+        return graph.returns([tensor(x, common.value.type).value for x, common in pairs])
 
 
 def _borrowed(graphs: Sequence[GraphBuilder]) -> list[Value]:
@@ -97,6 +98,10 @@ def _define(
     function = graph.finish(name, [graph.local(value) for value in inputs], returns)
     active().callees.update({**graph.callees, function.name: function})
     return FunctionRef(function.name)
+
+
+def _op_name(stateful: str, graphs: Sequence[GraphBuilder]) -> str:
+    return stateful if any(graph.effects() for graph in graphs) else f"Stateless{stateful}"
 
 
 def _with_weakness(results: Sequence[Tracer], types: Sequence[Tracer]) -> list[Tracer]:
@@ -125,7 +130,7 @@ def cond(
     ]
     outer = _borrowed(graphs)
     outputs = ops(
-        "If",
+        _op_name("If", graphs),
         pred,
         [Tracer(value) for value in outer],
         shapes=[x.value.dims for x in types],
@@ -192,9 +197,9 @@ def _loop(
     outer = _borrowed([condition.graph, body.graph])
     returns += [body.graph.local(value) for value in outer]
     carried = [*body.inputs[:2], *(x.value for x in types), *outer]
-    start = [tensor(x, common.dtype) for x, common in zip(_leaves(init), types, strict=True)]
+    start = [tensor(x, common.value.type) for x, common in zip(_leaves(init), types, strict=True)]
     outputs = ops(
-        "While",
+        _op_name("While", [condition.graph, body.graph]),
         [np.int32(0), tensor(limit, np.int32), *start, *map(Tracer, outer)],
         shapes=[value.dims for value in carried],
         cond=_define(condition.graph, "while_cond", [*condition.inputs, *outer], verdict),
@@ -330,7 +335,8 @@ def _traced_scan(
 
 
 def _stack(items: Tracer, length: Any, row: Tracer, sizes: Mapping[dims.Dim, Any]) -> Any:
-    """An empty list stacks only if its rows' shape is known, so use the ``sizes`` from outside."""
+    """An empty list needs its rows' whole shape: the ``sizes`` seen outside the loop, else 0."""
     shape = [dim if isinstance(dim, int) else sizes.get(dim) for dim in row.dims]
-    hint = vector([-1 if size is None else size for size in shape])
+    unknown = np.where(length == 0, 0, -1)[()]
+    hint = vector([unknown if size is None else size for size in shape])
     return op("TensorListStack", items, hint, shape=(length, *shape), element_dtype=row.spec.type)

@@ -97,7 +97,7 @@ def _promotes_as(x: Any) -> Any:
 
 def promote(*operands: Any) -> list[Any]:
     dtype = result_type(*operands)
-    if dtype == object and not all(tensor(x).dtype == object for x in operands):
+    if dtype.kind == "O" and not all(tensor(x).dtype == object for x in operands):
         raise TypeError("text and numbers cannot be mixed")
     return [tensor(x, dtype) for x in operands]
 

@@ -179,7 +179,7 @@ def function(
         return functools.partial(function, input_signature=input_signature)
     if not callable(python_function):
         raise InvalidArgumentError(
-            f"{python_function!r} is not callable. Give the specs by keyword: input_signature=[...]."
+            f"{python_function!r} is not callable. Give specs by keyword: input_signature=[...]."
         )
     return TracedFunction(python_function, input_signature)
 

@@ -19,8 +19,9 @@ from savedflow.serializer.tracing.dims import Axes, known
 
 _FAMILIES = "savedflow.serializer.tracing.rules"
 _PLAIN_ARRAYS = (
-    "To size a new array by a traced value, pass like=, as in np.zeros((n, 3), like=x). To index a "
-    "plain array by one, write np.asarray(table, like=x)[ids], or make the table a Variable."
+    "To size a new array by a traced value, write np.zeros_like(x, shape=(n, 3)) or "
+    "np.arange(n, like=x). To index a plain array by one, write np.asarray(table, like=x)[ids], "
+    "or make the table a Variable."
 )
 
 

@@ -114,7 +114,8 @@ def _tile(A: Traced, reps: Any) -> Any:
     x = A[(None,) * (len(counts) - A.ndim)]
     counts = [1] * (x.ndim - len(counts)) + counts
     shape = [size * count for size, count in zip(x.shape, counts, strict=True)]
-    return op("Tile", x, vector(counts), shape=shape)
+    wide = tensor(x, np.int32) if x.dtype == np.uint16 else x  # the one type that Tile lacks
+    return tensor(op("Tile", wide, vector(counts), shape=shape), x.dtype)
 
 
 @lowers(np.repeat)

@@ -45,7 +45,7 @@ def _for_kernel(name: str, x: Any) -> Any:
 
 
 def compute(name: str, operands: Sequence[Any], *extra: Any, shape: Any, **attrs: Any) -> Any:
-    """``op`` on operands of one type. A result of the type that was used in its stead is cast back."""
+    """``op`` on operands of one type. If the kernel needed another, the result is cast back."""
     inputs = [_for_kernel(name, x) for x in operands]
     result = op(name, *([inputs] if name == "Einsum" else inputs), *extra, shape=shape, **attrs)
     indexes = name in ("ArgMax", "ArgMin", "LowerBound", "UpperBound")

@@ -1,4 +1,4 @@
-"""Ufuncs. NumPy itself chooses the loop, so each rule gets operands already in that loop's types."""
+"""Ufuncs. NumPy chooses the loop, so each rule gets operands already in that loop's types."""
 
 import math
 from collections.abc import Callable
