@@ -1,11 +1,15 @@
 """A live TensorFlow or Keras model as a snapshot. Importing this imports neither."""
 
 import sys
+import threading
 from typing import Any
 
 from savedflow.serializer.errors import SavedflowError, TracingError, UnsupportedError
 from savedflow.serializer.options import TraceOptions
 from savedflow.serializer.snapshot import Snapshot
+
+# A save changes layers and then restores them, and models may share layers.
+_ONE_AT_A_TIME = threading.RLock()
 
 
 def is_savable(model: object) -> bool:
@@ -26,7 +30,8 @@ def snapshot(model: Any, options: TraceOptions) -> Snapshot:
     else:
         from savedflow.serializer.frameworks.tensorflow_export import export
     try:
-        return export(model, options)
+        with _ONE_AT_A_TIME:
+            return export(model, options)
     except (SavedflowError, MemoryError):
         raise
     except Exception as error:  # tracing runs the model's own code, which can raise anything

@@ -3,6 +3,7 @@
 from typing import Any
 
 import tf_keras
+from tf_keras.src.saving.legacy.saving_utils import trace_model_call
 
 from savedflow.serializer.frameworks.preserving import preserved
 from savedflow.serializer.frameworks.tensorflow_export import capture
@@ -12,12 +13,15 @@ from savedflow.serializer.snapshot import Snapshot
 
 def export(model: Any, options: TraceOptions) -> Snapshot:
     def write(folder: str) -> None:
+        signatures = options.signatures
+        if signatures is None and not options.save_traces:  # tf-keras would store no signature
+            signatures = trace_model_call(model)
         tf_keras.models.save_model(
             model,
             folder,
             include_optimizer=options.include_optimizer,
             save_format="tf",
-            signatures=options.signatures,
+            signatures=signatures,
             options=options.options,
             save_traces=options.save_traces,
         )

@@ -16,7 +16,7 @@ class StandIn(_tracking.AutoTrackable):  # type: ignore[misc,name-defined]
     """Takes the place of one described object, which TensorFlow therefore never touches."""
 
     def __init__(self, identifier: str) -> None:
-        vars(self).update(_identifier=identifier, _children={})
+        self.__dict__.update(_identifier=identifier, _children={})  # untracked
 
     @property
     def _object_identifier(self) -> str:

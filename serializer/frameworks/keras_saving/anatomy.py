@@ -9,6 +9,7 @@ from keras.src.layers.preprocessing.index_lookup import IndexLookup
 from tensorflow.python.distribute.distribute_utils import value_container
 
 _RESOURCES = (tf.Variable, tf.saved_model.Asset, tf.saved_model.experimental.TrackableResource)
+_SAVED_ELSEWHERE = (keras.Layer, keras.Variable, keras.Metric, keras.Optimizer)
 
 
 def distinct(items: Iterable[Any]) -> list[Any]:
@@ -90,7 +91,7 @@ def resources(layer: Any) -> list[Any]:
 
 def _resources_in(values: Iterable[Any], seen: set[int]) -> Iterable[Any]:
     for value in values:
-        if id(value) in seen or isinstance(value, keras.Layer | keras.Variable):
+        if id(value) in seen or isinstance(value, _SAVED_ELSEWHERE):
             continue
         seen.add(id(value))
         if isinstance(value, _RESOURCES):
@@ -100,5 +101,4 @@ def _resources_in(values: Iterable[Any], seen: set[int]) -> Iterable[Any]:
         elif isinstance(value, list | tuple):
             yield from _resources_in(value, seen)
         elif isinstance(value, tf.__internal__.tracking.AutoTrackable):
-            if not isinstance(value, keras.optimizers.Optimizer | keras.Metric):
-                yield from _resources_in(tf.train.TrackableView.children(value).values(), seen)
+            yield from _resources_in(tf.train.TrackableView.children(value).values(), seen)

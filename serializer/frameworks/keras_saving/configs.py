@@ -6,9 +6,9 @@ from typing import Any
 
 import keras
 
-from savedflow.serializer.errors import TracingError
 from savedflow.serializer.frameworks.keras_saving import anatomy
 from savedflow.serializer.frameworks.preserving import preserved
+from savedflow.serializer.frameworks.refusals import without_config
 
 
 def holds_vocabulary(layer: Any) -> bool:
@@ -58,18 +58,14 @@ def require_configs(layers: list[Any], described: dict[int, dict[str, Any]]) -> 
         if problem is None and '"__lambda__"' in json.dumps(described[id(layer)]["config"]):
             problem = "It holds a Python lambda, and savedflow never runs stored bytecode."
         if problem is not None and id(layer) not in made:
-            raise TracingError(
-                f"The {type(layer).__name__} {layer.name!r} has no usable config, so with "
-                "save_traces=False it could never be revived. Give it a get_config(), or save "
-                f"with save_traces=True.\n{problem}"
-            )
+            raise without_config(layer, problem)
 
 
 def _drop_vocabulary(layer: Any) -> None:
     get_config = layer.get_config
 
     def without_vocabulary() -> dict[str, Any]:
-        config = get_config()
+        config: dict[str, Any] = get_config()
         return config | dict.fromkeys(config.keys() & {"vocabulary", "idf_weights"})
 
     vars(layer)["get_config"] = without_vocabulary

@@ -99,9 +99,9 @@ def _roles(model: Any, layers: list[Any]) -> Iterator[tuple[Any, Role, str | Non
 
 def _weights_keys(model: Any) -> tuple[dict[int, list[str]], dict[int, str]]:
     """The datasets of each variable and the group of each layer, by ``id``."""
-    for layer in filter(anatomy.is_lookup, anatomy.all_layers(model)):
+    for layer in filter(anatomy.idf_weights, anatomy.all_layers(model)):
         # Keras writes a copy of this variable, which could not be recognized.
-        own = {"idf_weights": variable for variable in anatomy.idf_weights(layer)}
+        own = {"idf_weights": layer.idf_weights}
         vars(layer)["save_own_variables"] = lambda store, own=own: store.update(own)
     file = _WeightsFile()
     groups = _Visits(file)

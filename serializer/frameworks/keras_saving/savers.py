@@ -1,5 +1,6 @@
 """What each kind of Keras object saves. docs/tensorflow.md lists the children and the metadata."""
 
+import copy
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -110,7 +111,8 @@ def _save_layer(layer: Any, context: SaveContext) -> Description:
 
 @register_saver(keras.optimizers.Optimizer)
 def _save_optimizer(optimizer: Any, context: SaveContext) -> Description:
-    return Description("optimizer", children={"variables": anatomy.stored(optimizer.variables)})
+    variables = anatomy.stored(optimizer.variables)
+    return Description("_keras_3_optimizer", children={"variables": variables})
 
 
 def _kind(layer: Any) -> str:
@@ -192,7 +194,8 @@ def _as_lookup(description: Description, layer: Any) -> Description:
             stacklevel=1,
         )
     children = {**description.children, "table": table}
-    children |= {"idf_weights": variable for variable in anatomy.idf_weights(layer)}
+    if anatomy.idf_weights(layer):
+        children["idf_weights"] = layer.idf_weights
     metadata = {
         "key_dtype": table.key_dtype.name,
         "value_dtype": table.value_dtype.name,
@@ -209,7 +212,12 @@ def _check_vocabulary_file(layer: Any) -> None:
     path = initializer._filename.asset_path.numpy().decode()
     if not tf.io.gfile.exists(path):  # the save itself reports this
         return
-    now, (keys, values) = layer._lookup_table_from_file(path), layer.lookup_table.export()
+    # Anonymous, because tables that are named after one file share their contents.
+    table = layer.lookup_table
+    now = tf.lookup.StaticHashTable(
+        copy.copy(initializer), table.default_value, experimental_is_anonymous=True
+    )
+    keys, values = table.export()
     if int(now.size()) != len(keys) or not np.array_equal(now.lookup(keys), values):
         raise ConflictError(
             f"{path} has changed since the layer {layer.name!r} read its vocabulary from it. Put "

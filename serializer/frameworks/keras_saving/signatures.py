@@ -13,8 +13,8 @@ import tensorflow as tf
 
 from savedflow.serializer.errors import InvalidArgumentError, TracingError
 from savedflow.serializer.frameworks.keras_saving import anatomy
-from savedflow.serializer.frameworks.keras_saving.watching import unbuilt
 from savedflow.serializer.frameworks.preserving import preserved
+from savedflow.serializer.frameworks.refusals import unbuilt
 
 _GENERATED_NAME = re.compile(r"(keras_tensor|input_layer)(_\d+)?")
 

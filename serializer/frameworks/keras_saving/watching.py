@@ -14,9 +14,9 @@ import tensorflow as tf
 from keras.src.backend.common import global_state
 from keras.src.backend.common.masking import get_keras_mask
 
-from savedflow.serializer.errors import TracingError
 from savedflow.serializer.frameworks.keras_saving import anatomy
 from savedflow.serializer.frameworks.preserving import preserved
+from savedflow.serializer.frameworks.refusals import unbuilt
 
 
 @dataclass(frozen=True)
@@ -100,13 +100,6 @@ class Watcher:
                 self._depth -= 1
         self._calls[id(layer)].setdefault(repr(call), call)
         return outputs
-
-
-def unbuilt(layer: Any) -> TracingError:
-    return TracingError(
-        f"The {type(layer).__name__} {layer.name!r} is not built, so it has no weights or input "
-        "shape to save. Call the model on a batch of data first, or start it with keras.Input."
-    )
 
 
 @contextlib.contextmanager
