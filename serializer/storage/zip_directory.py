@@ -8,14 +8,15 @@ from savedflow.serializer import limits
 from savedflow.serializer.storage.streams import Fill, SeekError, open_stream
 
 _UTF8_NAMES = 0x800
-_END, _COUNT_AT = b"PK\5\6", 10  # the last record, and where in it the members are counted
-_END_BYTES = 22 + 2**16  # with the longest comment
-_MANY = 0xFFFF
+_END, _LARGE_END = b"PK\5\6", b"PK\6\6"  # the last record, and the one that zip64 adds
+_LARGE_END_BYTES = 76
+_TAIL_BYTES = _LARGE_END_BYTES + 22 + 2**16  # with the longest comment
 
 
 def open_zip(size: int, fill: Fill, where: str, read_ahead: int) -> zipfile.ZipFile:
     """Every kind of damage raises ``zipfile.BadZipFile``."""
-    listing = True
+    count, listing = _claimed_members(size, fill), True
+    limits.check_limit(count, limits.MAX_MEMBERS, where, "members")
 
     def limited(offset: int, buffer: memoryview) -> None:
         if listing:  # zipfile asks for the whole directory in one read
@@ -29,13 +30,19 @@ def open_zip(size: int, fill: Fill, where: str, read_ahead: int) -> zipfile.ZipF
     listing = False
     if sum(info.compress_size for info in archive.infolist()) > size:
         raise zipfile.BadZipFile("its members overlap")
-    # One wrong length hides the next member, and zipfile does not count them.
-    tail = bytearray(min(size, _END_BYTES))
-    fill(size - len(tail), memoryview(tail))
-    count = int.from_bytes(tail[tail.rfind(_END) + _COUNT_AT :][:2], "little")
-    if count not in (len(archive.infolist()) & _MANY, _MANY):
+    if len(archive.infolist()) != count:  # one wrong length hides the next member from zipfile
         raise zipfile.BadZipFile(f"its directory does not list all of its {count} members")
     return archive
+
+
+def _claimed_members(size: int, fill: Fill) -> int:
+    tail = bytearray(min(size, _TAIL_BYTES))
+    fill(size - len(tail), memoryview(tail))
+    if (end := tail.rfind(_END)) < 0:
+        raise zipfile.BadZipFile("it does not end as a zip file does")
+    large = tail[max(0, end - _LARGE_END_BYTES) : end]
+    count = large[32:40] if large.startswith(_LARGE_END) else tail[end + 10 : end + 12]
+    return int.from_bytes(count, "little")
 
 
 def member_name(info: zipfile.ZipInfo) -> str:

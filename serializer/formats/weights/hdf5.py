@@ -9,7 +9,7 @@ from savedflow.serializer import limits
 from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.errors import UnsupportedError
 from savedflow.serializer.formats.ranges import RawTensor, checked_shape
-from savedflow.serializer.formats.weights.hdf5_groups import opened, plain, refusal, walk
+from savedflow.serializer.formats.weights.hdf5_groups import attributes_of, opened, refusal, walk
 from savedflow.serializer.snapshot import Tensor
 from savedflow.serializer.storage.files import File
 
@@ -64,7 +64,7 @@ def _dtype(file: File, path: str, dataset: Any) -> DType:
         return DType.string
     name = stored.name
     if dataset.get_type().get_class() == h5py.h5t.OPAQUE:  # how Keras stores bfloat16
-        name = str(plain(h5py.Dataset(dataset).attrs.get("dtype")))
+        name = str(attributes_of(dataset).get("dtype"))
     dtype = DType.__members__.get(name)
     if dtype is None or dtype.numpy.hasobject or dtype.numpy.itemsize != stored.itemsize:
         raise UnsupportedError(

@@ -1,7 +1,9 @@
 """Walking an HDF5 file without leaving it, and the attributes of its groups."""
 
 import contextlib
+import gc
 import itertools
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,16 +13,35 @@ import numpy as np
 from savedflow.serializer import limits
 from savedflow.serializer.errors import SavedflowError, UnsupportedError
 from savedflow.serializer.formats.weights.contents import check_name
+from savedflow.serializer.formats.weights.hdf5_heaps import open_checked
 from savedflow.serializer.storage.files import File
 
+_PLAIN_CLASSES = (h5py.h5t.STRING, h5py.h5t.INTEGER, h5py.h5t.FLOAT, h5py.h5t.ENUM)
 _SPLIT_ATTRIBUTES = ("layer_names", "weight_names")
+_turn = threading.Lock()
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """h5py holds its lock while it waits for a cloud client's thread.
+
+    If that thread collected an h5py object, it would wait for the same lock.
+    """
+    with _turn:
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if collecting:
+                gc.enable()
 
 
 @contextlib.contextmanager
 def opened(file: File) -> Iterator[Any]:
     """The root group. h5py reports damage with errors of many kinds; all become ours."""
     try:
-        with h5py.File(file.open(), "r") as root:
+        with _collector_paused(), h5py.File(open_checked(file), "r") as root:
             yield root
     except SavedflowError:
         raise
@@ -67,18 +88,28 @@ def walk(root: Any, file: File) -> Iterator[tuple[str, Any]]:
 def read_attributes(file: File) -> dict[str, dict[str, Any]]:
     with opened(file) as root:
         return {
-            path: _joined({name: plain(value) for name, value in h5py.Group(node).attrs.items()})
+            path: _joined(attributes_of(node))
             for path, node in walk(root, file)
             if isinstance(node, h5py.h5g.GroupID)
         }
 
 
-def plain(value: Any) -> Any:
+def attributes_of(node: Any) -> dict[str, Any]:
+    """Only text and numbers are read: a damaged type of another class can crash the library."""
+    stored = h5py.AttributeManager(h5py.HLObject(node))
+    return {
+        name: _plain(stored[name])
+        for name in stored
+        if stored.get_id(name).get_type().get_class() in _PLAIN_CLASSES
+    }
+
+
+def _plain(value: Any) -> Any:
     """An attribute as text, a number, a list of those, or ``None``."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [_plain(item) for item in value]
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     return value if isinstance(value, str | int | float) else None

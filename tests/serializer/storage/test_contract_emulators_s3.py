@@ -34,3 +34,7 @@ class TestGoogle(ObjectStoreContract):
             options = {**store.storage_options, "endpoint_url": site.url}
             assert not Location(f"{store.url}/record", options).create(b"second")
         assert "ifGenerationMatch=0" in site.requests[0]
+
+    def test_a_failed_write_leaves_the_old_file(self, store):
+        """Only a small one: the emulator cannot cancel an upload, and gcsfs keeps asking it to."""
+        super().test_a_failed_write_leaves_the_old_file(store, 10)
