@@ -19,11 +19,8 @@ from savedflow.serializer.frameworks.keras_saving.keys import key_table
 from savedflow.serializer.frameworks.keras_saving.savers import KerasContext
 from savedflow.serializer.frameworks.keras_saving.signatures import trace_serving
 from savedflow.serializer.frameworks.keras_saving.traces import trace_layers
-from savedflow.serializer.frameworks.keras_saving.watching import (
-    Watcher,
-    global_seed_generator,
-    unbuilt,
-)
+from savedflow.serializer.frameworks.keras_saving.watching import Watcher, global_seed_generator
+from savedflow.serializer.frameworks.refusals import unbuilt
 from savedflow.serializer.frameworks.tensorflow_export import capture, save_options
 from savedflow.serializer.frameworks.trackables import build_trackables
 from savedflow.serializer.options import TraceOptions
