@@ -1,0 +1,44 @@
+# Each target makes the environment that it needs. Only Python 3.11 or newer is required.
+PYTHON ?= python3
+DEV := .venv/bin
+BASE := .venv-demo/bin
+EXTRAS := tensorflow,tf-keras,s3,gcs,azure,dask,images
+export MODEL
+
+.PHONY: demo test lint bench constraints
+
+demo: $(BASE)/.installed
+	@$(BASE)/python examples/demo.py
+
+test: $(DEV)/.installed
+	PATH="$(CURDIR)/$(DEV):$$PATH" python -m pytest -q -n 2 --dist worksteal $(ARGS)
+
+lint: $(DEV)/.installed
+	$(DEV)/ruff check .
+	$(DEV)/ruff format --check .
+	$(DEV)/mypy
+	$(DEV)/lint-imports
+
+bench: $(DEV)/.installed
+	PATH="$(CURDIR)/$(DEV):$$PATH" python benchmarks/run.py $(ARGS)
+
+constraints: $(DEV)/.installed
+	echo 'tensorflow>=2.22' | $(DEV)/uv pip compile -q pyproject.toml - --group dev \
+		--extra $(subst $(COMMA), --extra ,$(EXTRAS)) --universal --python-version 3.11 \
+		--no-header --no-annotate > constraints.txt
+
+COMMA := ,
+
+# $(call install,bin folder,what): uv is many times faster than pip at this.
+define install
+	$(PYTHON) -m venv $(dir $(1))
+	$(1)/python -m pip install -q --disable-pip-version-check uv
+	$(1)/uv pip install -q --python $(1)/python --compile-bytecode -c constraints.txt $(2)
+	@touch $@
+endef
+
+$(DEV)/.installed: pyproject.toml constraints.txt
+	$(call install,$(DEV),-e '.[$(EXTRAS)]' --group dev)
+
+$(BASE)/.installed: pyproject.toml constraints.txt
+	$(call install,$(BASE),-e .)

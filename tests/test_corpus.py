@@ -1,0 +1,21 @@
+import importlib.util
+
+import pytest
+
+from support.corpus import check_corpus
+
+
+@pytest.mark.parametrize("check", ["tensors", "roundtrip"])
+def test_every_case_passes_without_tensorflow(shared, check):
+    done = check_corpus(shared, check)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_every_call_gives_tensorflows_answers_without_tensorflow(shared):
+    done = check_corpus(shared, "calls")
+    if importlib.util.find_spec("simplejpeg"):
+        assert done.returncode == 0, done.stdout + done.stderr
+    else:  # one model decodes JPEG, and must say what to install
+        failure, _summary = done.stdout.splitlines()
+        assert failure.startswith("sts-image-cnn")
+        assert "'images' extra" in failure
