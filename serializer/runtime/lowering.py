@@ -178,7 +178,8 @@ class Lowering:
         # References of a fixed type are the handles of old tables, and need no reading.
         outputs = [Value(reference=p.is_ref and not p.dtype, mortal=mortal) for p in gives]
         step = Step(node, body.name, self._bind(node, signature, body, inputs), inputs, outputs)
-        step.required = (awaited and not outputs) or has_effect(self._library, node)
+        stateful = has_effect(self._library, node) or any(port.is_ref for port in takes)
+        step.required = stateful or (awaited and not outputs)
         if guards is not None:
             body.tokens[node.name] = self._guard(step, guards)
         elif node.op in _SETTLED:

@@ -14,7 +14,7 @@ _KEPT_ELEMENTS = 2**20  # a result may exceed its inputs by this much and still 
 _SMALLEST_OVERWRITTEN = 4096  # elements; below this, the checks cost more than a new array
 _PLAIN_FLOATS = frozenset({np.dtype(np.float32), np.dtype(np.float64)})
 
-_OVERWRITERS: dict[str, Callable[..., Any]] = {
+OVERWRITERS: dict[str, Callable[..., Any]] = {
     "Add": np.add,
     "AddV2": np.add,
     "BiasAdd": np.add,
@@ -34,7 +34,7 @@ _OVERWRITERS: dict[str, Callable[..., Any]] = {
 
 # Ops whose first output is a new array, and which keep no hold on their first input or, if they
 # have one output, on any.
-_ALLOCATORS = frozenset(_OVERWRITERS) | {
+_ALLOCATORS = frozenset(OVERWRITERS) | {
     "BatchMatMulV2",
     "Conv2D",
     "Conv3D",
@@ -88,14 +88,14 @@ def overwrite_spent_inputs(steps: Sequence[Step], outputs: Sequence[Value]) -> N
         if len(step.outputs) > 1:
             unshared.difference_update(step.inputs[1:])
         spent = [i for i, v in enumerate(step.inputs) if v in unshared and last_user[v] is step]
-        if spent and op in _OVERWRITERS and step.node.attrs.get("data_format", b"NHWC") == b"NHWC":
+        if spent and op in OVERWRITERS and step.node.attrs.get("data_format", b"NHWC") == b"NHWC":
             step.run = _overwriting(step.run, op, spent[0])
         if step.outputs[0] not in outputs:
             unshared.add(step.outputs[0])
 
 
 def _overwriting(plain: Run, op: str, position: int) -> Run:
-    compute = _OVERWRITERS[op]
+    compute = OVERWRITERS[op]
 
     def fits(target: Array, inputs: Sequence[Array]) -> bool:
         if op == "BiasAdd":

@@ -1,7 +1,8 @@
 """Tensor lists and optionals: values inside variant tensors, which a change replaces."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -20,27 +21,51 @@ from savedflow.serializer.runtime.kernels.elements import (
 from savedflow.serializer.runtime.kernels.operands import count, require_shape, scalar, vector
 from savedflow.serializer.runtime.registry import kernel
 
+_Writes: TypeAlias = "tuple[int, Array, _Writes] | None"  # the latest first
 
-@dataclass(slots=True)
+
 class TensorList:
-    items: Sequence[Array | None]
-    dtype: DType
-    shape: Dims
-    limit: int = -1
+    """Writes are only noted until something reads, so a loop fills a list in linear time."""
 
-    def holding(self, items: Sequence[Array | None]) -> Array:
-        return handle(TensorList(items, self.dtype, self.shape, self.limit))
+    def __init__(
+        self, items: Sequence[Array | None], dtype: DType, shape: Dims, limit: int = -1
+    ) -> None:
+        self.dtype, self.shape, self.limit, self.length = dtype, shape, limit, len(items)
+        self._state: tuple[Sequence[Array | None], _Writes] = items, None
 
-    def checked(self, item: Array) -> Array:
-        if item.dtype != self.dtype.numpy:
-            raise ValueError(f"the list holds {self.dtype}, not {DType.of(item.dtype)}")
-        if not fits(self.shape, item.shape):
-            raise ValueError(f"the list holds elements of shape {self.shape}, not {item.shape}")
-        return item
+    @property
+    def items(self) -> Sequence[Array | None]:
+        items, writes = self._state
+        if writes:
+            latest: dict[int, Array] = {}
+            while writes:
+                index, item, writes = writes
+                latest.setdefault(index, item)
+            items = [*items, *[None] * (self.length - len(items))]
+            for index, item in latest.items():
+                items[index] = item
+            self._state = items, None
+        return items
+
+    def holding(self, items: Sequence[Array | None]) -> "TensorList":
+        return TensorList(items, self.dtype, self.shape, self.limit)
+
+    def with_item(self, index: int, item: Array, *, grow: bool = True) -> "TensorList":
+        if item.dtype != self.dtype.numpy or not fits(self.shape, item.shape):
+            raise ValueError(
+                f"the list holds {self.dtype} of shape {self.shape}, "
+                f"not {DType.of(item.dtype)} of shape {item.shape}"
+            )
+        if index < 0 or not grow:
+            self.position(index)
+        items, writes = self._state
+        changed = self.holding(items)
+        changed.length, changed._state = max(self.length, index + 1), (items, (index, item, writes))
+        return changed
 
     def position(self, index: int) -> int:
-        if not 0 <= index < len(self.items):
-            raise ValueError(f"there is no element {index} in a list of {len(self.items)}")
+        if not 0 <= index < self.length:
+            raise ValueError(f"there is no element {index} in a list of {self.length}")
         return index
 
 
@@ -78,7 +103,7 @@ def _split(tensor: Array, shape: Array, lengths: Array, *, element_dtype: DType)
 
 @kernel("TensorListLength")
 def _length(tensor: Array) -> Array:
-    return np.array(len(_list(tensor).items), np.int32)
+    return np.array(_list(tensor).length, np.int32)
 
 
 @kernel("TensorListElementShape")
@@ -98,28 +123,20 @@ def _get_item(tensor: Array, index: Array, shape: Array) -> Array:
     return _item(_list(tensor), index.item(), shape)
 
 
-def _placed(held: TensorList, pairs: Iterable[tuple[int, Array]], *, grow: bool) -> Array:
-    items = list(held.items)
-    for index, item in pairs:
-        if grow and index >= 0:
-            items += [None] * (index + 1 - len(items))
-        else:
-            held.position(index)
-        items[index] = held.checked(item)
-    return held.holding(items)
-
-
 @kernel("TensorListSetItem")
 def _set_item(
     tensor: Array, index: Array, item: Array, *, resize_if_index_out_of_bounds: bool
 ) -> Array:
-    return _placed(_list(tensor), [(index.item(), item)], grow=resize_if_index_out_of_bounds)
+    return handle(_list(tensor).with_item(index.item(), item, grow=resize_if_index_out_of_bounds))
 
 
 @kernel("TensorListScatterIntoExistingList")
 def _scatter_into(tensor: Array, values: Array, indices: Array) -> Array:
     require_shape(indices, values.shape[:1], "indices")
-    return _placed(_list(tensor), zip(indices.tolist(), rows_of(values), strict=True), grow=True)
+    held = _list(tensor)
+    for index, row in zip(indices.tolist(), rows_of(values), strict=True):
+        held = held.with_item(index, row)
+    return handle(held)
 
 
 @kernel("TensorListScatter", "TensorListScatterV2")
@@ -141,28 +158,28 @@ def _scatter(
 @kernel("TensorListPushBack")
 def _push_back(tensor: Array, item: Array) -> Array:
     held = _list(tensor)
-    if len(held.items) >= held.limit >= 0:
+    if held.length >= held.limit >= 0:
         raise ValueError(f"the list is full, with {held.limit} elements")
-    return held.holding([*held.items, held.checked(item)])
+    return handle(held.with_item(held.length, item))
 
 
 @kernel("TensorListPopBack")
 def _pop_back(tensor: Array, shape: Array) -> tuple[Array, Array]:
     held = _list(tensor)
-    return held.holding(held.items[:-1]), _item(held, len(held.items) - 1, shape)
+    return handle(held.holding(held.items[:-1])), _item(held, held.length - 1, shape)
 
 
 @kernel("TensorListResize")
 def _resize(tensor: Array, size: Array) -> Array:
     held, length = _list(tensor), count(size, "size")
-    return held.holding([*held.items[:length], *[None] * (length - len(held.items))])
+    return handle(held.holding([*held.items[:length], *[None] * (length - held.length)]))
 
 
 @kernel("TensorListStack")
 def _stack(tensor: Array, shape: Array, *, num_elements: int) -> Array:
     held = _list(tensor)
-    if num_elements not in (-1, len(held.items)):
-        raise ValueError(f"the list has {len(held.items)} elements, not {num_elements}")
+    if num_elements not in (-1, held.length):
+        raise ValueError(f"the list has {held.length} elements, not {num_elements}")
     return stacked(held.items, merged(held.shape, _dims(shape)), held.dtype)
 
 

@@ -19,28 +19,28 @@ from savedflow.serializer.runtime.kernels.philox import BLOCKS_RESERVED_PER_VALU
 from savedflow.serializer.runtime.kernels.slicing import strided_slice_update
 from savedflow.serializer.runtime.registry import kernel
 
-_Target: TypeAlias = Array | VariableCell
+Target: TypeAlias = Array | VariableCell
 
 _PHILOX, _ANY_ALGORITHM = 1, 3
 
 
-def _cell(target: _Target) -> VariableCell:
+def cell_of(target: Target) -> VariableCell:
     return target if isinstance(target, VariableCell) else content(target, VariableCell)
 
 
-def _reference(target: _Target) -> VariableCell | None:
+def reference_to(target: Target) -> VariableCell | None:
     return target if isinstance(target, VariableCell) else None
 
 
-def _update(target: _Target, change: Callable[[Array], Array]) -> VariableCell | None:
-    _cell(target).update(change)
-    return _reference(target)
+def _update(target: Target, change: Callable[[Array], Array]) -> VariableCell | None:
+    cell_of(target).update(change)
+    return reference_to(target)
 
 
 @kernel("Variable", "VariableV2", "VarHandleOp")
 def _variable(
     *, dtype: DType, shape: Shape, node: Node, scope: str, environment: Environment
-) -> _Target:
+) -> Target:
     # The oldest op cannot tell a scalar from an unknown shape.
     dims = (shape.dims or None) if node.op == "Variable" else shape.dims
     cell = environment.shared(
@@ -74,39 +74,39 @@ def _disable_copy_on_read(resource: Array) -> None:
 
 
 @kernel("IsVariableInitialized", "VarIsInitializedOp")
-def _is_initialized(target: _Target) -> Array:
-    return np.array(_cell(target).initialized)
+def _is_initialized(target: Target) -> Array:
+    return np.array(cell_of(target).initialized)
 
 
 @kernel("VariableShape")
 def _variable_shape(resource: Array, *, out_type: DType) -> Array:
-    return np.array(_cell(resource).read().shape, out_type.numpy)
+    return np.array(cell_of(resource).read().shape, out_type.numpy)
 
 
 @kernel("ResourceGather")
 def _gather(resource: Array, indices: Array, *, batch_dims: int) -> Array:
     axis = batch_dims + indices.ndim if batch_dims < 0 else batch_dims
-    return gather(_cell(resource).read(), indices, axis, batch_dims=axis)
+    return gather(cell_of(resource).read(), indices, axis, batch_dims=axis)
 
 
 @kernel("ResourceGatherNd")
 def _gather_nd(resource: Array, indices: Array) -> Array:
-    return gather_nd(_cell(resource).read(), indices)
+    return gather_nd(cell_of(resource).read(), indices)
 
 
 @kernel("Assign", "AssignVariableOp")
 def _assign(
-    target: _Target, value: Array, *, validate_shape: bool, settled: bool = False
+    target: Target, value: Array, *, validate_shape: bool, settled: bool = False
 ) -> VariableCell | None:
-    cell = _cell(target)
+    cell = cell_of(target)
     if validate_shape and cell.initialized:
         require_shape(value, cell.read().shape, f"the value for {cell.name!r}")
     cell.assign(value, copy=not settled, validate_shape=validate_shape and not cell.initialized)
-    return _reference(target)
+    return reference_to(target)
 
 
 def _accumulating(combine: np.ufunc) -> Callable[..., Any]:
-    def run(target: _Target, value: Array) -> VariableCell | None:
+    def run(target: Target, value: Array) -> VariableCell | None:
         def change(current: Array) -> Any:
             require_shape(value, current.shape, "the update")
             return combine(current, value)
@@ -121,13 +121,13 @@ kernel("AssignSub", "AssignSubVariableOp")(_accumulating(np.subtract))
 
 
 @kernel("CountUpTo", "ResourceCountUpTo")
-def _count_up_to(target: _Target, *, limit: int) -> Any:
+def _count_up_to(target: Target, *, limit: int) -> Any:
     def advance(current: Array) -> Array:
         if scalar(current, "the counter") >= limit:
             raise ValueError(f"the counter has reached its limit of {limit}")
         return current + 1
 
-    return _cell(target).update(advance) - 1
+    return cell_of(target).update(advance) - 1
 
 
 @kernel("RngReadAndSkip")
@@ -144,17 +144,17 @@ def _read_and_skip(resource: Array, algorithm: Array, delta: Array) -> Array:
         words = np.frombuffer((counter % 2**128).to_bytes(16, "little"), np.int64)
         return np.concatenate([words, state[2:]])
 
-    _cell(resource).update(advance)
+    cell_of(resource).update(advance)
     return before[0]
 
 
 def _register_scatter(name: str, combine: np.ufunc | None) -> None:
     @kernel(f"Scatter{name}", f"ResourceScatter{name}")
-    def rows(target: _Target, indices: Array, updates: Array) -> VariableCell | None:
+    def rows(target: Target, indices: Array, updates: Array) -> VariableCell | None:
         return _update(target, lambda x: scatter(x, indices, updates, combine))
 
     def elements(
-        target: _Target, indices: Array, updates: Array, *, bad_indices_policy: bytes
+        target: Target, indices: Array, updates: Array, *, bad_indices_policy: bytes
     ) -> VariableCell | None:
         return _update(
             target, lambda x: scatter_nd(x, indices, updates, combine, bad_indices_policy)
@@ -173,7 +173,7 @@ _register_scatter("Max", np.maximum)
 
 
 @kernel("ScatterDiv", "ResourceScatterDiv")
-def _scatter_div(target: _Target, indices: Array, updates: Array) -> VariableCell | None:
+def _scatter_div(target: Target, indices: Array, updates: Array) -> VariableCell | None:
     def change(x: Array) -> Array:
         if x.dtype.kind not in "iu":
             return scatter(x, indices, updates, np.divide)

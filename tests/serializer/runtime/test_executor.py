@@ -15,7 +15,7 @@ from savedflow.serializer.errors import (
 from savedflow.serializer.graph.ir import Argument, Function, FunctionRef, Node, Output, Shape
 from savedflow.serializer.graph.library import Library
 from savedflow.serializer.graph.ops import OpSignature, Port
-from savedflow.serializer.runtime import registry
+from savedflow.serializer.runtime import registry, reuse
 from savedflow.serializer.runtime.cells import VariableCell, handle
 from savedflow.serializer.runtime.executor import Executor
 from savedflow.serializer.runtime.usage import VariableUse, variable_use
@@ -305,3 +305,14 @@ def test_variable_use_of_reference_variables():
         node("y", "Identity", "c", after=["set"]),
     ]
     assert variable_use(Library(), function("", nodes, "y")) == VariableUse({"b", "c"}, {"a"})
+
+
+@pytest.mark.parametrize("op", sorted(reuse.OVERWRITERS))
+def test_overwriting_gives_what_the_kernel_gives(op):
+    odd = np.float32([0, -0.0, np.nan, np.inf, -np.inf, 7, -3, 1e-40])
+    x, other = np.resize(odd.repeat(8), (64, 128)), np.resize(odd, 128)
+    rest = ["other"] * (len(Library().signature(op).inputs) - 1)
+    nodes = [node("a", "Neg", "x"), node("overwritten", op, "a", *rest)]
+    nodes += [node("plain", op, "minus", *rest)]
+    f = function("x minus other", nodes, "overwritten plain")
+    np.testing.assert_array_equal(*executor().call(f, [x, -x, other]), strict=True)

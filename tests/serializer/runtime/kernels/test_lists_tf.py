@@ -39,6 +39,7 @@ def test_unset_elements_are_zeros(twins):
     twins.same([stack(reserve(0, [2, 3])), stack(reserve(2, [-1, 3]), [1, -1])])
     twins.same(raw.TensorListGather(input_handle=items, indices=[1, 0, 1], element_shape=-1, **F))
     twins.same([stack(raw.TensorListResize(input_handle=items, size=n)) for n in (2, 5)])
+    twins.same([stack(put(put(items, 1, X[0]), 1, X[2])), stack(items)])
     twins.same(stack(put(items, 4, X[2], resize_if_index_out_of_bounds=True)))
     for each in (items, reserve(0, [-1, 2])):
         shape = raw.TensorListElementShape(input_handle=each, shape_type=tf.int32)

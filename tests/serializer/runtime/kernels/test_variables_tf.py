@@ -149,3 +149,46 @@ def test_generator_state(twins):
     for delta in (1, 7):
         twins.same(raw.RngReadAndSkip(resource=resource, alg=1, delta=delta))
         twins.same(read)
+
+
+@pytest.mark.parametrize("update", [raw.Assign, raw.AssignAdd])
+def test_the_identity_of_a_reference_shows_a_later_update(twins, update):
+    ref, _, _ = pair(twins, [1.0, 2.0])
+    seen = tf.identity(ref)
+    with tf.control_dependencies([seen]):
+        changed = update(ref=ref, value=tf.constant([3.0, 4.0]) * unknown(np.float32(2)))
+    with tf.control_dependencies([changed]):
+        twins.same(seen + 0)
+
+
+MOMENTUM = {"lr": 0.1, "momentum": 0.9}
+ADAM = {"beta1_power": 0.5, "lr": 0.1, "beta1": 0.8, "beta2": 0.9, "epsilon": 0.01}
+NESTEROV = [{}, {"use_nesterov": True}]
+FROZEN_SLOTS = [{}, {"update_slots": False}]
+OPTIMIZERS = {
+    "ApplyGradientDescent": ("var", {"alpha": 0.1}, [{}]),
+    "ApplyMomentum": ("var accum", MOMENTUM, NESTEROV),
+    "ApplyKerasMomentum": ("var accum", MOMENTUM, NESTEROV),
+    "ApplyAdagrad": ("var accum", {"lr": 0.1}, FROZEN_SLOTS),
+    "ApplyAdagradV2": ("var accum", {"lr": 0.1, "epsilon": 0.01}, FROZEN_SLOTS),
+    "ApplyAdam": ("var m v", ADAM | {"beta2_power": 0.7}, NESTEROV),
+    "ApplyRMSProp": ("var ms mom", MOMENTUM | {"rho": 0.8, "epsilon": 0.01}, [{}]),
+}
+APPLY_OPS = [op for name in OPTIMIZERS for op in (name, "Resource" + name) if hasattr(raw, op)]
+
+
+@covers(" ".join(APPLY_OPS))
+def test_optimizers(twins):
+    random = np.random.default_rng(0)
+    state = [pair(twins, random.random((2, 3))) for _ in range(3)]
+    for op in APPLY_OPS:
+        slots, numbers, variants = OPTIMIZERS[op.removeprefix("Resource")]
+        targets = [each[op.startswith("Resource")] for each in state]
+        given = dict(zip(slots.split(), targets, strict=False))
+        given |= {name: np.float64(value) for name, value in numbers.items()}
+        gradient = "delta" if "Descent" in op else "grad"
+        for variant in variants:
+            twins.same(getattr(raw, op)(**given, **variant, **{gradient: random.random((2, 3))}))
+            twins.same([read for _, _, read in state])
+        twins.both_fail(getattr(raw, op)(**given, **{gradient: unknown(np.ones(3))}))
+        state = [pair(twins, random.random((2, 3))) for _ in range(3)]
