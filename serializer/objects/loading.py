@@ -24,7 +24,7 @@ def restore(model: FetchedModel, options: RestoreOptions) -> Any:
     stored = restore_state(model, graph, revival.objects, variables=options.restore_variables)
     if revival.apply_revivers():
         stored.readers = None  # the revived classes' savers decide what is saved
-    root = revival.objects[0]
+    root = revival.root()
     if isinstance(root, LoadedObject):
         vars(root).setdefault("signatures", Signatures({}))
         vars(root).setdefault("tensorflow_version", meta.tensorflow_version)

@@ -156,6 +156,16 @@ class Revival:
             slots = [(self.objects[of], name, self.objects[slot]) for of, name, slot in node.slots]
             obj.revived.slots = slots
 
+    def root(self) -> Any:
+        """TensorFlow also saves a lone function or variable, and gives that the signatures."""
+        root, children = self.objects[0], self._children(0)
+        if isinstance(root, LoadedFunction | ConcreteFunction):
+            children["__call__"], root = root, CallableObject()
+            vars(root).update(children)
+        elif isinstance(root, Variable) and "signatures" in children:
+            vars(root)["signatures"] = children["signatures"]
+        return root
+
     def apply_revivers(self) -> bool:
         """Replace each object that has a reviver, children first. Returns whether any had."""
         revivers = {

@@ -13,7 +13,6 @@ from savedflow.serializer.objects.graph_model import GraphModel
 from savedflow.serializer.objects.module import FUNCTIONS, LoadedObject, Module, is_tracked, links
 from savedflow.serializer.objects.protocol import SaveContext, saver_for
 from savedflow.serializer.objects.stored import StoredModel
-from savedflow.serializer.objects.tables import Resource
 from savedflow.serializer.objects.writing import Writing
 from savedflow.serializer.options import TraceOptions
 from savedflow.serializer.snapshot import Snapshot
@@ -22,8 +21,6 @@ from savedflow.serializer.storage.files import File, MemoryFile
 
 def is_savable(obj: object) -> bool:
     """A model is a module, a function, or anything else that has a saver."""
-    if isinstance(obj, Resource):
-        return False
     return isinstance(obj, (Module, *FUNCTIONS)) or saver_for(type(obj)) is not None
 
 

@@ -101,9 +101,11 @@ class LookupTable(Resource):
     __iter__ = None  # or Python would iterate by looking up 0, 1, 2...
 
     def _handle(self) -> Any:
-        if not state.is_tracing():
-            self.require_ready()
-        return state.capture(self, state.HANDLE, self.handle)
+        return state.capture(self, state.HANDLE)
+
+    def _ready(self) -> TableCell:
+        self.require_ready()
+        return self.cell
 
     def lookup(self, keys: Any, default: Any = None) -> Any:
         """The value of each key. ``default`` overrides the table's own, and its buckets."""
@@ -121,10 +123,12 @@ class LookupTable(Resource):
 
     def _find(self, keys: Any, default: Array) -> Any:
         cell, dims = self.cell, _dims(keys)
-        if dims is not None:
-            dims = (*dims[: len(dims) - len(cell.key_shape)], *cell.value_shape)
         if default.ndim < len(cell.value_shape):
             default = np.broadcast_to(default, cell.value_shape)
+        if not state.is_tracing():
+            return self._ready().find(keys, default)
+        if dims is not None:
+            dims = (*dims[: len(dims) - len(cell.key_shape)], *cell.value_shape)
         return op("LookupTableFindV2", self._handle(), keys, default, shape=dims)
 
     def _lookup_loaded(self, keys: Any) -> Any:
@@ -143,10 +147,14 @@ class LookupTable(Resource):
         )
 
     def size(self) -> Any:
+        if not state.is_tracing():
+            return np.int64(len(self._ready()))
         return op("LookupTableSizeV2", self._handle(), shape=())
 
     def export(self) -> tuple[Any, Any]:
         """The keys and the values."""
+        if not state.is_tracing():
+            return self._ready().export()
         cell = self.cell
         keys, values = ops(
             "LookupTableExportV2",
@@ -159,12 +167,20 @@ class LookupTable(Resource):
 
     def insert(self, keys: Any, values: Any) -> None:
         """Add or replace entries. Only a loaded mutable table can."""
-        self._write("LookupTableInsertV2", keys, values)
+        if not self.cell.mutable:
+            raise InvalidArgumentError("This table is static. Build a new one with more entries.")
+        self._write(keys, values, replace=False)
 
-    def _write(self, name: str, keys: Any, values: Any) -> None:
+    def _write(self, keys: Any, values: Any, *, replace: bool = True) -> None:
         keys = state.conform(TensorSpec(None, self.cell.key_dtype), keys, "The keys")
         values = state.conform(TensorSpec(None, self.cell.value_dtype), values, "The values")
-        ops(name, self._handle(), keys, values, shapes=[])
+        if state.is_tracing():
+            name = "LookupTableImportV2" if replace else "LookupTableInsertV2"
+            ops(name, self._handle(), keys, values, shapes=[])
+        elif replace:
+            self._ready().load(keys, values)
+        else:
+            self._ready().insert(keys, values)
 
     def saveable(self, attribute: str) -> Saveable:
         """For a mutable table from before TensorFlow saved the functions that checkpoint it."""
@@ -176,7 +192,7 @@ class LookupTable(Resource):
             return dict(zip(names, self.export(), strict=True))
 
         def restore(tensors: Mapping[str, Any]) -> None:
-            self._write("LookupTableImportV2", *(tensors[name] for name in names))
+            self._write(*(tensors[name] for name in names))
 
         return Saveable(
             "", function(save, input_signature=[]), function(restore, input_signature=[specs])
@@ -199,7 +215,7 @@ class LookupTable(Resource):
                 path = self.vocabulary.read_value()
                 ops("InitializeTableFromTextFileV2", self._handle(), path, shapes=[], **columns)
             else:
-                self._write("LookupTableImportV2", keys, values)
+                self._write(keys, values)
 
         def find(keys: Any) -> Any:
             return self.lookup(keys)

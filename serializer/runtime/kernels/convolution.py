@@ -18,6 +18,7 @@ from savedflow.serializer.runtime.kernels.windows import (
 from savedflow.serializer.runtime.registry import kernel
 
 SCRATCH_BYTES = 8 << 20  # patches are copied out for BLAS in blocks of about this size
+_SIGNAL_TAPS = 128
 
 
 def _axes(
@@ -69,6 +70,9 @@ def _dense(x: Array, weights: Array, axes: Sequence[Axis]) -> Array:
     depth, filters = weights.shape[-2:]
     if groups > 1 and depth == 1:
         return _depthwise(x, weights.reshape(*weights.shape[:-2], groups, -1), axes)
+    if x.shape[-1] == 1 and x.dtype == np.float32 and weights.size >= _SIGNAL_TAPS * filters:
+        # A filter bank's long sums nearly cancel, and audio models go on to take their logarithm.
+        return _dense(x.astype(np.float64), weights.astype(np.float64), axes).astype(x.dtype)
     shape = (len(x), *counts(axes), filters // groups)
     if 0 in shape:
         return np.empty((*shape[:-1], filters), x.dtype)

@@ -1,0 +1,72 @@
+"""Real models give TensorFlow's recorded answers after being saved again, without TensorFlow."""
+
+import json
+import runpy
+
+import pytest
+
+import savedflow as sf
+from savedflow.serializer.errors import TracingError, UnsupportedError
+
+TF1 = ["half-plus-two-main-op", "half-plus-two-pbtxt", "bqml-dnn-classifier", "sts-estimator"]
+TF2 = [
+    "bqml-transform",
+    "cartpole-policy",
+    "detext-bert",
+    "keras-loss-scale-tf22",
+    "mly-string-lookups",
+    "mly-text-vectorization",
+    "tfnet-lstm",
+    "tfx-trainer-keras",
+]
+
+
+@pytest.fixture(scope="module")
+def check(shared):
+    same_outputs = runpy.run_path(str(shared / "tools/check_corpus.py"))["same_outputs"]
+
+    def check(path, name):
+        case = shared / "corpus" / name
+        same_outputs(path, case, json.loads((case / "expected.json").read_text()), "numpy")
+
+    return check
+
+
+@pytest.mark.parametrize("name", TF1 + TF2)
+def test_saved_again(corpus, check, saved, name):
+    path = saved(sf.load(corpus / name / "model"))
+    check(path, name)
+    assert set(sf.read_variables(path)) == set(sf.read_variables(corpus / name / "model"))
+
+
+@pytest.mark.parametrize("name", TF2)
+def test_saved_inside_a_new_module(corpus, check, saved, name):
+    outer = sf.Module()
+    outer.inner = sf.load(corpus / name / "model")
+    check(saved(outer, signatures=outer.inner.signatures), name)
+
+
+def test_a_tf1_model_cannot_be_part_of_another(corpus, saved):
+    outer = sf.Module()
+    outer.inner = sf.load(corpus / TF1[0] / "model")
+    with pytest.raises(TracingError, match=r"root\.inner is from a TF1 model"):
+        saved(outer)
+
+
+def test_a_model_with_custom_ops_loads_and_saves_but_does_not_run(corpus, saved):
+    loaded = sf.load(corpus / "tfdf-adult-forest/model")
+    loaded.extra = sf.Variable(1)
+    for model in (loaded, sf.load(saved(loaded))):
+        signature = model.signatures["serving_default"]
+        inputs = {k: ["a" if v.dtype == object else 1] for k, v in signature.inputs.items()}
+        with pytest.raises(UnsupportedError, match='runtime="tensorflow"') as caught:
+            signature(**inputs)
+        assert "SimpleMLInferenceOpWithHandle" in str(caught.value)
+        assert "SimpleMLCreateModelResource" in str(caught.value)
+
+
+def test_a_type_spec_that_is_unknown_fails_only_its_call(corpus):
+    policy = sf.load(corpus / "cartpole-policy/model")
+    assert policy.get_initial_state(1) == ()
+    with pytest.raises(UnsupportedError, match="cannot be passed or returned"):
+        policy.distribution.traces[0]([])
