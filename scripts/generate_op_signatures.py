@@ -42,6 +42,7 @@ def row(op):
         [port(arg) for arg in op.output_arg],
         {name: value for name, value in defaults.items() if value},
         op.is_stateful,
+        *[a.name for a in op.attr if "func" in a.type],
     ]
 
 

@@ -69,6 +69,7 @@ def _decode_op(op: OpDef) -> OpSignature:
         tuple(map(_decode_port, op.output_arg)),
         {a.name: decode_attr(a.default_value) for a in op.attr if a.HasField("default_value")},
         op.is_stateful,
+        tuple(a.name for a in op.attr if "func" in a.type),
     )
 
 

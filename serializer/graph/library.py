@@ -10,19 +10,6 @@ from savedflow.serializer.errors import CorruptModelError, UnsupportedError
 from savedflow.serializer.graph.ir import Function, FunctionRef, Node
 from savedflow.serializer.graph.ops import OpSignature, Port, stock_signature
 
-# The attributes in which the ops that savedflow can run name their functions.
-_FUNCTION_ATTRS = {
-    op: attrs
-    for ops, attrs in [
-        (("PartitionedCall", "StatefulPartitionedCall", "BatchFunction"), ("f",)),
-        (("If", "StatelessIf"), ("then_branch", "else_branch")),
-        (("Case", "StatelessCase"), ("branches",)),
-        (("While", "StatelessWhile"), ("cond", "body")),
-        (("For",), ("body",)),
-    ]
-    for op in ops
-}
-
 
 @dataclass(frozen=True)
 class Library:
@@ -67,10 +54,11 @@ class Library:
         """The names of the functions that running ``node`` may call."""
         if node.op in self.functions:
             yield node.op
-        for name in _FUNCTION_ATTRS.get(node.op, ()):
+        signature = self.signature(node.op)
+        for name in signature.function_attrs if signature else ():
             value = node.attrs.get(name)
             items: Iterable[object] = value if isinstance(value, tuple) else (value,)
-            yield from (item.name for item in items if isinstance(item, FunctionRef))
+            yield from (item.name for item in items if isinstance(item, FunctionRef) and item.name)
 
     def walk(
         self, function: Function, select: Callable[[Function], Sequence[Node]] = attrgetter("nodes")

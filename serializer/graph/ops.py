@@ -52,6 +52,7 @@ class OpSignature:
     outputs: tuple[Port, ...]
     defaults: Mapping[str, AttrValue]
     stateful: bool
+    function_attrs: tuple[str, ...] = ()
 
     def with_defaults(self, attrs: Mapping[str, AttrValue]) -> Mapping[str, Any]:
         """A view of a node's ``attrs``, which decodes none that is not read."""
@@ -87,7 +88,7 @@ def stock_signature(op: str) -> OpSignature | None:
     """The signature of ``op``, or ``None`` for an op that stock TensorFlow lacks."""
     if op not in _table():
         return None
-    inputs, outputs, defaults, stateful = _table()[op]
+    inputs, outputs, defaults, stateful, *function_attrs = _table()[op]
     return OpSignature(
         op,
         tuple(_port(*port) for port in inputs),
@@ -98,4 +99,5 @@ def stock_signature(op: str) -> OpSignature | None:
             if (kind, value) != ("type", 0)
         },
         stateful,
+        tuple(function_attrs),
     )

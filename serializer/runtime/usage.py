@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain, repeat
 
 from savedflow.serializer.dtypes import DType
 from savedflow.serializer.graph.ir import Function, Node, Output
@@ -115,12 +116,13 @@ class _Analysis:
         for name in callees:
             callee = self._library.function(name)
             inner = self.summarize(callee)
-            extra = len(inputs) - len(callee.inputs)  # such as the condition, which come first
-            summary.reads.update(*inputs[:extra])
-            given = dict(zip((a.name for a in callee.inputs), inputs[extra:], strict=False))
+            # Captures come last on both sides. What the op keeps, such as a condition, is first.
+            summary.reads.update(*inputs[: max(len(inputs) - len(callee.inputs), 0)])
+            passed = chain(reversed(inputs), repeat(set[str]()))
+            given = dict(zip((a.name for a in reversed(callee.inputs)), passed, strict=False))
             for argument in callee.inputs:
                 if argument.dtype is not DType.resource:
-                    summary.reads |= given.get(argument.name, set())
+                    summary.reads |= given[argument.name]
             summary.reads.update(*(given.get(each, {each}) for each in inner.reads))
             summary.writes.update(*(given.get(each, {each}) for each in inner.writes))
             for position, names in enumerate(inner.returns):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from savedflow.serializer.errors import ExecutionError
+from savedflow.serializer.errors import ExecutionError, UnsupportedError
 from support.sessions import covering, v1
 
 raw = tf.raw_ops
@@ -214,3 +214,9 @@ def test_a_failure_inside_a_loop_names_its_own_node(style, twins):
 
     with pytest.raises(ExecutionError, match=r"^The node '\S*lookup' \(GatherV2\) in '"):
         twins.ours(tf.while_loop(lambda i: i < 5, body, [0]))
+
+
+def test_missing_ops_are_found_in_the_functions_of_missing_ops(twins):
+    dataset = tf.data.Dataset.range(3).map(lambda i: tf.numpy_function(abs, [i], tf.int64))
+    with pytest.raises(UnsupportedError, match=r"MapDataset, .*PyFunc, "):
+        twins.ours(dataset.reduce(np.int64(0), tf.add))
