@@ -7,7 +7,7 @@ from prefect.utilities.annotations import quote
 
 from savedflow.flows.defining import discreet_flow
 from savedflow.flows.running import fan_out
-from savedflow.serializer.options import Compression
+from savedflow.serializer.options import Compression, Matching
 from savedflow.serializer.snapshot import Layout
 from savedflow.serializer.steps.committing import SaveReport, abandoning_on_failure
 from savedflow.serializer.steps.converting import is_keras_file
@@ -97,6 +97,9 @@ def convert_model(
     *,
     layout: Layout = "zarr",
     template: LocationLike | None = None,
+    matching: Matching | None = None,
+    drop_optimizer: bool = False,
+    clear_devices: bool = False,
     overwrite: bool = False,
     durable: bool = True,
     compression: Compression = None,
@@ -109,6 +112,9 @@ def convert_model(
     snapshot = saving.open_snapshot(
         Location.of(source, storage_options),
         template=template and Location.of(template, storage_options),
+        matching=matching,
+        drop_optimizer=drop_optimizer,
+        clear_devices=clear_devices,
         custom_objects=custom_objects,
     )
     if is_keras_file(place):

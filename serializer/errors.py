@@ -37,6 +37,10 @@ class ConflictError(SavedflowError):
     """Someone else changed the source or the destination while it was in use."""
 
 
+class MismatchError(SavedflowError):
+    """A checkpoint does not give a template exactly the values that it needs."""
+
+
 class TracingError(SavedflowError):
     """A live model or function cannot be turned into a graph."""
 

@@ -1,7 +1,7 @@
 """What the caller chose for a save or a load, as it travels to whoever does the work."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 Compression: TypeAlias = Literal["zstd"] | None
@@ -28,3 +28,22 @@ class RestoreOptions:
     restore_variables: bool = True
     custom_objects: Mapping[str, Any] | None = None
     options: Any = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Matching:
+    """How a checkpoint's values are found for a template. Names are those that the match lists.
+
+    Attributes:
+        root: Where the model is in the checkpoint, such as ``"nets/generator"``; ``""`` is its top.
+        mapping: The checkpoint's name for each of these template variables.
+        moving_averages: Serve the moving averages of the weights in place of the weights.
+        keep: Template variables that keep the template's values. ``*`` stands for any text.
+        ignore: The checkpoint's values that may go unused. ``*`` stands for any text.
+    """
+
+    root: str | None = None
+    mapping: Mapping[str, str] = field(default_factory=dict)
+    moving_averages: bool = False
+    keep: Sequence[str] = ()
+    ignore: Sequence[str] = ()

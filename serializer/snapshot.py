@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from savedflow.serializer.dtypes import Array, DType
+from savedflow.serializer.match_report import MatchReport
 from savedflow.serializer.storage.files import File, LocalFolder, StoredFile
 
 Layout: TypeAlias = Literal["zarr", "savedmodel"]
@@ -94,6 +95,7 @@ class Snapshot:
         sources: Every stored file behind the above; none may change before a commit.
         digest: The content digest, if the source has a manifest that covers all of it.
         manifest: That manifest's file.
+        match: How it was made, if from a checkpoint and a template.
     """
 
     origin: str
@@ -105,6 +107,7 @@ class Snapshot:
     sources: tuple[StoredFile, ...] = ()
     digest: str | None = None
     manifest: File | None = None
+    match: MatchReport | None = None
 
     def __repr__(self) -> str:
         return f"Snapshot({self.origin!r}, {len(self.tensors)} tensors, {len(self.files)} files)"

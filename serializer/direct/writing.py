@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from savedflow.serializer.direct.running import fan_out, run
-from savedflow.serializer.options import Compression
+from savedflow.serializer.options import Compression, Matching
 from savedflow.serializer.snapshot import Layout
 from savedflow.serializer.steps import committing, converting, planning, sources, writing
 from savedflow.serializer.steps.committing import SaveReport
@@ -69,6 +69,9 @@ def convert(
     *,
     layout: Layout = "zarr",
     template: LocationLike | None = None,
+    matching: Matching | None = None,
+    drop_optimizer: bool = False,
+    clear_devices: bool = False,
     overwrite: bool = False,
     durable: bool = True,
     compression: Compression = None,
@@ -78,7 +81,9 @@ def convert(
 ) -> SaveReport:
     """Copy a stored model into either layout, or into a ``.keras`` file.
 
-    With ``template``, an earlier export, the source is a checkpoint whose values go into it.
+    With ``template``, an earlier export, the source is a checkpoint whose values go into it;
+    ``matching`` adjusts how. ``drop_optimizer`` leaves out optimizer state, and ``clear_devices``
+    the devices that ops are pinned to.
     ``custom_objects`` gives the classes for a Keras file. Other arguments are as for ``save``.
     """
     place = Location.of(destination, storage_options)
@@ -86,6 +91,9 @@ def convert(
         converting.open_snapshot,
         Location.of(source, storage_options),
         template=template and Location.of(template, storage_options),
+        matching=matching,
+        drop_optimizer=drop_optimizer,
+        clear_devices=clear_devices,
         custom_objects=custom_objects,
     )
     if converting.is_keras_file(place):

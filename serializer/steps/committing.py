@@ -18,6 +18,7 @@ from savedflow.serializer.formats.archive.writer import encode_group
 from savedflow.serializer.formats.bundle import encode_index
 from savedflow.serializer.formats.manifest import FileEntry, Lineage, Manifest, encode_manifest
 from savedflow.serializer.formats.reading import check_receipts, tensor_digest
+from savedflow.serializer.match_report import MatchReport
 from savedflow.serializer.report import Report
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.steps.planning import Plan
@@ -38,6 +39,7 @@ class SaveReport(Report):
     files: int
     bytes: int
     seconds: float
+    match: MatchReport | None = None
 
 
 def commit(plan: Plan, receipts: Sequence[Receipt]) -> SaveReport:
@@ -72,6 +74,7 @@ def commit(plan: Plan, receipts: Sequence[Receipt]) -> SaveReport:
         files=len(files),
         bytes=sum(file.size for file in files),
         seconds=round(time.time() - plan.started, 3),
+        match=snapshot.match,
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from savedflow.serializer.errors import DestinationExistsError, NotFoundError
 from savedflow.serializer.formats.sources import open_source, require_model
 from savedflow.serializer.formats.sources.checkpoints import open_weight_file
-from savedflow.serializer.options import RestoreOptions
+from savedflow.serializer.options import Matching, RestoreOptions
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.steps.committing import SaveReport, check_sources
 from savedflow.serializer.steps.loading import fetch
@@ -22,6 +22,9 @@ def open_snapshot(
     source: LocationLike,
     *,
     template: LocationLike | None = None,
+    matching: Matching | None = None,
+    drop_optimizer: bool = False,
+    clear_devices: bool = False,
     custom_objects: Mapping[str, Any] | None = None,
 ) -> Snapshot:
     """The stored model, a checkpoint's values in ``template``, or a Keras file's model traced."""
