@@ -13,7 +13,7 @@ from savedflow.serializer.graph.ir import Function, Node, Output
 from savedflow.serializer.graph.library import Library
 from savedflow.serializer.runtime import pruning
 from savedflow.serializer.runtime.cells import TableCell, VariableCell, content
-from savedflow.serializer.runtime.environment import Checkpoints, Environment
+from savedflow.serializer.runtime.environment import Checkpoints, Environment, resource_name
 from savedflow.serializer.runtime.frames import DEAD
 from savedflow.serializer.runtime.lowering import Lowering
 from savedflow.serializer.runtime.plan import Plan
@@ -90,6 +90,13 @@ class Executor:
 
     def table(self, node: Node) -> TableCell:
         """The cell behind a top-level table node. That of a dense table must have run before."""
+        name = resource_name(node, "")
+        if name in self._environment.tables:
+            return self._environment.tables[name]
+        if node.inputs:
+            raise ExecutionError(
+                f"The table {node.name!r} does not exist yet. Restore or initialize the model."
+            )
         return content(self._create(node), TableCell)
 
     def _create(self, node: Node) -> Any:

@@ -123,6 +123,7 @@ def test_dense_tables_exchange_buckets_with_tensorflow(twins, keys, value_shape)
     twins.same(op("LookupTableRemove", table)(keys=keys[1:2]))
     twins.both_fail(find(keys=empty[None], default_value=values[0]), match="reserves")
     before = twins.same(state)
+    assert len(twins.executor.table(twins.nodes[table.op.name])) == len(keys) - 1
     ours, theirs = twins.ours(exported), twins.theirs(exported)
     twins.theirs(op("LookupTableImport", table)(keys=unknown(ours[0]), values=unknown(ours[1])))
     twins.ours(op("LookupTableImport", table)(keys=unknown(theirs[0]), values=unknown(theirs[1])))
