@@ -132,7 +132,7 @@ class Linked(Protocol):
     def children(self) -> Mapping[str, int]: ...
 
     @property
-    def slots(self) -> tuple[Slot, ...]: ...
+    def slots(self) -> Sequence[Slot]: ...
 
 
 def first_paths(nodes: Sequence[Linked]) -> dict[int, tuple[str, ...]]:
@@ -182,12 +182,12 @@ class ObjectGraph:
     """Node 0 is the root. Traces are decoded on demand, as a Keras model has thousands."""
 
     def __init__(self, message: pb.SavedObjectGraph, origin: str) -> None:
-        self._message, self._origin = message, origin
+        self._message, self.origin = message, origin
 
     @functools.cached_property
     def nodes(self) -> tuple[ObjectNode, ...]:
         count = len(self._message.nodes)
-        return tuple(_decode_node(node, count, self._origin) for node in self._message.nodes)
+        return tuple(_decode_node(node, count, self.origin) for node in self._message.nodes)
 
     @functools.cached_property
     def paths(self) -> dict[int, tuple[str, ...]]:
@@ -195,9 +195,9 @@ class ObjectGraph:
 
     def trace(self, name: str) -> StoredTrace:
         if name not in self._message.concrete_functions:
-            raise damaged(self._origin, f"its object graph lacks the trace {name!r}")
+            raise damaged(self.origin, f"its object graph lacks the trace {name!r}")
         message = self._message.concrete_functions[name]
-        _check_ids(message.bound_inputs, len(self._message.nodes), self._origin)
+        _check_ids(message.bound_inputs, len(self._message.nodes), self.origin)
         inputs, outputs = (
             decode_structure(part) if part.WhichOneof("kind") else None
             for part in (message.canonicalized_input_signature, message.output_signature)

@@ -1,5 +1,6 @@
 """Which checkpoint key holds which variable or table of a meta graph, and what it is for."""
 
+import builtins
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
@@ -29,7 +30,12 @@ VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
 _WRITERS = ("Assign", "AssignVariableOp", "LookupTableImport", "LookupTableImportV2")
 _CALLS = ("StatefulPartitionedCall", "PartitionedCall")
 _PASSING = ("Identity", "RefIdentity", "Reshape", "Cast")
-_OPTIMIZERS = ("optimizer", "experimentalOptimizer", "tf_deprecated_optimizer")
+_OPTIMIZERS = (
+    "optimizer",
+    "experimentalOptimizer",
+    "tf_deprecated_optimizer",
+    "_keras_3_optimizer",
+)
 _METRIC = "_tf_keras_metric"
 
 
@@ -40,7 +46,7 @@ class Restored(NamedTuple):
     slice: str = ""
 
     @property
-    def place(self) -> tuple[tuple[int, ...], tuple[slice, ...]]:
+    def place(self) -> tuple[tuple[int, ...], tuple[builtins.slice, ...]]:
         """A partition's whole shape, and its index in the whole."""
         *sizes, extents = self.slice.split(" ")
         bounds = [

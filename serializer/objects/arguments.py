@@ -135,7 +135,7 @@ def _cost(dtype: DType, value: Any) -> int:
     while isinstance(first, RaggedTensor) or (isinstance(first, list | tuple) and first):
         first = first.values if isinstance(first, RaggedTensor) else first[0]
     typed = getattr(first, "dtype", None)
-    given = np.asarray(first).dtype if typed is None else np.dtype(getattr(typed, "name", typed))
+    given = typed if isinstance(typed, np.dtype) else np.asarray(first).dtype
     if typed is not None and given == dtype.numpy:
         return 0
     return _CAST if dtype is DType.string or given.kind == dtype.numpy.kind else _OTHER_KIND

@@ -75,7 +75,7 @@ class LoadedTrace:
         return [self._objects[node].captured() for node in self.stored.captures]
 
     @functools.cached_property
-    def _resources(self) -> list[Fallible]:
+    def resources(self) -> list[Fallible]:
         sources = (self._objects[node] for node in self.stored.captures)
         return [source for source in sources if isinstance(source, Fallible)]
 
@@ -102,10 +102,10 @@ class LoadedTrace:
     def needed_ops(self) -> frozenset[str]:
         """The ops of this function, and of whatever kept one of its resources from loading."""
         own = frozenset(function_ops(self.library, self.name))
-        return own.union(*(resource.needed_ops for resource in self._resources))
+        return own.union(*(resource.needed_ops for resource in self.resources))
 
     def _run(self, arguments: Sequence[Array]) -> list[Any]:
-        for resource in self._resources:
+        for resource in self.resources:
             if resource.needed_ops:
                 require_ops(self.needed_ops(), self.name)
             resource.require_ready()

@@ -11,7 +11,7 @@ from savedflow.serializer.formats.sources import open_source
 from savedflow.serializer.formats.stored_variables import stored_variables
 from savedflow.serializer.graph import nesting
 from savedflow.serializer.graph.ir import Function, Node, Output, Shape
-from savedflow.serializer.graph.specs import OpaqueSpec, Spec, TensorSpec
+from savedflow.serializer.graph.specs import Dims, OpaqueSpec, Spec, TensorSpec
 from savedflow.serializer.objects.arguments import Fit
 from savedflow.serializer.objects.asset import Asset
 from savedflow.serializer.objects.graph_session import GraphSession
@@ -33,7 +33,12 @@ class GraphSignature(Signature):
 
     @functools.cached_property
     def inputs(self) -> Mapping[str, TensorSpec]:
-        return {keyword: feed.spec for keyword, feed in self._stored.feeds.items()}
+        """As in TensorFlow, a placeholder's own shape counts, whatever the signature says."""
+        nodes = self._session.meta.nodes
+        return {
+            keyword: TensorSpec(_fed_shape(nodes.get(tensor.node), spec.shape), spec.type)
+            for keyword, (tensor, spec) in self._stored.feeds.items()
+        }
 
     @property
     def outputs(self) -> dict[str, Spec]:
@@ -55,9 +60,9 @@ class GraphSignature(Signature):
 
 
 class GraphModel(LoadedObject):
-    """
+    """What ``load`` gives for a model that has no object graph.
+
     Attributes:
-        graph: The nodes by name.
         variables: Global and local ones; each partition of a partitioned variable is one.
         asset_paths: An ``Asset`` for each file that the graph is told the path of.
     """
@@ -75,7 +80,6 @@ class GraphModel(LoadedObject):
         described = stored_variables(meta, ())
         self._session = GraphSession(meta, assets, files)
         self._state = GraphState(self._session, described)
-        self.graph: Mapping[str, Node] = meta.nodes
         self.tensorflow_version = meta.tensorflow_version
         self.tensorflow_git_version = meta.tensorflow_git_version
         self.asset_paths = list(assets.values())
@@ -96,6 +100,11 @@ class GraphModel(LoadedObject):
 
     def __repr__(self) -> str:
         return f"<GraphModel with the signatures {list(self.signatures)}>"
+
+    @property
+    def graph(self) -> Mapping[str, Node]:
+        """The nodes by name."""
+        return self._session.meta.nodes
 
     def initializer(self) -> None:
         """Run the init op again. Loading has run it once."""
@@ -128,7 +137,7 @@ class GraphModel(LoadedObject):
         specs = nesting.pack(
             feeds,
             (
-                TensorSpec(_declared_shape(self.graph[feed.node]), argument.dtype)
+                TensorSpec(_fed_shape(self.graph[feed.node], None), argument.dtype)
                 for feed, argument in zip(fed, function.inputs, strict=False)
             ),
         )
@@ -148,7 +157,9 @@ class GraphModel(LoadedObject):
         return pruned
 
 
-def _declared_shape(node: Node) -> Any:
+def _fed_shape(node: Node | None, otherwise: Dims) -> Dims:
     """Graphs from before TensorFlow 1.2 write an unknown shape as that of a scalar."""
-    shape = node.attrs.get("shape") if node.op.startswith("Placeholder") else None
-    return shape.dims or None if isinstance(shape, Shape) else None
+    shape = node.attrs.get("shape") if node and node.op.startswith("Placeholder") else None
+    if not isinstance(shape, Shape) or shape.dims == ():
+        return otherwise
+    return shape.dims or otherwise or None

@@ -8,7 +8,6 @@ import numpy as np
 
 from savedflow.serializer.formats.reading import read_tensor
 from savedflow.serializer.formats.stored_variables import (
-    VARIABLE_OPS,
     Restored,
     StoredVariable,
     restored_tensors,
@@ -28,7 +27,11 @@ class GraphState:
             variable.name: session.executor.variable(self._meta.nodes[variable.name])
             for variable in variables
         }
-        self._restored = restored_tensors(self._meta)
+        self._restored = {
+            name: parts
+            for name, parts in restored_tensors(self._meta).items()
+            if name in self.cells or "HashTable" in self._meta.nodes[name].op
+        }
         if self._meta.saver is None:
             names = (item.node for item in self._meta.collected_variables("variables"))
             self._restored = {name: (Restored(name),) for name in names if name in self.cells}
@@ -73,7 +76,7 @@ class GraphState:
         tensors: dict[str, ArrayTensor] = {}
         for name, parts in self._restored.items():
             node = self._meta.nodes[name]
-            if node.op not in VARIABLE_OPS:
+            if name not in self.cells:
                 values = map(ArrayTensor, self._session.executor.table(node).export())
                 tensors.update(zip((part.key for part in parts), values, strict=True))
                 continue

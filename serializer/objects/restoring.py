@@ -83,12 +83,15 @@ def _create(resource: Resource) -> None:
 
 @contextlib.contextmanager
 def _deferring(kind: type[SavedflowError], obj: object, function: Any) -> Iterator[None]:
-    """The model loads without this resource, and only a call that needs it fails."""
+    """The model loads without the resources that ``function`` was to set up."""
     try:
         yield
     except kind as error:
-        if isinstance(obj, Resource) and obj.failure is None:
-            obj.failure, obj.needed_ops = error, only_trace(function).needed_ops()
+        trace = only_trace(function)
+        needed = trace.needed_ops()
+        for resource in (obj, *trace.resources):
+            if isinstance(resource, Resource) and resource.failure is None:
+                resource.failure, resource.needed_ops = error, needed
 
 
 class _Checkpoint:

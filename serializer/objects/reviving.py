@@ -133,7 +133,7 @@ class Revival:
         places = [children.get(str(place)) for place in range(len(items))]
         if not items or [children[name] for name in fields] != places:
             return tuple(items)
-        named: Any = collections.namedtuple("Fields", fields, rename=True)  # type: ignore[misc]
+        named: Any = collections.namedtuple("Fields", fields, rename=True)
         return named(*items)  # type: ignore[no-any-return]
 
     def _link(self) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats import keras_metadata
-from savedflow.serializer.formats.names import ASSETS, GRAPH_NAMES
+from savedflow.serializer.formats.names import ASSETS, GRAPH_NAMES, WARMUP
 from savedflow.serializer.objects.exports import DEFAULT_KEY, chosen_functions
 from savedflow.serializer.objects.gathering import SIGNATURES, Gathering, is_optimizer
 from savedflow.serializer.objects.graph_model import GraphModel
@@ -39,6 +39,8 @@ def snapshot(model: Any, options: TraceOptions) -> Snapshot:
     files: dict[str, File] = {name: MemoryFile(name, data) for name, data in written.assets.items()}
     if stored:
         files |= _other_files(stored, gathering)
+    if options.signatures is not None:
+        files.pop(WARMUP, None)  # its requests are for the old signatures
     return Snapshot(
         f"the {type(model).__name__} being saved",
         "live",

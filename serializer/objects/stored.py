@@ -24,7 +24,8 @@ def current_value(cell: VariableCell, where: str) -> ArrayTensor:
 
 @dataclass(eq=False)
 class StoredModel:
-    """
+    """What a root needs to be written with its original graph.
+
     Attributes:
         model: As it was fetched, without the tensors that live objects have taken over.
         readers: Each gives some current values by checkpoint key. ``None`` if the graph's own

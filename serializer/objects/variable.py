@@ -89,11 +89,14 @@ class Variable(ArrayLike):
         state.assign_add(self.cell, value)
         return self
 
+    def assign_sub(self, value: Any) -> Self:
+        return self.assign(self - value)
+
     def __iadd__(self, value: Any) -> Self:
         return self.assign(self + value)
 
     def __isub__(self, value: Any) -> Self:
-        return self.assign(self - value)
+        return self.assign_sub(value)
 
     def __imul__(self, value: Any) -> Self:
         return self.assign(self * value)

@@ -108,7 +108,7 @@ def test_concrete_functions_constants_and_variable_arguments(exported):
     root.bump(root.v)
     root.untraced = tf.function(lambda x: x)
     loaded = sf.load(exported(root))
-    assert_array_equal(loaded.concrete({"a": X}), root.concrete({"a": tf.constant(X)}))
+    assert_array_equal(loaded.concrete({"a": X}), root.concrete({"a": tf.constant(X)}, 2))
     assert loaded.bump(loaded.v) == loaded.v.numpy() == 5
     with pytest.raises(InvalidArgumentError, match="saved without a trace"):
         loaded.untraced(X)
@@ -177,12 +177,19 @@ class Total(tf.__internal__.tracking.AutoTrackable):
 
     def __init__(self):
         self.v = tf.Variable(1)
+        save = traced(lambda: {"double": self.v * 2}).get_concrete_function()
+        restore = traced(
+            lambda x: self.v.assign(x["double"] // 2), {"double": tf.TensorSpec([], "int32")}
+        )
+        vars(self).update(
+            _serialize_to_tensors=save, _restore_from_tensors=restore.get_concrete_function()
+        )
 
     def _serialize_to_tensors(self):
-        return {"double": self.v * 2}
+        raise NotImplementedError
 
     def _restore_from_tensors(self, tensors):
-        return self.v.assign(tensors["double"] // 2)
+        raise NotImplementedError
 
 
 def stateful_model(vocabulary):

@@ -65,7 +65,7 @@ def test_every_loader_runs_it(scorer, saved, everywhere):
     assert_allclose(theirs(X)["score"], want, rtol=1e-6)
     assert_array_equal(theirs.scaled(X)[0], X * [0, 2, 4])
     assert_array_equal(theirs.scaled(X, training=True)[0], X * 0)
-    assert_array_equal(theirs.scaled(X[0], by=3)[0], X[0] * [0, 3, 6])
+    assert_array_equal(theirs.scaled(X[0], by=3)[0], scorer.scaled(X[0], by=3)[0])
 
 
 def test_tensorflow_differentiates_it(scorer, saved):
@@ -138,13 +138,16 @@ def test_a_keras_export_wrapped_in_numpy(saved, everywhere, tmp_path):
     assert_allclose(got, tape.gradient(outputs[1], inner.variables[0]), rtol=1e-4, atol=1e-6)
 
 
-def test_a_custom_object_and_composite_values(saved):
-    class Doubler(sf.Module):
-        @sf.function(input_signature=[sf.TensorSpec([None], "int64"), sf.TensorSpec([3], "int64")])
-        def __call__(self, values, splits):
-            return {"rows": sf.RaggedTensor(values * 2, splits)}
+def test_an_object_with_a_saver_of_its_own(saved):
+    class Doubler:
+        pass
 
-    sf.register_saver(Doubler)(lambda obj, context: sf.Description("test.Doubler", {"by": 2}))
-    signature = tf.saved_model.load(saved(Doubler())).signatures["serving_default"]
-    got = signature(values=np.array([1, 2]), splits=np.array([0, 0, 2]))
-    assert got["rows"].to_list() == [[], [2, 4]]
+    @sf.register_saver(Doubler)
+    def describe(obj, context):
+        by = sf.Variable(2)
+        call = sf.function(lambda x: x * by, input_signature=[sf.TensorSpec([], "int64")])
+        return sf.Description("test.Doubler", {"a": 1}, {"by": by}, {"__call__": call})
+
+    theirs = tf.saved_model.load(saved(Doubler()))
+    assert (theirs(4), theirs.by.numpy()) == (8, 2)
+    assert theirs.signatures["serving_default"](tf.constant(4, "int64")) == {"output_0": 8}
