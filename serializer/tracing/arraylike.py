@@ -108,7 +108,9 @@ class ArrayLike:
     device = "cpu"
 
     def astype(self, dtype: Any, *, copy: bool = True) -> Any:
-        return np.astype(self, dtype, copy=copy)  # type: ignore[call-overload]
+        if not copy and self.dtype == dtype:
+            return self.read_value()
+        return np.astype(self, dtype)  # type: ignore[call-overload]
 
     def reshape(self, *shape: Any, **options: Any) -> Any:
         return np.reshape(self, _one_or_many(shape), **options)

@@ -18,6 +18,8 @@ from savedflow.serializer.tracing.engine import op, ops, read, result_type, tens
 from savedflow.serializer.tracing.session import Session
 from savedflow.serializer.tracing.tracer import Tracer, is_weak
 
+_ABSENT = object()
+
 
 def _leaves(structure: Any) -> list[Any]:
     return [leaf for leaf in nesting.flatten(structure) if leaf is not None]
@@ -109,16 +111,24 @@ def _with_weakness(results: Sequence[Tracer], types: Sequence[Tracer]) -> list[T
 
 
 def cond(
-    pred: Any, true_fun: Callable[..., Any], false_fun: Callable[..., Any], *operands: Any
+    pred: Any,
+    true_fun: Callable[..., Any],
+    false_fun: Callable[..., Any],
+    *operands: Any,
+    operand: Any = _ABSENT,
 ) -> Any:
     """``true_fun(*operands)`` if ``pred``, else ``false_fun(*operands)``. Only one of them runs.
 
     Both must return the same structure, types and shapes.
     """
+    if operand is not _ABSENT:
+        if operands:
+            raise _invalid("cond takes its operands by position or one as operand=, not both.")
+        operands = (operand,)
     pred = _truth(pred, "The predicate of cond")
     if not is_tracing():
         return _map(_own_copy, (true_fun if pred else false_fun)(*_map(_own_copy, operands)))
-    operands = _map(read, operands)
+    operands = _map(lambda x: tensor(x) if isinstance(x, np.ndarray) else read(x), operands)
     graphs = [GraphBuilder(active().session, active()) for _ in range(2)]
     results = []
     for graph, branch in zip(graphs, (true_fun, false_fun), strict=True):

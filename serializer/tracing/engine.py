@@ -16,6 +16,7 @@ from savedflow.serializer.tracing.builder import Value, active, is_tracing, sign
 from savedflow.serializer.tracing.tracer import Rule, Tracer, is_weak, registered
 
 _F = TypeVar("_F", bound=Callable[..., Any])
+_UNSET = inspect.signature(np.sum).parameters["keepdims"].default  # NumPy's "no value given"
 
 # A rule's parameter of this type arrives as a Tracer, whatever array-like the caller gave.
 Traced: TypeAlias = Annotated[Any, Tracer]
@@ -44,9 +45,6 @@ def lowers(*functions: Any, view: bool = False) -> Callable[[_F], _F]:
         return rule
 
     return register
-
-
-_UNSET = inspect.signature(np.sum).parameters["keepdims"].default
 
 
 def read(x: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Variables, tables, assets and loaded functions, used directly or from the active trace."""
+"""Variables, other captures and loaded functions, used directly or from the active trace."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +12,7 @@ from savedflow.serializer.graph.ir import FunctionRef, Shape
 from savedflow.serializer.graph.library import Library
 from savedflow.serializer.graph.specs import TensorSpec, fits
 from savedflow.serializer.graph.tensors import to_array
-from savedflow.serializer.runtime.cells import TableCell, VariableCell
+from savedflow.serializer.runtime.cells import VariableCell
 from savedflow.serializer.tracing import engine
 from savedflow.serializer.tracing.arraylike import unwrap
 from savedflow.serializer.tracing.blame import refusal
@@ -28,11 +28,9 @@ __all__ = [
     "call",
     "capture",
     "conform",
-    "find",
     "is_tracing",
     "read",
     "require_eager",
-    "table_size",
 ]
 
 
@@ -113,22 +111,6 @@ def assign_add(cell: VariableCell, value: Any) -> None:
             f"{cell.name!r} has shape {shape}, so a value of shape {value.shape} cannot be added."
         ) from None
     cell.update(lambda old: old + step)
-
-
-def find(cell: TableCell, keys: Any, default: Any) -> Any:
-    keys = conform(TensorSpec(None, cell.key_dtype), keys, "The keys")
-    default = conform(TensorSpec(None, cell.value_dtype), default, "The default")
-    if not is_tracing():
-        return cell.find(keys, default)
-    dims = tensor(keys).value.dims
-    shape = None if dims is None else (*dims[: len(dims) - len(cell.key_shape)], *cell.value_shape)
-    return op("LookupTableFindV2", capture(cell, HANDLE), keys, default, shape=shape)
-
-
-def table_size(cell: TableCell) -> Any:
-    if not is_tracing():
-        return np.int64(len(cell))
-    return op("LookupTableSizeV2", capture(cell, HANDLE), shape=())
 
 
 def call(

@@ -104,8 +104,11 @@ class Tracer(ArrayLike):
 
     def apply_operator(self, ufunc: np.ufunc, *operands: Any) -> Any:
         """Python numbers give a Python number under an operator, though not under a ufunc."""
+        weak = all(map(is_weak, operands))
+        if weak and ufunc is np.power and type(operands[1]) is int and operands[1] < 0:
+            operands = (operands[0], float(operands[1]))
         result = ufunc(*operands)
-        if all(map(is_weak, operands)):
+        if weak:
             for part in nesting.flatten(result):
                 part.weak = part.dtype != bool
             factors = [x.factors if isinstance(x, Tracer) else (x,) for x in operands]

@@ -151,7 +151,7 @@ ROWS |= {
             M,
         ),
         case(lambda x: (x & 6, 6 | x, x ^ x[0], ~x, x << 1, x >> 1, x // 2, x % -3, x // 0), N),
-        case(lambda x, y: (x < y, x <= y, x > y, x >= y, x == y, x != y, 0 < x), M, V),
+        case(lambda x, y: (x < y, x <= y, x > y, x >= y, x == y, x != y, x > 0), M, V),
     ],
     "smooth ufuncs": [
         case(
@@ -190,6 +190,12 @@ ROWS |= {
         case(lambda x: np.floor(np.log2(x)), 2.0 ** np.arange(60)),
         case(lambda x: np.floor(np.log10(x)), 10.0 ** np.arange(20)),
     ],
+    "what TensorFlow's optimizer would change": [
+        case(
+            lambda x: (np.floor(x / 49), np.log(x - 5).max(), ~(np.sqrt(x - 5) > 1)),
+            np.arange(99.0),
+        ),
+    ],
     "weak scalars": each_type(
         lambda x: (
             x + 1,
@@ -225,7 +231,7 @@ ROWS |= {
         case(
             lambda x: (
                 x / x.shape[0],
-                x * x.shape[1] ** -0.5,
+                x * x.shape[1] ** -0.5 * x.shape[0] ** -1,
                 x / np.sqrt(x.shape[1]),
                 x + x.size,
                 x.shape,
@@ -610,6 +616,7 @@ ROWS |= {
                 x.nonzero(),
                 np.where(x),
                 np.argwhere(x),
+                np.argwhere(x[0, 0]),
                 np.flatnonzero(x),
                 x.compress(x[0] > 0, 1),
                 np.compress([0, 1], x),
@@ -641,7 +648,8 @@ ROWS |= {
         ),
         case(
             lambda x: (
-                x.sum(1, "f8"), x.mean(()),
+                x.sum(1, "f8"),
+                x.mean(()),
                 x.sum(where=x > 0, initial=2),
                 x.max(0, initial=0, where=x < 1),
                 x.mean(where=x > 0),
@@ -763,6 +771,7 @@ ROWS |= {
                 x.cumsum(0),
                 np.roll(x, 1, 0),
                 x[:, [0, 1]],
+                x[:, None][:, [0], [1]],
                 np.pad(x, 1),
             ),
             EMPTY,
@@ -957,6 +966,46 @@ ROWS |= {
             ),
             T.astype("f8"),
         ),
+    ],
+    "qr": [
+        case(lambda x: (np.linalg.qr(x), np.linalg.qr(x.mT).Q, np.linalg.qr(x, "r")), T),
+        case(lambda x: np.linalg.qr(x, "complete"), C),
+    ],
+    "interp": [
+        case(
+            lambda x, v: (np.interp(x, [-1, 0, 1], [5, 0, 2]), np.interp(x, np.sort(v), v, -7, 7)),
+            M,
+            V,
+        ),
+        case(lambda x: np.interp(x, [0, 1], [3, 4]), ODD),
+    ],
+    "fourier": [
+        case(
+            lambda x: [
+                f(x, *options)
+                for f in (
+                    np.fft.fft,
+                    np.fft.ifft,
+                    np.fft.rfft,
+                    np.fft.irfft,
+                    np.fft.hfft,
+                    np.fft.ihfft,
+                )
+                for options in [(), (5, 0, "ortho"), (3, 1, "forward")]
+            ],
+            M,
+        ),
+        case(
+            lambda x: (
+                np.fft.fftn(x),
+                np.fft.ifftn(x, (3, 2), (0, 2)),
+                np.fft.irfftn(np.fft.rfftn(x)),
+                np.fft.fftshift(x),
+                np.fft.ifftshift(x, 1),
+            ),
+            T,
+        ),
+        case(lambda z, n: (np.fft.irfft(z), np.fft.hfft(z, 7), np.fft.rfft(n)), C, N),
     ],
     "text": [
         case(

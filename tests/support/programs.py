@@ -1,6 +1,7 @@
 """Random NumPy programs over matrices, for Hypothesis."""
 
 import numpy as np
+from hypothesis import reject
 from hypothesis import strategies as st
 
 from savedflow.serializer.tracing.control import cond, scan, while_loop
@@ -69,3 +70,30 @@ def programs(draw):
         return values
 
     return case(program, *inputs), steps
+
+
+_PARTS = st.one_of(
+    st.slices(3),
+    st.integers(-3, 2),
+    st.sampled_from([None, ..., True, False]),
+    st.sampled_from([[-1], [2, 0], [[0], [-2]], [True, False, True], np.eye(3) > 0]).map(np.array),
+)
+
+
+@st.composite
+def indexings(draw):
+    """A key of any mix of parts, whose arrays are traced too."""
+    x, parts = np.arange(81).reshape(3, 3, 3, 3), draw(st.lists(_PARTS, min_size=1, max_size=4))
+    try:
+        x[tuple(parts)]
+    except IndexError:
+        reject()
+
+    def program(x, *arrays):
+        remaining = iter(arrays)
+        key = tuple(next(remaining) if isinstance(p, np.ndarray) else p for p in parts)
+        changed = x.copy()
+        changed[key] = -x[key]
+        return x[key], changed
+
+    return case(program, x, *(part for part in parts if isinstance(part, np.ndarray)))

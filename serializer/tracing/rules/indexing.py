@@ -11,6 +11,7 @@ from savedflow.serializer.tracing import dims
 from savedflow.serializer.tracing.engine import Traced, lowers, op, tensor, vector
 from savedflow.serializer.tracing.rules.joining import along
 from savedflow.serializer.tracing.rules.primitives import constant_of, positions, replaced
+from savedflow.serializer.tracing.rules.shapes import element_count
 from savedflow.serializer.tracing.tracer import Tracer
 
 _WHOLE = slice(None)
@@ -144,11 +145,17 @@ def _gathered(x: Any, indices: dict[int, Any], adjacent: bool) -> Any:
     if len(axes) == 1:
         shape = replaced(x.dims, axes[0], *wanted[0].dims)
         return op("GatherV2", x, wanted[0], np.int32(axes[0]), shape=shape)
-    cells = tensor(np.stack(np.broadcast_arrays(*wanted), -1))
-    x = np.moveaxis(x, axes, range(len(axes)))
-    result = op("GatherNd", x, cells, shape=(*cells.dims[:-1], *x.dims[len(axes) :]))
-    new = np.arange(cells.ndim - 1)
-    return np.moveaxis(result, new.tolist(), (new + axes[0]).tolist()) if adjacent else result
+    # GatherNd refuses empty arrays, so the axes are folded into one. -1 fails when run.
+    cells, valid = np.int64(0), np.True_
+    for axis, index in zip(axes, wanted, strict=True):
+        cells = cells * x.shape[axis] + index
+        valid = valid & (index >= 0) & (index < x.shape[axis])
+    cells = np.where(valid, cells, -1)
+    moved = np.moveaxis(x, axes, range(len(axes)))
+    rows = moved.reshape(element_count(x, axes), *moved.shape[len(axes) :])
+    result = op("GatherV2", rows, cells, np.int32(0), shape=(*cells.dims, *rows.dims[1:]))
+    first = axes[0] if adjacent else 0
+    return np.moveaxis(result, range(cells.ndim), range(first, first + cells.ndim))
 
 
 @lowers(operator.getitem)
@@ -215,7 +222,8 @@ def _diagonal(a: Traced, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any
 
 @lowers(np.argwhere)
 def _argwhere(a: Traced) -> Any:
-    return op("Where", tensor(a, bool), shape=(None, a.ndim))
+    cells = op("Where", np.atleast_1d(tensor(a, bool)), shape=(None, max(a.ndim, 1)))
+    return cells if a.ndim else cells[:, :0]
 
 
 @lowers(np.nonzero)

@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from savedflow.serializer.tracing import dims
 from savedflow.serializer.tracing.engine import Traced, lowers, op, promote, tensor, vector
-from savedflow.serializer.tracing.rules.primitives import constant_of, positions, replaced
+from savedflow.serializer.tracing.rules.primitives import constant_of, positions, replaced, require
 from savedflow.serializer.tracing.rules.shapes import sizes_of
 from savedflow.serializer.tracing.tracer import Tracer
 
@@ -132,9 +132,8 @@ def _repeat(a: Traced, repeats: Traced, axis: Any = None) -> Any:
     if fixed is not None and isinstance(a.dims[axis], int):
         return along(a, axis, np.repeat(np.arange(a.dims[axis]), fixed))
     counts = np.broadcast_to(tensor(repeats, np.int64), a.shape[axis])
-    # A negative count makes the range fail when the graph runs, as it fails in NumPy.
-    total = np.where((counts < 0).any(), -1, counts.sum())
-    return along(a, axis, np.searchsorted(np.cumsum(counts), positions(total), "right"))
+    require((counts >= 0).all(), "repeat's counts cannot be negative")
+    return along(a, axis, np.searchsorted(np.cumsum(counts), positions(counts.sum()), "right"))
 
 
 def _pairs(value: Any, rank: int) -> Any:

@@ -9,7 +9,8 @@ from savedflow.serializer.tracing import dims
 from savedflow.serializer.tracing.engine import Traced, lowers, op, ops, promote, tensor
 from savedflow.serializer.tracing.rules.primitives import axes_of, positions, widened
 
-_Slogdet = type(np.linalg.slogdet(np.ones((1, 1))))  # NumPy does not export it
+# NumPy does not export the named tuples that it returns.
+_Slogdet, _Qr = (type(function(np.ones((1, 1)))) for function in (np.linalg.slogdet, np.linalg.qr))
 
 
 def _inexact(x: Any) -> Any:
@@ -105,11 +106,15 @@ def _eigvalsh(a: Traced, UPLO: str = "L") -> Any:
     return ops("SelfAdjointEigV2", a, shapes=[a.dims[:-1], a.dims])[0].real
 
 
+def _shorter(rows: dims.Dim, columns: dims.Dim) -> dims.Dim:
+    return min(rows, columns) if isinstance(rows, int) and isinstance(columns, int) else dims.Size()
+
+
 def _svd(x: Any) -> Any:
     """The values, and the left and right vectors as columns."""
     x = _matrices(x, square=False)
     *batch, rows, columns = x.dims
-    rank = min(rows, columns) if isinstance(rows, int) and isinstance(columns, int) else dims.Size()
+    rank = _shorter(rows, columns)
     shapes = [(*batch, rank), (*batch, rows, rank), (*batch, columns, rank)]
     values, left, right = ops("Svd", x, shapes=shapes)
     return values.real, left, right
@@ -151,3 +156,15 @@ def _matrix_power(a: Traced, n: int) -> Any:
         return np.broadcast_to(tensor(index[:, None] == index, a.dtype), a.shape)
     halves = [_matrix_power(a @ a, n // 2)] if n > 1 else []
     return reduce(np.matmul, halves + [a] * (n % 2))
+
+
+@lowers(np.linalg.qr)
+def _qr(a: Traced, mode: str = "reduced") -> Any:
+    if mode not in ("reduced", "complete", "r"):
+        raise ValueError("mode must be 'reduced', 'complete' or 'r'")
+    x = _matrices(a, square=False)
+    *batch, rows, columns = x.dims
+    inner = rows if mode == "complete" else _shorter(rows, columns)
+    shapes = [(*batch, rows, inner), (*batch, inner, columns)]
+    q, r = ops("Qr", x, shapes=shapes, full_matrices=mode == "complete")
+    return r if mode == "r" else _Qr(q, r)

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from savedflow.serializer.tracing import dims
-from savedflow.serializer.tracing.engine import cast, op, tensor
+from savedflow.serializer.tracing.engine import cast, op, ops, tensor
 from savedflow.serializer.tracing.tracer import Tracer
 
 _SIGNED_ONLY = {"Neg", "Pow"}
 _WIDE_ONLY = {"MatMul", "BatchMatMulV2", "Einsum"}
-_TAKES_ANY = {"Equal", "NotEqual", "LogicalAnd", "LogicalOr", "LogicalNot", "All", "Any"}
+_TAKES_ANY = {"Equal", "NotEqual", "LogicalAnd", "LogicalOr", "All", "Any"}
 _TAKES_COMPLEX = {"AddV2", "Sub", "Mul", "RealDiv", "Sum", "Prod", "Mean", "Cumsum", "Cumprod"}
 _TAKES_COMPLEX |= {"Sqrt", "Exp", "Expm1", "Log", "Log1p", "Sign", "Reciprocal", "Conj", "Sigmoid"}
 _TAKES_COMPLEX |= {"Sin", "Cos", "Tan", "Sinh", "Cosh", "Tanh", "Real", "Imag", "ComplexAbs"}
@@ -73,6 +73,14 @@ def replaced(items: Sequence[Any], position: int, *new: Any) -> tuple[Any, ...]:
 def positions(count: Any) -> Any:
     """``np.arange(count)`` as an op, so that even a long fixed range stays out of the file."""
     return op("Range", np.int64(0), tensor(count, np.int64), np.int64(1), shape=[count])
+
+
+def require(condition: Any, message: str) -> None:
+    """Fail where NumPy would and TensorFlow's op would not: now if known, else when run."""
+    if isinstance(condition, Tracer):
+        ops("Assert", condition, [message], shapes=[])
+    elif not condition:
+        raise ValueError(message)
 
 
 def constant_of(x: Any) -> Any:

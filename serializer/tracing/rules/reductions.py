@@ -13,6 +13,7 @@ from savedflow.serializer.tracing.rules.primitives import (
     compute,
     is_float,
     replaced,
+    require,
     widened,
 )
 
@@ -57,12 +58,15 @@ def _extreme(
     where: Any = True,
 ) -> Any:
     name = "Max" if ufunc is np.maximum else "Min"
-    if initial is not None:
-        result = _reduce(name, _masked(a, where, initial), axis, keepdims)
-        return ufunc(result, tensor(initial, a.dtype))
-    if where is not True or any(a.dims[i] == 0 for i in axes_of(a, axis)):
-        raise ValueError("there may be no elements to choose from. Pass initial=")
-    return _reduce(name, a, axis, keepdims)
+    if initial is None:
+        some = where is True and np.size(a, axis) > 0
+        require(some, f"{name.lower()} has no elements to choose from. Pass initial=")
+    a = _masked(a, where, initial)
+    result = _reduce(name, a, axis, keepdims)
+    if is_float(a):  # the optimizer would turn max(log(x)) into log(max(x)), and lose a NaN
+        missing = np.isnan(a).any(axis, keepdims=keepdims)
+        result = np.where(missing, tensor(np.nan, a.dtype), result)
+    return result if initial is None else ufunc(result, tensor(initial, a.dtype))
 
 
 def _logical(

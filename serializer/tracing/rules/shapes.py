@@ -31,7 +31,7 @@ def _shape(a: Traced) -> tuple[Any, ...]:
 
 
 @lowers(np.size)
-def _size(a: Traced, axis: Any = None) -> Any:
+def element_count(a: Traced, axis: Any = None) -> Any:
     shape = a.shape
     return reduce(operator.mul, [shape[i] for i in axes_of(a, axis)] or [1])
 

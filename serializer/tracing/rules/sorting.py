@@ -142,3 +142,15 @@ def _unique_inverse(x: Traced) -> Any:
 @lowers(np.unique_all)
 def _unique_all(x: Traced) -> Any:
     return _UniqueAll(*_unique(x, True, True, True, equal_nan=False))
+
+
+@lowers(np.interp)
+def _interp(x: Traced, xp: Traced, fp: Traced, left: Any = None, right: Any = None) -> Any:
+    x, xp = tensor(x, np.float64), tensor(xp, np.float64)
+    fp = tensor(fp, np.result_type(fp.dtype, np.float64)).reshape(xp.shape)
+    low = np.maximum(np.searchsorted(xp, x, "right") - 1, 0)
+    high = np.minimum(low + 1, xp.size - 1)
+    slope = (fp[high] - fp[low]) / np.where(high == low, 1, xp[high] - xp[low])
+    ends = [fp[0] if left is None else left, fp[-1] if right is None else right]
+    between = fp[low] + slope * (x - xp[low])
+    return np.select([x < xp[0], x > xp[-1], x == xp[low]], [*ends, fp[low]], between)

@@ -74,7 +74,6 @@ _DIRECT = {
     np.arctanh: "Atanh",
     np.cos: "Cos",
     np.cosh: "Cosh",
-    np.divide: "RealDiv",
     np.exp: "Exp",
     np.expm1: "Expm1",
     np.log: "Log",
@@ -107,8 +106,9 @@ _COMPOSED: dict[np.ufunc, Rule] = {
     np.fmax: lambda x, y: np.where((x >= y) | np.isnan(y), x, y),
     np.fmin: lambda x, y: np.where((x <= y) | np.isnan(y), x, y),
     np.heaviside: lambda x, y: np.where(x == 0, y, np.maximum(np.sign(x), 0)),
+    np.invert: lambda x: _negation(x) if x.dtype == bool else elementwise("Invert", x),
     np.logical_and: lambda x, y: elementwise("LogicalAnd", cast(x, bool), cast(y, bool)),
-    np.logical_not: lambda x: elementwise("LogicalNot", cast(x, bool)),
+    np.logical_not: lambda x: _negation(cast(x, bool)),
     np.logical_or: lambda x, y: elementwise("LogicalOr", cast(x, bool), cast(y, bool)),
     np.logical_xor: lambda x, y: cast(x, bool) != cast(y, bool),
     np.positive: lambda x: x,
@@ -121,11 +121,15 @@ _BITWISE = {
     np.bitwise_and: ("BitwiseAnd", "LogicalAnd"),
     np.bitwise_or: ("BitwiseOr", "LogicalOr"),
     np.bitwise_xor: ("BitwiseXor", "NotEqual"),
-    np.invert: ("Invert", "LogicalNot"),
 }
 _ROUNDINGS = {np.ceil: "Ceil", np.floor: "Floor", np.rint: "Rint"}
 _CLASSES = {np.isfinite: "IsFinite", np.isinf: "IsInf", np.isnan: "IsNan"}
 _SCIPY = {"erf": "Erf", "erfc": "Erfc", "expit": "Sigmoid"}
+
+
+def _negation(x: Any) -> Any:
+    """TensorFlow's optimizer would turn LogicalNot of a > b into a <= b, which differs for NaN."""
+    return elementwise("NotEqual", x, tensor(True))
 
 
 def _bitwise(names: tuple[str, str], *operands: Any) -> Any:
@@ -207,6 +211,14 @@ def _absolute(x: Any) -> Any:
     if is_complex(x):
         return complex_part("ComplexAbs", x)
     return x if x.dtype.kind in "bu" else elementwise("Abs", x)
+
+
+@ufunc_rule(np.divide)
+def _divide(x: Any, y: Any) -> Any:
+    """The optimizer turns RealDiv by a constant into a product, and 49 / 49 is then below 1."""
+    divisor = constant_of(y)
+    fixed = divisor is not None and is_float(y) and divisor.all()
+    return elementwise("DivNoNan" if fixed else "RealDiv", x, y)
 
 
 @ufunc_rule(np.sign)

@@ -1,3 +1,8 @@
+import re
+from operator import attrgetter, getitem, setitem
+from pathlib import Path
+
+import numpy as np
 import pytest
 
 from savedflow.serializer.tracing import tracer
@@ -29,3 +34,13 @@ def test_every_lowering_has_a_row(monkeypatch):
         for case in cases[:1] if name.startswith("ufunc") else cases:
             traced(lambda *xs, f=case.function: f(*xs), *case.specs(unknown=False))
     assert [rule for rule in tracer.rules() if rule not in used] == []
+
+
+def test_the_manual_lists_exactly_what_is_covered():
+    page = (Path(__file__).parents[3] / "docs/numpy-models.md").read_text()
+    section = page.partition("| Family | `np.` |")[2].partition("## Limits")[0]
+    listed = {
+        name.removeprefix("special.") if name.startswith("special.") else attrgetter(name)(np)
+        for name in re.findall(r"`([\w.]+)`", section)
+    }
+    assert listed | {getitem, setitem} == set(tracer.rules())

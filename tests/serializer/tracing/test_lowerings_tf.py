@@ -16,7 +16,7 @@ SMOOTH = {
         if any(x.dtype in ("f4", "f8") and x.size and np.isfinite(x).all() for x in c.inputs)
     ]
     for name, cases in ROWS.items()
-    if not any(word in name for word in ("ufunc ", "type", "exact", "weak"))
+    if not any(word in name for word in ("ufunc ", "type", "exact", "weak", "optimizer"))
 }
 SMOOTH["ufuncs"] = [
     case(ufunc, *np.array([[0.3, 0.62], [0.83, 0.27]])[: ufunc.nin] + (ufunc is np.arccosh))
