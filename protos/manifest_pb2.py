@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fsavedflow/protos/manifest.proto\x12\tsavedflow\"0\n\x04Seal\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x10\n\x08\x63hecksum\x18\x0f \x01(\x0c\"T\n\tFileEntry\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0c\n\x04size\x18\x02 \x01(\x04\x12\x0e\n\x06hashes\x18\x03 \x01(\x0c\x12\x0c\n\x04name\x18\x04 \x01(\t\x12\r\n\x05stamp\x18\x05 \x01(\t\"\x8c\x02\n\x08Manifest\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x12\n\ngraph_name\x18\x02 \x01(\t\x12#\n\x05\x66iles\x18\x03 \x03(\x0b\x32\x14.savedflow.FileEntry\x12>\n\x0etensor_digests\x18\x04 \x03(\x0b\x32&.savedflow.Manifest.TensorDigestsEntry\x12\x0e\n\x06\x64igest\x18\x05 \x01(\x0c\x12#\n\x07lineage\x18\x06 \x01(\x0b\x32\x12.savedflow.Lineage\x1a\x34\n\x12TensorDigestsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01J\x04\x08\x0f\x10\x10\"N\n\x07Lineage\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06source\x18\x02 \x01(\t\x12\x17\n\x0f\x63reated_unix_ms\x18\x03 \x01(\x03\x12\x0e\n\x06writer\x18\x04 \x01(\t\"`\n\x06Record\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x0e\n\x06number\x18\x02 \x01(\x04\x12(\n\x07\x61rchive\x18\x03 \x01(\x0b\x32\x17.savedflow.ArchiveStateJ\x04\x08\x0f\x10\x10\"L\n\x0c\x41rchiveState\x12\x12\n\ngeneration\x18\x01 \x01(\t\x12\x15\n\rmanifest_hash\x18\x02 \x01(\x0c\x12\x11\n\tdiscarded\x18\x03 \x03(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fsavedflow/protos/manifest.proto\x12\tsavedflow\"0\n\x04Seal\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x10\n\x08\x63hecksum\x18\x0f \x01(\x0c\"T\n\tFileEntry\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0c\n\x04size\x18\x02 \x01(\x04\x12\x0e\n\x06hashes\x18\x03 \x01(\x0c\x12\x0c\n\x04name\x18\x04 \x01(\t\x12\r\n\x05stamp\x18\x05 \x01(\t\"\x8c\x02\n\x08Manifest\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x12\n\ngraph_name\x18\x02 \x01(\t\x12#\n\x05\x66iles\x18\x03 \x03(\x0b\x32\x14.savedflow.FileEntry\x12>\n\x0etensor_digests\x18\x04 \x03(\x0b\x32&.savedflow.Manifest.TensorDigestsEntry\x12\x0e\n\x06\x64igest\x18\x05 \x01(\x0c\x12#\n\x07lineage\x18\x06 \x01(\x0b\x32\x12.savedflow.Lineage\x1a\x34\n\x12TensorDigestsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01J\x04\x08\x0f\x10\x10\"N\n\x07Lineage\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06source\x18\x02 \x01(\t\x12\x17\n\x0f\x63reated_unix_ms\x18\x03 \x01(\x03\x12\x0e\n\x06writer\x18\x04 \x01(\t\"\x84\x01\n\x06Record\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x0e\n\x06number\x18\x02 \x01(\x04\x12(\n\x07\x61rchive\x18\x03 \x01(\x0b\x32\x17.savedflow.ArchiveState\x12\"\n\x04\x62\x61se\x18\x04 \x01(\x0b\x32\x14.savedflow.BaseStateJ\x04\x08\x0f\x10\x10\"L\n\x0c\x41rchiveState\x12\x12\n\ngeneration\x18\x01 \x01(\t\x12\x15\n\rmanifest_hash\x18\x02 \x01(\x0c\x12\x11\n\tdiscarded\x18\x03 \x03(\t\"\x83\x02\n\tBaseState\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x02 \x01(\t\x12\x0f\n\x07unix_ms\x18\x03 \x01(\x03\x12\x0f\n\x07highest\x18\x04 \x01(\x04\x12$\n\x04kept\x18\x05 \x03(\x0b\x32\x16.savedflow.KeptVersion\x12)\n\twithdrawn\x18\x06 \x03(\x0b\x32\x16.savedflow.GoneVersion\x12)\n\tdiscarded\x18\x07 \x03(\x0b\x32\x16.savedflow.GoneVersion\x12\x11\n\tabandoned\x18\x08 \x03(\t\x12)\n\nprovenance\x18\t \x01(\x0b\x32\x15.savedflow.Provenance\"\xfd\x01\n\x0bKeptVersion\x12\x0e\n\x06number\x18\x01 \x01(\x04\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0e\n\x06\x64igest\x18\x03 \x01(\t\x12\x0e\n\x06record\x18\x04 \x01(\x04\x12\x0e\n\x06pinned\x18\x05 \x01(\x08\x12\x11\n\x04step\x18\x06 \x01(\x03H\x00\x88\x01\x01\x12\x14\n\x07written\x18\x07 \x01(\x01H\x01\x88\x01\x01\x12\x34\n\x07metrics\x18\x08 \x03(\x0b\x32#.savedflow.KeptVersion.MetricsEntry\x1a.\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x07\n\x05_stepB\n\n\x08_written\"9\n\x0bGoneVersion\x12\x0e\n\x06number\x18\x01 \x01(\x04\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0e\n\x06\x64igest\x18\x03 \x01(\t\"c\n\nProvenance\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x10\n\x08template\x18\x02 \x01(\t\x12\x0c\n\x04size\x18\x03 \x01(\x04\x12%\n\x05gates\x18\x04 \x03(\x0b\x32\x16.savedflow.GateOutcome\";\n\x0bGateOutcome\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06status\x18\x02 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,6 +33,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_MANIFEST_TENSORDIGESTSENTRY']._loaded_options = None
   _globals['_MANIFEST_TENSORDIGESTSENTRY']._serialized_options = b'8\001'
+  _globals['_KEPTVERSION_METRICSENTRY']._loaded_options = None
+  _globals['_KEPTVERSION_METRICSENTRY']._serialized_options = b'8\001'
   _globals['_SEAL']._serialized_start=46
   _globals['_SEAL']._serialized_end=94
   _globals['_FILEENTRY']._serialized_start=96
@@ -43,8 +45,20 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_MANIFEST_TENSORDIGESTSENTRY']._serialized_end=445
   _globals['_LINEAGE']._serialized_start=453
   _globals['_LINEAGE']._serialized_end=531
-  _globals['_RECORD']._serialized_start=533
-  _globals['_RECORD']._serialized_end=629
-  _globals['_ARCHIVESTATE']._serialized_start=631
-  _globals['_ARCHIVESTATE']._serialized_end=707
+  _globals['_RECORD']._serialized_start=534
+  _globals['_RECORD']._serialized_end=666
+  _globals['_ARCHIVESTATE']._serialized_start=668
+  _globals['_ARCHIVESTATE']._serialized_end=744
+  _globals['_BASESTATE']._serialized_start=747
+  _globals['_BASESTATE']._serialized_end=1006
+  _globals['_KEPTVERSION']._serialized_start=1009
+  _globals['_KEPTVERSION']._serialized_end=1262
+  _globals['_KEPTVERSION_METRICSENTRY']._serialized_start=1195
+  _globals['_KEPTVERSION_METRICSENTRY']._serialized_end=1241
+  _globals['_GONEVERSION']._serialized_start=1264
+  _globals['_GONEVERSION']._serialized_end=1321
+  _globals['_PROVENANCE']._serialized_start=1323
+  _globals['_PROVENANCE']._serialized_end=1422
+  _globals['_GATEOUTCOME']._serialized_start=1424
+  _globals['_GATEOUTCOME']._serialized_end=1483
 # @@protoc_insertion_point(module_scope)

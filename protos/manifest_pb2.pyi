@@ -64,14 +64,16 @@ class Lineage(_message.Message):
     def __init__(self, id: _Optional[str] = ..., source: _Optional[str] = ..., created_unix_ms: _Optional[int] = ..., writer: _Optional[str] = ...) -> None: ...
 
 class Record(_message.Message):
-    __slots__ = ("format_version", "number", "archive")
+    __slots__ = ("format_version", "number", "archive", "base")
     FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
     NUMBER_FIELD_NUMBER: _ClassVar[int]
     ARCHIVE_FIELD_NUMBER: _ClassVar[int]
+    BASE_FIELD_NUMBER: _ClassVar[int]
     format_version: int
     number: int
     archive: ArchiveState
-    def __init__(self, format_version: _Optional[int] = ..., number: _Optional[int] = ..., archive: _Optional[_Union[ArchiveState, _Mapping]] = ...) -> None: ...
+    base: BaseState
+    def __init__(self, format_version: _Optional[int] = ..., number: _Optional[int] = ..., archive: _Optional[_Union[ArchiveState, _Mapping]] = ..., base: _Optional[_Union[BaseState, _Mapping]] = ...) -> None: ...
 
 class ArchiveState(_message.Message):
     __slots__ = ("generation", "manifest_hash", "discarded")
@@ -82,3 +84,84 @@ class ArchiveState(_message.Message):
     manifest_hash: bytes
     discarded: _containers.RepeatedScalarFieldContainer[str]
     def __init__(self, generation: _Optional[str] = ..., manifest_hash: _Optional[bytes] = ..., discarded: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class BaseState(_message.Message):
+    __slots__ = ("id", "action", "unix_ms", "highest", "kept", "withdrawn", "discarded", "abandoned", "provenance")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    ACTION_FIELD_NUMBER: _ClassVar[int]
+    UNIX_MS_FIELD_NUMBER: _ClassVar[int]
+    HIGHEST_FIELD_NUMBER: _ClassVar[int]
+    KEPT_FIELD_NUMBER: _ClassVar[int]
+    WITHDRAWN_FIELD_NUMBER: _ClassVar[int]
+    DISCARDED_FIELD_NUMBER: _ClassVar[int]
+    ABANDONED_FIELD_NUMBER: _ClassVar[int]
+    PROVENANCE_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    action: str
+    unix_ms: int
+    highest: int
+    kept: _containers.RepeatedCompositeFieldContainer[KeptVersion]
+    withdrawn: _containers.RepeatedCompositeFieldContainer[GoneVersion]
+    discarded: _containers.RepeatedCompositeFieldContainer[GoneVersion]
+    abandoned: _containers.RepeatedScalarFieldContainer[str]
+    provenance: Provenance
+    def __init__(self, id: _Optional[str] = ..., action: _Optional[str] = ..., unix_ms: _Optional[int] = ..., highest: _Optional[int] = ..., kept: _Optional[_Iterable[_Union[KeptVersion, _Mapping]]] = ..., withdrawn: _Optional[_Iterable[_Union[GoneVersion, _Mapping]]] = ..., discarded: _Optional[_Iterable[_Union[GoneVersion, _Mapping]]] = ..., abandoned: _Optional[_Iterable[str]] = ..., provenance: _Optional[_Union[Provenance, _Mapping]] = ...) -> None: ...
+
+class KeptVersion(_message.Message):
+    __slots__ = ("number", "id", "digest", "record", "pinned", "step", "written", "metrics")
+    class MetricsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    DIGEST_FIELD_NUMBER: _ClassVar[int]
+    RECORD_FIELD_NUMBER: _ClassVar[int]
+    PINNED_FIELD_NUMBER: _ClassVar[int]
+    STEP_FIELD_NUMBER: _ClassVar[int]
+    WRITTEN_FIELD_NUMBER: _ClassVar[int]
+    METRICS_FIELD_NUMBER: _ClassVar[int]
+    number: int
+    id: str
+    digest: str
+    record: int
+    pinned: bool
+    step: int
+    written: float
+    metrics: _containers.ScalarMap[str, float]
+    def __init__(self, number: _Optional[int] = ..., id: _Optional[str] = ..., digest: _Optional[str] = ..., record: _Optional[int] = ..., pinned: bool = ..., step: _Optional[int] = ..., written: _Optional[float] = ..., metrics: _Optional[_Mapping[str, float]] = ...) -> None: ...
+
+class GoneVersion(_message.Message):
+    __slots__ = ("number", "id", "digest")
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    DIGEST_FIELD_NUMBER: _ClassVar[int]
+    number: int
+    id: str
+    digest: str
+    def __init__(self, number: _Optional[int] = ..., id: _Optional[str] = ..., digest: _Optional[str] = ...) -> None: ...
+
+class Provenance(_message.Message):
+    __slots__ = ("source", "template", "size", "gates")
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    TEMPLATE_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    GATES_FIELD_NUMBER: _ClassVar[int]
+    source: str
+    template: str
+    size: int
+    gates: _containers.RepeatedCompositeFieldContainer[GateOutcome]
+    def __init__(self, source: _Optional[str] = ..., template: _Optional[str] = ..., size: _Optional[int] = ..., gates: _Optional[_Iterable[_Union[GateOutcome, _Mapping]]] = ...) -> None: ...
+
+class GateOutcome(_message.Message):
+    __slots__ = ("name", "status", "detail")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    DETAIL_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    status: str
+    detail: str
+    def __init__(self, name: _Optional[str] = ..., status: _Optional[str] = ..., detail: _Optional[str] = ...) -> None: ...

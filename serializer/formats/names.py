@@ -23,6 +23,7 @@ ARCHIVE_VARIABLES = "variables.zarr"
 GENERATION = re.compile(r"data-[0-9a-f]{24}")
 
 STAGING = re.compile(r"\.savedflow-[0-9a-f]{16}-[0-9a-f]{24}(\.old)?")
+VERSION_STAGING = re.compile(r"\.staging-([0-9a-f]{24})(\.old)?")
 
 _ARCHIVE_GRAPHS = dict(zip(GRAPH_NAMES, ("graph.pb", "graph.pbtxt"), strict=True))
 _DISPLACED = "displaced"
@@ -49,3 +50,8 @@ def is_working(name: str) -> bool:
 def version_number(name: str) -> int | None:
     """The version that TF Serving takes a child of a base path to be."""
     return int(name) if re.fullmatch(r"[0-9]{1,19}", name) and int(name) < 2**63 else None
+
+
+def version_staging(run: str) -> str:
+    """The child of a base path in which a version is written and checked."""
+    return f".staging-{run}"

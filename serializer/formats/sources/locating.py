@@ -116,6 +116,11 @@ def _refusal(place: Location, stat: Stat | None, listing: Mapping[str, Stat]) ->
     prefix = names.staging_prefix(place.name)
     if any(n.startswith(prefix) or names.GENERATION.fullmatch(n) for n in [*listing, *beside]):
         return unfinished(place)
+    if LOG_FOLDER in listing or any(map(names.VERSION_STAGING.fullmatch, listing)):
+        return UnfinishedModelError(
+            f"{place} is unfinished: it has no whole version yet. Wait for the publish that is "
+            "writing one, or run it again."
+        )
     if "variables" in listing or names.FINGERPRINT in listing:
         return UnfinishedModelError(
             f"{place / names.GRAPH_NAMES[0]} is missing, so the model is unfinished or damaged. "
