@@ -106,9 +106,10 @@ class _Contents:
         outer = self._container
         self._zip = open_zip(outer.stat.size, outer.fill, outer.name, _READ_AHEAD)
         for info in self._zip.infolist():
-            if not info.is_dir() and not info.filename.startswith("__MACOSX/"):
+            name = member_name(info)
+            if not name.endswith("/") and not name.startswith("__MACOSX/"):
                 regular = not stat.S_ISLNK(info.external_attr >> 16)
-                self._zipped[self._add(member_name(info), info.file_size, regular=regular)] = info
+                self._zipped[self._add(name, info.file_size, regular=regular)] = info
 
     def _unpack_tar(self, stream: BinaryIO) -> None:
         """A compressed tar file can be listed only by expanding all of it."""

@@ -30,6 +30,8 @@ def open_zip(size: int, fill: Fill, where: str, read_ahead: int) -> zipfile.ZipF
     listing = False
     if sum(info.compress_size for info in archive.infolist()) > size:
         raise zipfile.BadZipFile("its members overlap")
+    if not all(0 <= info.header_offset < size for info in archive.infolist()):
+        raise zipfile.BadZipFile("a member lies outside it")
     if len(archive.infolist()) != count:  # one wrong length hides the next member from zipfile
         raise zipfile.BadZipFile(f"its directory does not list all of its {count} members")
     return archive

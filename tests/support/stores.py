@@ -20,7 +20,11 @@ _OPTIONS = {"s3": servers.s3_options, "az": servers.azure_options, "gs": servers
 def bucket(protocol):
     """The session's bucket on ``s3``, ``az`` or ``gs``; the first call starts the server."""
     options = _OPTIONS[protocol]()
-    fsspec.filesystem(protocol, **options).mkdir(_BUCKET)
+    fs = fsspec.filesystem(protocol, **options)
+    if protocol == "s3":
+        fs.call_s3("create_bucket", Bucket=_BUCKET)  # mkdir names the region, which moto refuses
+    else:
+        fs.mkdir(_BUCKET)
     return Location(f"{protocol}://{_BUCKET}", options)
 
 

@@ -22,6 +22,7 @@ from savedflow.serializer.errors import (
 from savedflow.serializer.storage import transfers
 from savedflow.serializer.storage.files import StoredFile
 from savedflow.serializer.storage.location import Location
+from support import models
 from support.contract import NAMES, noise, race, read_range, sizes
 from support.web import serve
 
@@ -208,3 +209,16 @@ def test_a_tar_file_with_a_bad_header_is_not_taken_to_end_there(tmp_path):
     path.write_bytes(path.read_bytes().replace(b"b\0\0", b"c\0\0", 1))
     with pytest.raises(CorruptModelError, match="header"):
         read_all(path)
+
+
+@pytest.mark.parametrize("layout", ["zarr", "savedmodel", "foreign"])
+@pytest.mark.parametrize("way", ["zip", "gztar", "full", "plain"])
+def test_a_whole_model_is_read(tmp_path, layout, way):
+    source = tmp_path / "top/my model"
+    if layout == "foreign":
+        models.foreign_model(source)
+    else:
+        models.store_model(source, layout=layout)
+    with serve(source.parent, ranges=way == "full", listings=way == "full") as site:
+        url = f"{site.url}/my model" if way in ("full", "plain") else pack(source.parent, way)
+        assert models.content(url) == models.content(source)
