@@ -3,9 +3,12 @@
 import contextlib
 from collections.abc import Iterator
 
+import httpx
 from prefect import settings
 from prefect.context import FlowRunContext, SyncClientContext
 
+from savedflow.serializer.errors import ServerError
+from savedflow.serializer.storage.secrets import redact
 from savedflow.tasks.history import wait_until_recorded
 
 _RECORDER = "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER"
@@ -23,7 +26,8 @@ _TEMPORARY = {
 def prefect_server() -> Iterator[None]:
     """A temporary server serves the rest of the process, and keeps its history in PREFECT_HOME."""
     if settings.PREFECT_API_URL.value() or FlowRunContext.get() or SyncClientContext.get():
-        yield
+        with _naming_an_absent_server():
+            yield
         return
     chosen = {getattr(settings, name): value for name, value in _TEMPORARY.items()}
     with settings.temporary_settings(chosen):
@@ -31,3 +35,19 @@ def prefect_server() -> Iterator[None]:
             yield
         finally:
             wait_until_recorded()
+
+
+@contextlib.contextmanager
+def _naming_an_absent_server() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, httpx.TransportError) as error:
+        if not isinstance(
+            error.__cause__ if type(error) is RuntimeError else error, httpx.HTTPError
+        ):
+            raise
+        url = redact(str(settings.PREFECT_API_URL.value()))
+        raise ServerError(
+            f"The Prefect server at {url} cannot be reached. Start it, unset PREFECT_API_URL to "
+            "use a temporary one, or run without Prefect (--direct)."
+        ) from None

@@ -17,6 +17,9 @@ from .serializer.objects.protocol import register_saver as register_saver
 from .serializer.objects.tables import LookupTable as LookupTable
 from .serializer.objects.variable import Variable as Variable
 from .serializer.options import Matching as Matching
+from .serializer.reports.difference import diff as diff
+from .serializer.reports.inspection import inspect as inspect
+from .serializer.reports.verification import verify as verify
 from .serializer.runtime.registry import register_kernel as register_kernel
 from .serializer.storage.location import Location as Location
 from .serializer.tracing.control import cond as cond

@@ -4,7 +4,6 @@ import enum
 import functools
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 
@@ -61,7 +60,11 @@ class DType(enum.Enum):
         if self.name in ("string", "resource", "variant"):
             return np.dtype(object)
         name = self.name.removeprefix("q")
-        return np.dtype(getattr(ml_dtypes, name, name))
+        if hasattr(np, name):
+            return np.dtype(name)
+        import ml_dtypes  # slow to import, and few models need it
+
+        return np.dtype(getattr(ml_dtypes, name))
 
     @classmethod
     def from_number(cls, number: int) -> "DType":

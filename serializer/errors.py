@@ -63,3 +63,7 @@ class AccessDeniedError(StorageError):
 
 class TransientStorageError(StorageError):
     """The storage failed in a way that another attempt may not."""
+
+
+class ServerError(SavedflowError):
+    """The Prefect server or the Dask cluster cannot be reached."""

@@ -8,6 +8,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from savedflow.protos import keras_metadata_pb2
+from savedflow.serializer.formats.object_graph import ObjectGraph, UserObject
 from savedflow.serializer.storage.files import File
 
 METADATA_FILE = "keras_metadata.pb"
@@ -50,6 +51,18 @@ def read_keras_metadata(file: File) -> list[KerasNode]:
             node.version.min_consumer,
         )
         for node in message.nodes
+    ]
+
+
+def embedded_keras_metadata(objects: ObjectGraph, graph: File) -> list[KerasNode]:
+    """Before TensorFlow 2.5 the metadata stood in the object graph, stored in ``graph``."""
+    paths = {number: ".".join(("root", *path)) for number, path in objects.paths.items()}
+    return [
+        KerasNode(number, path, kind.identifier, _parse(graph, path, kind.metadata), 1, 1)
+        for number, path in paths.items()
+        if isinstance(kind := objects.nodes[number].kind, UserObject)
+        and kind.identifier.startswith("_tf_keras")
+        and kind.metadata
     ]
 
 

@@ -5,23 +5,30 @@ import importlib.util
 import operator
 import os
 import sys
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from savedflow.serializer.errors import InvalidArgumentError, NotFoundError
+from savedflow.serializer.errors import InvalidArgumentError, NotFoundError, SavedflowError
 from savedflow.serializer.storage.files import hash_bytes
 
 Factory = str | Callable[[], Any]
 
 
 def build_model(factory: Factory) -> tuple[Any, Any]:
-    """The model and its signatures, which the factory may return too, as a pair.
-
-    This runs the user's own code, whose errors pass through as they are.
-    """
-    built = (_find(factory) if isinstance(factory, str) else factory)()
+    """The model and its signatures, which the factory may return too, as a pair."""
+    try:
+        built = (_find(factory) if isinstance(factory, str) else factory)()
+    except SavedflowError:
+        raise
+    except Exception as error:  # the user's own code, which can raise anything
+        last = traceback.extract_tb(error.__traceback__)[-1]
+        raise InvalidArgumentError(
+            f"The factory {getattr(factory, '__name__', factory)} failed at {last.filename}, line "
+            f"{last.lineno}, with {type(error).__name__}: {error}"
+        ) from error
     return built if isinstance(built, tuple) and len(built) == 2 else (built, None)
 
 

@@ -17,7 +17,7 @@ class Progress:
         self._done: dict[int, int] = {}
         self._lock = threading.Lock()
         self._stopped = False
-        self.total = 0
+        self._sum = self.total = 0
 
     def __reduce__(self) -> tuple[type["Progress"], tuple[()]]:
         return Progress, ()
@@ -29,9 +29,11 @@ class Progress:
                 "This step was stopped, because the run has failed or was cancelled."
             )
         with self._lock:
-            self._done[batch] = max(done, self._done.get(batch, 0))
+            more = max(0, done - self._done.get(batch, 0))
+            self._done[batch] = self._done.get(batch, 0) + more
+            self._sum += more
             if self._callback:
-                self._callback(sum(self._done.values()), self.total)
+                self._callback(self._sum, self.total)
 
     def stop(self) -> None:
         self._stopped = True

@@ -1,0 +1,3 @@
+from savedflow.cli import main
+
+main()

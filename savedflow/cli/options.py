@@ -1,0 +1,126 @@
+"""The options that commands share, and the choice between a flow and its direct twin."""
+
+import json
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from cyclopts import Parameter
+
+from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.options import Matching
+from savedflow.serializer.storage.location import Location
+
+
+@Parameter(name="*", group="Common options")
+@dataclass(frozen=True, kw_only=True)
+class Common:
+    """
+    Args:
+        json: Print the result as JSON.
+        storage_options: fsspec options for remote locations, as a JSON object. Other users of
+            the machine can see a command line, so give secrets in environment variables.
+        outside_links: Follow symbolic links that lead out of a model.
+    """
+
+    json: bool = False
+    storage_options: str | None = None
+    outside_links: bool = False
+
+    def location(self, text: str) -> Location:
+        return self._location(text, self.storage_options, "--storage-options")
+
+    def _location(self, text: str, options: str | None, flag: str) -> Location:
+        try:
+            parsed = dict(**json.loads(options or "{}"))
+        except (ValueError, TypeError):
+            raise InvalidArgumentError(
+                f"""{flag} must be a JSON object, such as '{{"endpoint_url": "https://..."}}'."""
+            ) from None
+        return Location(text, parsed, outside_links=self.outside_links)
+
+
+@Parameter(name="*", group="Common options")
+@dataclass(frozen=True, kw_only=True)
+class Writing(Common):
+    """
+    Args:
+        direct: Run without Prefect, which starts seconds sooner and records no run.
+        verbose: Print Prefect's log of the run.
+        source_options: As --storage-options, for a source on a storage of its own.
+    """
+
+    direct: bool = False
+    verbose: bool = False
+    source_options: str | None = None
+
+    def source(self, text: str) -> Location:
+        if self.source_options is None:
+            return self.location(text)
+        return self._location(text, self.source_options, "--source-options")
+
+    def job(self, call: Callable[..., Any], flow: str) -> Callable[..., Any]:
+        """``call`` under ``--direct``, and otherwise the flow with this name."""
+        if self.direct:
+            return call
+        prepare_prefect(self.verbose)
+        from savedflow import flows
+
+        found: Callable[..., Any] = getattr(flows, flow)
+        return found
+
+
+@Parameter(name="*", group="Checkpoints and repairs")
+@dataclass(frozen=True, kw_only=True)
+class Templating:
+    """
+    Args:
+        template: An earlier export, whose graph gets the checkpoint's values.
+        root: The path to the model inside the checkpoint, where there are several.
+        map: VARIABLE=NAME takes the template's variable from this name in the checkpoint.
+            May be repeated.
+        moving_averages: Take each variable's moving average instead of its own value.
+        keep_variable: Keep the template's value of the variables that match this pattern.
+            May be repeated.
+        ignore: Let the checkpoint's values that match this pattern go unused. May be repeated.
+        drop_optimizer: Remove the optimizer's state from the model.
+        clear_devices: Remove the graph's device pins.
+    """
+
+    template: str | None = None
+    root: str | None = None
+    map: tuple[str, ...] = ()
+    moving_averages: bool = False
+    keep_variable: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    drop_optimizer: bool = False
+    clear_devices: bool = False
+
+    def arguments(self, common: Common) -> dict[str, Any]:
+        """These options as ``convert`` and ``publish`` take them."""
+        if bad := [pair for pair in self.map if "=" not in pair]:
+            raise InvalidArgumentError(f"--map takes VARIABLE=NAME, not {bad[0]!r}.")
+        matching = Matching(
+            root=self.root,
+            mapping=dict(pair.split("=", 1) for pair in self.map),
+            moving_averages=self.moving_averages,
+            keep=self.keep_variable,
+            ignore=self.ignore,
+        )
+        return {
+            "template": None if self.template is None else common.location(self.template),
+            "matching": None if matching == Matching() else matching,
+            "drop_optimizer": self.drop_optimizer,
+            "clear_devices": self.clear_devices,
+        }
+
+
+COMMON, WRITING, TEMPLATING = Common(), Writing(), Templating()
+
+
+def prepare_prefect(verbose: bool) -> None:
+    """Settings that Prefect reads on import. Its server still gets the whole log."""
+    os.environ.setdefault("DO_NOT_TRACK", "1")
+    if not verbose:
+        os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")

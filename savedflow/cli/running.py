@@ -1,0 +1,69 @@
+"""``savedflow run``."""
+
+import json
+import os
+import sys
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from savedflow.cli.options import COMMON, Common
+from savedflow.cli.terminal import progress_bar, say
+from savedflow.serializer.direct.reading import load
+from savedflow.serializer.errors import DestinationExistsError, InvalidArgumentError
+from savedflow.serializer.formats import requests
+
+_DEFAULT = "serving_default"
+
+
+def run(
+    model: str,
+    inputs: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    *,
+    signature: str | None = None,
+    tags: str | None = None,
+    output: str | None = None,
+    overwrite: bool = False,
+    common: Common = COMMON,
+) -> None:
+    """Call a signature without TensorFlow, and print what TF Serving would answer.
+
+    Args:
+        model: A path or URL, in either layout.
+        inputs: A .json, .npy or .npz file, JSON itself, or - for JSON on standard input. JSON is
+            {"instances": [...]} or {"inputs": {...}}. Leave it out if the signature takes nothing.
+        signature: By default the request's signature_name, the only one, or serving_default.
+        tags: The meta graph's tags, separated by commas, where there are several graphs.
+        output: Write the outputs to this .npz file instead.
+        overwrite: Replace the output file if it exists.
+    """
+    target = None if output is None else common.location(output)
+    if target and not target.name.endswith(".npz"):
+        raise InvalidArgumentError(f"--output must end in .npz, not {target.name!r}.")
+    if target and target.stat() and not overwrite:
+        raise DestinationExistsError(f"{target} exists. Choose another name, or add --overwrite.")
+    request = _request(inputs, common)
+    chosen = None if tags is None else [tag.strip() for tag in tags.split(",") if tag.strip()]
+    with progress_bar("Loading") as progress:
+        signatures = load(common.location(model), tags=chosen, progress=progress).signatures
+        lone = next(iter(signatures)) if len(signatures) == 1 else _DEFAULT
+        call = signatures[signature or request.signature or lone]
+        outputs = call(**request.feeds(call.inputs))
+    if target is None:
+        print(requests.encode_response(outputs, request.by_rows))
+        return
+    target.write(requests.encode_npz(outputs))
+    if common.json:
+        print(json.dumps({"output": str(target), "names": list(outputs)}))
+    else:
+        say(f"Wrote {', '.join(outputs)} to {target}.")
+
+
+def _request(inputs: str | None, common: Common) -> requests.Request:
+    if inputs is None:
+        return requests.Request("the command line", {})
+    if inputs == "-":
+        return requests.parse_request(sys.stdin.buffer.read(), "standard input")
+    if inputs.lstrip().startswith(('{"', "{ ", "{\n")):
+        return requests.parse_request(os.fsencode(inputs), "the JSON on the command line")
+    return requests.read_request(common.location(inputs))

@@ -1,0 +1,127 @@
+"""``savedflow export`` and ``savedflow convert``."""
+
+import functools
+import sys
+from collections import Counter
+from typing import Any, Literal
+
+from savedflow.cli.matching import show_match, summarize_match
+from savedflow.cli.options import TEMPLATING, WRITING, Templating, Writing
+from savedflow.cli.terminal import emit, progress_bar, say, size, table
+from savedflow.serializer.direct import writing
+from savedflow.serializer.direct.recursive import TreeReport, convert_tree
+from savedflow.serializer.steps.committing import SaveReport
+from savedflow.serializer.steps.factories import build_model
+
+Layout = Literal["zarr", "savedmodel"]
+
+
+def export(
+    factory: str,
+    destination: str,
+    /,
+    *,
+    layout: Layout = "zarr",
+    overwrite: bool = False,
+    compression: Literal["zstd"] | None = None,
+    drop_optimizer: bool = False,
+    no_traces: bool = False,
+    no_sync: bool = False,
+    common: Writing = WRITING,
+) -> None:
+    """Build a model with your own function, and save it.
+
+    Args:
+        factory: module:function or file.py:function. It returns the model, or the model and its
+            signatures.
+        destination: A path or URL.
+        layout: zarr, the default, is the archive; savedmodel is what TensorFlow loads.
+        overwrite: Replace a model at the destination.
+        compression: Compress an archive's chunks.
+        drop_optimizer: Leave out a Keras model's optimizer state and compile settings.
+        no_traces: Store only a Keras model's configs and signatures, not each layer's trace.
+        no_sync: Do not wait for the disk. A power cut may then lose the model.
+    """
+    with progress_bar("Exporting") as progress:
+        report = common.job(_export_directly, "export_model")(
+            factory,
+            common.location(destination),
+            layout=layout,
+            overwrite=overwrite,
+            compression=compression,
+            include_optimizer=not drop_optimizer,
+            save_traces=not no_traces,
+            durable=not no_sync,
+            progress=progress,
+        )
+    emit(report, common.json, _describe)
+
+
+def convert(
+    source: str,
+    destination: str,
+    /,
+    *,
+    layout: Layout = "zarr",
+    overwrite: bool = False,
+    compression: Literal["zstd"] | None = None,
+    recursive: bool = False,
+    dry_run: bool = False,
+    no_sync: bool = False,
+    templating: Templating = TEMPLATING,
+    common: Writing = WRITING,
+) -> None:
+    """Copy a model between layouts and storages, or turn a checkpoint into a model.
+
+    Args:
+        source: A model, a serving base path, a Keras file, or with --template a checkpoint.
+        destination: A path or URL. A name that ends in .keras gives a Keras 3 file.
+        layout: zarr, the default, is the archive; savedmodel is what TensorFlow loads.
+        overwrite: Replace a model at the destination.
+        compression: Compress an archive's chunks.
+        recursive: Convert every SavedModel and archive under the source, to the same paths under
+            the destination. Those that are already there are skipped.
+        dry_run: With --template, print how the checkpoint matches it, and write nothing.
+        no_sync: Do not wait for the disk. A power cut may then lose the model.
+    """
+    places = common.source(source), common.location(destination)
+    if dry_run:
+        show_match(places[0], templating, common)
+        return
+    with progress_bar("Converting") as progress:
+        job = functools.partial(
+            common.job(writing.convert, "convert_model"),
+            layout=layout,
+            overwrite=overwrite,
+            compression=compression,
+            durable=not no_sync,
+            progress=progress,
+            **templating.arguments(common),
+        )
+        report = convert_tree(*places, layout, job) if recursive else job(*places)
+    if not isinstance(report, TreeReport):
+        emit(report, common.json, _describe)
+        return
+    emit(report, common.json, _describe_tree)
+    if any(outcome.error for outcome in report.models):
+        sys.exit(1)
+
+
+def _export_directly(factory: str, *arguments: Any, **options: Any) -> SaveReport:
+    model, signatures = build_model(factory)
+    return writing.save(model, *arguments, signatures=signatures, **options)
+
+
+def _describe(report: SaveReport) -> None:
+    if report.match:
+        summarize_match(report.match)
+    say(
+        f"Wrote {report.destination} ({report.layout}): {report.tensors} tensors, "
+        f"{size(report.bytes)}, in {report.seconds:.1f} s."
+    )
+
+
+def _describe_tree(report: TreeReport) -> None:
+    table([("MODEL", "RESULT", ""), *((o.model, o.result, o.error) for o in report.models)])
+    counts = Counter(outcome.result for outcome in report.models)
+    say(", ".join(f"{count} {result}" for result, count in counts.items()) + ".")

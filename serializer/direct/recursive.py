@@ -1,0 +1,80 @@
+"""Converting every model under a folder."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from savedflow.serializer.errors import NotAModelError, SavedflowError, TransientStorageError
+from savedflow.serializer.formats import names
+from savedflow.serializer.formats.sources import open_source
+from savedflow.serializer.report import Report
+from savedflow.serializer.reports.difference import diff_snapshots
+from savedflow.serializer.snapshot import Layout
+from savedflow.serializer.storage.location import Location
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """``model`` is the path below both folders."""
+
+    model: str
+    result: Literal["converted", "already converted", "failed"]
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class TreeReport(Report):
+    models: list[Outcome]
+
+
+def convert_tree(
+    source: Location,
+    destination: Location,
+    layout: Layout,
+    job: Callable[[Location, Location], object],
+) -> TreeReport:
+    """Run ``job`` for each model that ``destination`` does not hold yet, going on past failures."""
+    source = source.unpacked()
+    nested = source != destination and source.contains(destination)
+    paths = [p for p in _model_paths(source) if not (nested and destination.contains(source / p))]
+    if not paths:
+        raise NotAModelError(f"There is no SavedModel or archive under {source}. Check the path.")
+    outcomes = []
+    for path in paths:
+        model, target = (root / path if path else root for root in (source, destination))
+        try:
+            if not (done := _holds(target, model, layout)):
+                job(model, target)
+            outcomes.append(Outcome(path or ".", "already converted" if done else "converted"))
+        except SavedflowError as error:
+            outcomes.append(Outcome(path or ".", "failed", str(error)))
+    return TreeReport(outcomes)
+
+
+def _model_paths(root: Location) -> list[str]:
+    """A model that has lost its graph counts too, so that its failure is reported."""
+    found = set()
+    for path in root.walk():
+        parts = path.split("/")
+        for depth, part in enumerate(parts):
+            rest = "/".join(parts[depth:])
+            if names.GENERATION.fullmatch(part) or rest in (*names.GRAPH_NAMES, names.BUNDLE_INDEX):
+                found.add(tuple(parts[:depth]))
+            if part.startswith(".") or names.is_working(part):
+                break
+    outermost = [p for p in found if not any(p[:depth] in found for depth in range(len(p)))]
+    return ["/".join(parts) for parts in sorted(outermost, key=_in_version_order)]
+
+
+def _in_version_order(parts: tuple[str, ...]) -> list[tuple[int, str]]:
+    return [(names.version_number(part) or 0, part) for part in parts]
+
+
+def _holds(target: Location, model: Location, layout: Layout) -> bool:
+    try:
+        converted = open_source(target)
+        return converted.kind == layout and diff_snapshots(open_source(model), converted).same
+    except TransientStorageError:
+        raise
+    except SavedflowError:  # the job will mend it, or say what is wrong
+        return False
