@@ -1,7 +1,7 @@
 """State that an object checkpoints through functions of its own, as a mutable table does."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,13 +10,13 @@ import numpy as np
 from savedflow.serializer.errors import UnsupportedError
 from savedflow.serializer.formats.checkpoint_graph import key_path
 from savedflow.serializer.graph.specs import TensorSpec
-from savedflow.serializer.objects.arguments import convert
 from savedflow.serializer.objects.calls import LoadedTrace, tensor_specs
 from savedflow.serializer.objects.functions import ConcreteFunction, LoadedFunction
 from savedflow.serializer.storage.files import damaged
+from savedflow.serializer.tracing import state
 from savedflow.serializer.tracing.functions import TracedFunction
 
-_NO_PREFIX = np.array(b"", dtype=object)
+BY_DICT = ".TENSORS"
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +24,8 @@ class Saveable:
     """A pair of functions that take an object's state out and put it back, also in a trace.
 
     Attributes:
-        name: Empty since TensorFlow 2.10, where ``save`` returns a dict. Before, it is the
-            checkpoint attribute, and ``save`` takes a key and returns each tensor with its name.
+        name: ``BY_DICT`` if ``save`` returns a dict from checkpoint attribute to tensor. Any other
+            name is the one attribute, and ``save`` takes its key and lists tensors with theirs.
     """
 
     name: str
@@ -33,47 +33,51 @@ class Saveable:
     restore: Any
 
     @functools.cached_property
+    def attributes(self) -> tuple[str, ...]:
+        """Its names in the checkpoint's object graph."""
+        return tuple(sorted(self._state())) if self.name == BY_DICT else (self.name,)
+
+    @functools.cached_property
     def suffixes(self) -> tuple[str, ...]:
         """What follows ``.ATTRIBUTES/`` in each tensor's key, in the order of ``restore``."""
-        if not self.name:
+        if self.name == BY_DICT:
             return tuple(key_path([name]) for name in self.attributes)
-        parts = only_trace(self.save)([_NO_PREFIX])
+        parts = self._state()
         if any(part["slice_spec"].item() for part in parts):
             raise _sliced()
         return tuple(key_path([self.name]) + part["name"].item().decode() for part in parts)
 
-    @functools.cached_property
-    def attributes(self) -> tuple[str, ...]:
-        """Its names in the checkpoint's object graph."""
-        return (self.name,) if self.name else tuple(sorted(self._call_save()))
-
     def read(self) -> dict[str, Any]:
         """The state, by suffix."""
-        state = self._call_save()
-        tensors = [p["tensor"] for p in state] if self.name else [state[k] for k in sorted(state)]
+        found = self._state()
+        if self.name == BY_DICT:
+            tensors = [found[name] for name in self.attributes]
+        else:
+            tensors = [part["tensor"] for part in found]
         return dict(zip(self.suffixes, tensors, strict=True))
 
     def write(self, tensors: Mapping[str, Any]) -> None:
-        values = [tensors[suffix] for suffix in self.suffixes]
         if isinstance(self.restore, TracedFunction):
-            self.restore(dict(zip(self.attributes, values, strict=True)))
+            self.restore(dict(zip(self.attributes, map(tensors.get, self.suffixes), strict=True)))
             return
         trace = only_trace(self.restore)
-        trace(self._converted(tensor_specs(trace.stored.inputs), values))
+        specs = zip(self.suffixes, tensor_specs(trace.stored.inputs), strict=True)
+        trace(
+            [
+                state.conform(TensorSpec(None, spec.type), tensors[suffix], f"The saved {suffix!r}")
+                for suffix, spec in specs
+            ]
+        )
 
-    def _converted(self, specs: Sequence[TensorSpec], values: Sequence[Any]) -> list[Any]:
-        return [
-            convert(TensorSpec(None, spec.type), value, f"The checkpoint's {suffix!r}")[0]
-            for suffix, spec, value in zip(self.suffixes, specs, values, strict=True)
-        ]
-
-    def _call_save(self) -> Any:
+    def _state(self) -> Any:
         if isinstance(self.save, TracedFunction):
             return self.save()
-        state = only_trace(self.save)([_NO_PREFIX] if self.name else [])
-        if not self.name and any(isinstance(value, Mapping) for value in state.values()):
+        if self.name != BY_DICT:
+            return only_trace(self.save)([np.array(b"", dtype=object)])
+        found = only_trace(self.save)([])
+        if any(isinstance(value, Mapping) for value in found.values()):
             raise _sliced()
-        return state
+        return found
 
 
 def only_trace(function: Any) -> LoadedTrace:

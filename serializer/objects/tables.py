@@ -15,7 +15,7 @@ from savedflow.serializer.graph.tensors import to_array
 from savedflow.serializer.objects.asset import Asset
 from savedflow.serializer.objects.module import LoadedObject
 from savedflow.serializer.objects.protocol import Description, SaveContext, register_saver
-from savedflow.serializer.objects.saveables import Saveable
+from savedflow.serializer.objects.saveables import BY_DICT, Saveable
 from savedflow.serializer.runtime.cells import TableCell, content, handle
 from savedflow.serializer.tracing import state
 from savedflow.serializer.tracing.engine import op, ops
@@ -195,7 +195,7 @@ class LookupTable(Resource):
             self._write(*(tensors[name] for name in names))
 
         return Saveable(
-            "", function(save, input_signature=[]), function(restore, input_signature=[specs])
+            BY_DICT, function(save, input_signature=[]), function(restore, input_signature=[specs])
         )
 
     def describe(self, context: SaveContext) -> Description:

@@ -3,10 +3,11 @@
 import json
 import runpy
 
+import numpy as np
 import pytest
 
 import savedflow as sf
-from savedflow.serializer.errors import TracingError, UnsupportedError
+from savedflow.serializer.errors import ExecutionError, TracingError, UnsupportedError
 
 TF1 = ["half-plus-two-main-op", "half-plus-two-pbtxt", "bqml-dnn-classifier", "sts-estimator"]
 TF2 = [
@@ -44,6 +45,15 @@ def test_saved_inside_a_new_module(corpus, check, saved, name):
     outer = sf.Module()
     outer.inner = sf.load(corpus / name / "model")
     check(saved(outer, signatures=outer.inner.signatures), name)
+
+
+def test_a_mutable_table_that_was_not_restored_is_not_taken_for_empty(corpus):
+    loaded = sf.load(corpus / "mly-string-lookups/model", restore_variables=False)
+    for variable in loaded.variables:
+        variable.assign(np.zeros(variable.shape, variable.dtype))
+    signature = loaded.signatures["serving_default"]
+    with pytest.raises(ExecutionError, match="A mutable table has no entries"):
+        signature(**{k: [["a" if v.dtype == object else 1]] for k, v in signature.inputs.items()})
 
 
 def test_a_tf1_model_cannot_be_part_of_another(corpus, saved):

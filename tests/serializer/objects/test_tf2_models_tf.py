@@ -13,6 +13,7 @@ import tf_keras
 from numpy.testing import assert_allclose, assert_array_equal
 
 import savedflow as sf
+from savedflow.protos.saved_model_pb2 import SavedModel
 from savedflow.serializer.errors import InvalidArgumentError, UnsupportedError
 
 X = np.arange(6, dtype="float32").reshape(2, 3)
@@ -172,11 +173,11 @@ def test_a_long_chain_from_several_threads(exported):
         assert list(pool.map(f, range(8))) == [-x for x in range(8)]
 
 
-class Total(tf.__internal__.tracking.AutoTrackable):
+class Total(tf.__internal__.tracking.Trackable):
     """Checkpoints twice its variable's value through functions of its own."""
 
     def __init__(self):
-        self.v = tf.Variable(1)
+        self.v = self._track_trackable(tf.Variable(1), "v")
         save = traced(lambda: {"double": self.v * 2}).get_concrete_function()
         restore = traced(
             lambda x: self.v.assign(x["double"] // 2), {"double": tf.TensorSpec([], "int32")}
@@ -239,11 +240,33 @@ def test_state_is_saved_again_for_every_loader(exported, saved, serving, tmp_pat
         serving.run(again, "serving_default", {"x": WORDS}),
     ):
         np.testing.assert_equal({name: np.asarray(got[name]).tolist() for name in want}, want)
+    assert np.asarray(sf.read_variables(again)["total/.ATTRIBUTES/double"]) == 2 * want["total"]
     assert (untouched.mutable.size(), untouched.mutable["b"]) == (1, 10)
     assert untouched.mutable.lookup(WORDS, default=7).tolist() == [10, 7, 7]
     with pytest.raises(InvalidArgumentError, match="default="):
         untouched.mutable.lookup(WORDS)
     assert Path(untouched.asset.asset_path).read_text() == "a\nb\n"
+
+
+def test_a_table_from_before_tensorflow_saved_its_functions(exported, saved, serving):
+    root = module(table=tf.lookup.experimental.MutableHashTable("string", "int64", -1))
+    root.table.insert("b", 1)
+    serve = traced(lambda x: root.table.lookup(x), tf.TensorSpec([None], "string"))
+    graph = Path(exported(root, signatures=serve), "saved_model.pb")
+    message = SavedModel.FromString(graph.read_bytes())
+    for node in message.meta_graphs[0].object_graph_def.nodes:
+        node.ClearField("saveable_objects")
+    graph.write_bytes(message.SerializeToString())
+    loaded = sf.load(graph.parent)
+    loaded.table.insert(["new"], [2])
+    kept, again = saved(loaded), saved(rewritten(loaded))
+    theirs = tf.saved_model.load(again)
+    for got in (
+        theirs.signatures["serving_default"](tf.constant(WORDS)),
+        *(sf.load(path).signatures["serving_default"](WORDS) for path in (kept, again)),
+        *(serving.run(path, "serving_default", {"x": WORDS}) for path in (kept, again)),
+    ):
+        assert_array_equal(got["output_0"], [1, 2, -1])
 
 
 def test_two_loads_of_one_model_stay_apart_inside_another(exported, saved, serving, tmp_path):
