@@ -83,7 +83,7 @@ class ArrayLike:
         return self.read_value()[unwrap(key)]
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.read_value())
+        yield from self.read_value()
 
     def __len__(self) -> int:
         return len(self.read_value())

@@ -123,7 +123,7 @@ def ops(name: str, *inputs: Any, shapes: Sequence[Any], **attrs: Any) -> list[An
     flat: list[Any] = []
     for port, given in zip(signature.inputs, inputs, strict=True):
         items = [tensor(x) if tracing else to_array(read(x)) for x in _listed(port.is_list, given)]
-        types = tuple(x.value.type if tracing else DType.of(x.dtype) for x in items)
+        types = tuple(x.value.type if isinstance(x, Tracer) else DType.of(x.dtype) for x in items)
         attrs |= {port.number_attr: len(items), port.type_list_attr: types}
         attrs |= {port.type_attr: types[0]} if types else {}
         flat += items
@@ -131,7 +131,7 @@ def ops(name: str, *inputs: Any, shapes: Sequence[Any], **attrs: Any) -> list[An
     if not tracing:
         try:
             node = Node(name, name, attrs=attrs)
-            return registry.bind(registry.kernels()[name], node, signature)(*flat)
+            return list(registry.bind(registry.kernels()[name], node, signature)(*flat))
         except ValueError as error:
             raise ExecutionError(f"{name} failed: {error}") from error
     dtypes = [d for port in signature.outputs for d in port.dtypes({**signature.defaults, **attrs})]

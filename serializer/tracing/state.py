@@ -97,10 +97,8 @@ def assign_add(cell: VariableCell, value: Any) -> None:
         raise InvalidArgumentError(f"{cell.name!r} is {cell.dtype}, so use assign() to change it.")
     value = _new_value(cell, value, None)
     if is_tracing():
-        if cell.shape is None or None in cell.shape:
-            value = np.broadcast_to(tensor(value), read(cell).shape)
-        else:
-            value = np.broadcast_to(tensor(value), cell.shape)
+        sizes: Any = read(cell).shape if cell.shape is None or None in cell.shape else cell.shape
+        value = np.broadcast_to(tensor(value), sizes)
         ops("AssignAddVariableOp", capture(cell, HANDLE), value, shapes=[])
         return
     shape = cell.read().shape

@@ -66,7 +66,7 @@ def _arange(
     if stop is None:
         start, stop = 0, start
     if not any(isinstance(x, Tracer) for x in (start, stop, step)):
-        return tensor(np.arange(start, stop, step, dtype))
+        return tensor(np.arange(start, stop, step, dtype=dtype))
     natural = np.result_type(np.int64, *(tensor(x).dtype for x in (start, stop, step)))
     if (
         getattr(stop, "factors", None)

@@ -146,7 +146,8 @@ def _gathered(x: Any, indices: dict[int, Any], adjacent: bool) -> Any:
         shape = replaced(x.dims, axes[0], *wanted[0].dims)
         return op("GatherV2", x, wanted[0], np.int32(axes[0]), shape=shape)
     # GatherNd refuses empty arrays, so the axes are folded into one. -1 fails when run.
-    cells, valid = np.int64(0), np.True_
+    cells: Any = 0
+    valid: Any = True
     for axis, index in zip(axes, wanted, strict=True):
         cells = cells * x.shape[axis] + index
         valid = valid & (index >= 0) & (index < x.shape[axis])

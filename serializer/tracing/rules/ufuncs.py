@@ -32,8 +32,10 @@ def _apply(ufunc: np.ufunc, rule: Rule, *operands: Any, dtype: Any = None) -> An
     types = tuple(map(_loop_type, operands))
     if object in types:
         return _on_text(ufunc, operands)
-    wanted = {} if dtype is None else {"signature": (None,) * ufunc.nin + (dtype,) * ufunc.nout}
-    loop = ufunc.resolve_dtypes((*types, *[None] * ufunc.nout), **wanted)  # type: ignore[call-overload]
+    wanted: Any = (
+        {} if dtype is None else {"signature": (None,) * ufunc.nin + (dtype,) * ufunc.nout}
+    )
+    loop = ufunc.resolve_dtypes((*types, *[None] * ufunc.nout), **wanted)
     result = rule(*(widened(tensor(x, to)) for x, to in zip(operands, loop, strict=False)))
     return nesting.map_leaves(lambda part: tensor(part, loop[-1]), result)
 

@@ -105,3 +105,48 @@ def test_tensorflow_differentiates_it(subject, variable, output):
         losses.append(np.sin(model(**batch)[output].astype(float)).sum())
     variable(model).assign(start)
     assert (losses[0] - losses[1]) / 2e-2 == pytest.approx(np.linalg.norm(gradient), rel=2e-2)
+
+
+def test_every_loader_reads_an_asset_inside_a_branch(tmp_path, serving):
+    def build(sources):
+        (sources / "stop words.txt").write_text("the\nà\n", encoding="utf-8")
+        model = sf.Module()
+        model.stop = sf.Asset(sources / "stop words.txt")
+
+        def is_stop(words):
+            return np.isin(words, sf.strings.split(sf.strings.read_file(model.stop)))
+
+        model.__call__ = sf.function(
+            lambda words: {"stop": sf.cond(words.size, is_stop, lambda w: w == b"", words)},
+            input_signature=[sf.TensorSpec([None], "string")],
+        )
+        return model
+
+    _, folder = saved(build, tmp_path)
+    words, theirs = to_array(["à", "film", "the"]), tf.saved_model.load(str(folder))
+    for answer in (
+        sf.load(folder).signatures["serving_default"](words=words),
+        theirs.signatures["serving_default"](words=tf.constant(words)),
+        serving.run(folder, "serving_default", {"words": words}),
+    ):
+        assert_agree(answer["stop"], [True, False, True])
+
+
+def test_tensorflow_differentiates_variables_inside_nested_control_flow(tmp_path):
+    model, large = sf.Module(), np.ones(2000)
+    model.w = sf.Variable(2.0)
+
+    def step(y):
+        return sf.cond(y < 5, lambda: y * model.w, lambda: y + (model.w * large).mean())
+
+    model.f = sf.function(
+        lambda x: sf.while_loop(lambda y: y < 9, step, x),
+        input_signature=[sf.TensorSpec([], "float64")],
+    )
+    sf.save(model, tmp_path / "model", layout="savedmodel")
+    loaded, x = tf.saved_model.load(str(tmp_path / "model")), tf.constant(1.0, tf.float64)
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = loaded.f(x)  # x * w**3 + w
+    slopes = [float(slope) for slope in tape.gradient(y, [x, loaded.w])]
+    assert [float(y), *slopes] == pytest.approx([10, 8, 13])
