@@ -94,6 +94,8 @@ class GraphModel(LoadedObject):
             if problem := self._state.problem(model.tensors):
                 raise damaged(f"The checkpoint of {model.origin}", problem)
             self._state.restore(model.tensors)
+        else:
+            self._state.mark_unrestored()
         self._session.initialize(may_postpone=not restore_variables)
         self.revived.stored = self._state.stored(model)
         self.revived.stored.remember(self)

@@ -14,7 +14,7 @@ from savedflow.serializer.formats.stored_variables import (
 )
 from savedflow.serializer.graph.specs import fits
 from savedflow.serializer.objects.graph_session import GraphSession
-from savedflow.serializer.objects.stored import StoredModel, current_value
+from savedflow.serializer.objects.stored import StoredModel, current_value, require_value
 from savedflow.serializer.snapshot import ArrayTensor, FetchedModel, Tensor
 
 
@@ -36,6 +36,12 @@ class GraphState:
             names = (item.node for item in self._meta.collected_variables("variables"))
             self._restored = {name: (Restored(name),) for name in names if name in self.cells}
         self._partitioned: dict[str, ArrayTensor] = {}
+
+    def mark_unrestored(self) -> None:
+        """A mutable table starts empty, and would answer every key with its default."""
+        for node in (self._meta.nodes[name] for name in self._restored if name not in self.cells):
+            if not node.inputs:
+                self._session.executor.table(node).initialized = False
 
     def problem(self, tensors: Mapping[str, Tensor]) -> str | None:
         """Why ``tensors`` cannot be restored, found before anything changes."""
@@ -77,7 +83,9 @@ class GraphState:
         for name, parts in self._restored.items():
             node = self._meta.nodes[name]
             if name not in self.cells:
-                values = map(ArrayTensor, self._session.executor.table(node).export())
+                table = self._session.executor.table(node)
+                require_value(table, f"table {name!r}")
+                values = map(ArrayTensor, table.export())
                 tensors.update(zip((part.key for part in parts), values, strict=True))
                 continue
             part, value = parts[0], current_value(self.cells[name], repr(name))

@@ -15,6 +15,8 @@ from savedflow.serializer.objects.protocol import saver_for
 from savedflow.serializer.objects.saveables import Saveable
 from savedflow.serializer.objects.signatures import Signature, Signatures
 from savedflow.serializer.objects.variable import Variable
+from savedflow.serializer.tracing.blame import refusal
+from savedflow.serializer.tracing.builder import is_tracing
 from savedflow.serializer.tracing.functions import TracedFunction
 
 FUNCTIONS = (TracedFunction, LoadedFunction, Signature)
@@ -41,6 +43,15 @@ class Module:
 
     variables = _Variables(trainable=False)
     trainable_variables = _Variables(trainable=True)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        held = vars(self).get(name)
+        if isinstance(held, Variable) and value is not held and is_tracing():
+            raise refusal(
+                f"Replacing the variable {name!r} would not be part of the saved function. "
+                f"Write self.{name}.assign(...) instead."
+            )
+        super().__setattr__(name, value)
 
 
 @dataclasses.dataclass

@@ -69,6 +69,8 @@ class Revival:
         self.objects: list[Any] = []
         self.objects += [self._make(number, node) for number, node in enumerate(self._nodes)]
         self._link()
+        if not all(callable(self.objects[number]) for number in self._signature_keys):
+            raise damaged(meta.origin, "one of its signatures is not a function")
 
     def _name(self, number: int) -> str:
         return ".".join(self._graph.paths.get(number, ())) or f"node {number}"

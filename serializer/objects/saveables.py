@@ -43,7 +43,7 @@ class Saveable:
         if self.name == BY_DICT:
             return tuple(key_path([name]) for name in self.attributes)
         parts = self._state()
-        if any(part["slice_spec"].item() for part in parts):
+        if any(part["slice_spec"] != b"" for part in parts):
             raise _sliced()
         return tuple(key_path([self.name]) + part["name"].item().decode() for part in parts)
 
@@ -61,11 +61,13 @@ class Saveable:
             self.restore(dict(zip(self.attributes, map(tensors.get, self.suffixes), strict=True)))
             return
         trace = only_trace(self.restore)
-        specs = zip(self.suffixes, tensor_specs(trace.stored.inputs), strict=True)
+        specs = tensor_specs(trace.stored.inputs)
+        if len(specs) != len(self.suffixes):
+            raise damaged("The model", f"{trace.name} cannot restore {', '.join(self.suffixes)}")
         trace(
             [
                 state.conform(TensorSpec(None, spec.type), tensors[suffix], f"The saved {suffix!r}")
-                for suffix, spec in specs
+                for suffix, spec in zip(self.suffixes, specs, strict=True)
             ]
         )
 

@@ -6,19 +6,21 @@ from typing import Any, TypeAlias
 
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.objects.module import links
-from savedflow.serializer.runtime.cells import VariableCell
+from savedflow.serializer.runtime.cells import TableCell, VariableCell
 from savedflow.serializer.snapshot import ArrayTensor, FetchedModel, Snapshot
 from savedflow.serializer.storage.files import File, MemoryFile
 
 Reader: TypeAlias = Callable[[], Mapping[str, ArrayTensor]]
 
 
+def require_value(cell: VariableCell | TableCell, what: str) -> None:
+    if not cell.initialized:
+        raise InvalidArgumentError(f"The {what} has no value to save. Restore or assign it first.")
+
+
 def current_value(cell: VariableCell, where: str) -> ArrayTensor:
     """No copy is needed: an assignment replaces a cell's array and never writes to it."""
-    if not cell.initialized:
-        raise InvalidArgumentError(
-            f"The variable {where} has no value to save. Restore or assign it first."
-        )
+    require_value(cell, f"variable {where}")
     return ArrayTensor(cell.read(), cell.dtype)
 
 

@@ -28,7 +28,6 @@ _WHOLE_LINE, _LINE_NUMBER = -2, -1  # as InitializeTableFromTextFileV2 numbers t
 _VALUE_TYPES = {  # those for which TensorFlow has a hash table, by the type of its keys
     "string": ("int64", "int32", "float32", "float64", "string", "bool"),
     "int64": ("int64", "int32", "float32", "float64", "string"),
-    "int32": ("int32", "float32", "float64", "string"),
 }
 
 
@@ -247,11 +246,16 @@ def _name(entries: object) -> str:
 
 def _entries(entries: object) -> tuple[Array, Array]:
     if isinstance(entries, Asset):
-        text = entries.location.read().removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
+        text = entries.location.read()
+        if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            text = text.decode("utf-16", errors="replace").encode()
+        text = text.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
         tokens = text.rstrip(b"\n").split(b"\n") if text.strip(b"\n") else []
         keys, values = to_array(tokens, DType.string), np.arange(len(tokens), dtype=np.int64)
     elif isinstance(entries, Mapping):
         keys, values = _column(list(entries), "keys"), _column(list(entries.values()), "values")
+        if keys.dtype.kind in "iu":
+            keys = to_array(keys, DType.int64, "A table's keys")
     else:
         raise InvalidArgumentError(
             f"A LookupTable is built from a mapping or an Asset, not a {type(entries).__name__}. "

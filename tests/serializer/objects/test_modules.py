@@ -124,6 +124,19 @@ def test_a_variable_behaves_like_an_array():
         sf.Variable(1).assign(0.5)
 
 
+def test_replacing_a_variable_in_traced_code_is_refused(saved):
+    class Forgetful(Scorer):
+        @sf.function(input_signature=[])
+        def step(self):
+            self.w += 1
+            self.w = self.w * 2
+
+    model = Forgetful()
+    with pytest.raises(TracingError, match=r"self\.w\.assign"):
+        saved(model)
+    assert model.w.numpy().sum() == 3
+
+
 def test_a_snapshot_is_not_reached_by_later_changes(tmp_path):
     (tmp_path / "a.txt").write_text("old")
     model = module(v=sf.Variable([1.0]), file=sf.Asset(tmp_path / "a.txt"))
@@ -256,7 +269,13 @@ def test_assets_come_from_any_location_and_outlive_their_source(saved, tmp_path)
 
 
 @pytest.mark.parametrize(
-    "text", [b"a\nb \n\xc3\xa9\n", b"\xef\xbb\xbfa\r\nb \r\n\xc3\xa9", b"a\nb \n\xc3\xa9\n\n"]
+    "text",
+    [
+        b"a\nb \n\xc3\xa9\n",
+        b"\xef\xbb\xbfa\r\nb \r\n\xc3\xa9",
+        b"a\nb \n\xc3\xa9\n\n",
+        "a\r\nb \r\né".encode("utf-16"),
+    ],
 )
 def test_a_vocabulary_is_read_as_people_save_it(reloaded, tmp_path, text):
     (tmp_path / "vocab.txt").write_bytes(text)

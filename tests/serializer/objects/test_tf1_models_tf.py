@@ -120,6 +120,10 @@ def test_restoring_later(weights, saved, tmp_path):
             read()
     with pytest.raises(InvalidArgumentError, match="no value to save"):
         saved(loaded)
+    for variable in loaded.variables:
+        variable.assign(np.zeros(variable.shape))
+    with pytest.raises(ExecutionError, match=r"table .* is not initialized"):
+        serve(loaded, [4])
     loaded.restore(weights / "later")
     assert serve(loaded, [4])["y"] == serve(sf.load(saved(loaded)), [4])["y"] == [208]
     np.savez(tmp_path / "other.npz", embedding=EMBEDDING * 0)
