@@ -6,7 +6,7 @@ from typing import Any
 from prefect.utilities.annotations import quote
 
 from savedflow.flows.defining import discreet_flow
-from savedflow.flows.running import fan_out
+from savedflow.flows.running import write_batches
 from savedflow.serializer.options import Compression, Matching
 from savedflow.serializer.snapshot import Layout
 from savedflow.serializer.steps.committing import SaveReport, abandoning_on_failure
@@ -106,8 +106,12 @@ def convert_model(
     custom_objects: Mapping[str, Any] | None = None,
     storage_options: StorageOptions | None = None,
     progress: ProgressCallback | None = None,
+    dask: str | None = None,
 ) -> SaveReport:
-    """Convert a stored model or checkpoint, as ``savedflow.convert`` does."""
+    """Convert a stored model or checkpoint, as ``savedflow.convert`` does.
+
+    ``dask`` is the address of a Dask scheduler, whose workers then copy the variables.
+    """
     place = Location.of(destination, storage_options)
     snapshot = saving.open_snapshot(
         Location.of(source, storage_options),
@@ -130,12 +134,9 @@ def convert_model(
         compression=compression,
         progress=progress,
     )
-    return write(plan)
+    return write(plan, dask)
 
 
-def write(plan: Plan) -> SaveReport:
+def write(plan: Plan, dask: str | None = None) -> SaveReport:
     with abandoning_on_failure(plan):
-        files = [(saving.copy_assets, plan), (saving.write_metadata, plan)]
-        variables = [(saving.write_variables, batch) for batch in plan.batches]
-        receipts = fan_out([*files, *variables], plan.progress)
-        return saving.commit(plan, receipts)
+        return saving.commit(plan, write_batches(plan, dask))

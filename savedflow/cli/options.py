@@ -1,5 +1,6 @@
 """The options that commands share, and the choice between a flow and its direct twin."""
 
+import functools
 import json
 import os
 from collections.abc import Callable
@@ -71,6 +72,24 @@ class Writing(Common):
         return found
 
 
+@Parameter(name="*", group="Common options")
+@dataclass(frozen=True, kw_only=True)
+class Clustered(Writing):
+    """
+    Args:
+        dask: The address of a Dask scheduler, whose workers then copy the variables.
+    """
+
+    dask: str | None = None
+
+    def job(self, call: Callable[..., Any], flow: str) -> Callable[..., Any]:
+        if self.dask is None:
+            return super().job(call, flow)
+        if self.direct:
+            raise InvalidArgumentError("--dask runs Prefect tasks, so leave out --direct.")
+        return functools.partial(super().job(call, flow), dask=self.dask)
+
+
 @Parameter(name="*", group="Checkpoints and repairs")
 @dataclass(frozen=True, kw_only=True)
 class Templating:
@@ -116,7 +135,7 @@ class Templating:
         }
 
 
-COMMON, WRITING, TEMPLATING = Common(), Writing(), Templating()
+COMMON, WRITING, CLUSTERED, TEMPLATING = Common(), Writing(), Clustered(), Templating()
 
 
 def prepare_prefect(verbose: bool) -> None:

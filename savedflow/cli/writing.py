@@ -6,7 +6,7 @@ from collections import Counter
 from typing import Any, Literal
 
 from savedflow.cli.matching import show_match, summarize_match
-from savedflow.cli.options import TEMPLATING, WRITING, Templating, Writing
+from savedflow.cli.options import CLUSTERED, TEMPLATING, WRITING, Clustered, Templating, Writing
 from savedflow.cli.terminal import emit, progress_bar, say, size, table
 from savedflow.serializer.direct import writing
 from savedflow.serializer.direct.recursive import TreeReport, convert_tree
@@ -69,7 +69,7 @@ def convert(
     dry_run: bool = False,
     no_sync: bool = False,
     templating: Templating = TEMPLATING,
-    common: Writing = WRITING,
+    common: Clustered = CLUSTERED,
 ) -> None:
     """Copy a model between layouts and storages, or turn a checkpoint into a model.
 

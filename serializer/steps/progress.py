@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from savedflow.serializer.errors import ConflictError
 
@@ -19,7 +19,7 @@ class Progress:
         self._stopped = False
         self._sum = self.total = 0
 
-    def __reduce__(self) -> tuple[type["Progress"], tuple[()]]:
+    def __reduce__(self) -> tuple[Any, ...]:
         return Progress, ()
 
     def update(self, batch: int, done: int) -> None:

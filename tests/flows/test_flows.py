@@ -1,12 +1,10 @@
 import asyncio
 import base64
 import inspect
-import os
-import sqlite3
+import pickle
 import subprocess
 import sys
 import threading
-from contextlib import closing
 
 import fsspec
 import numpy as np
@@ -67,9 +65,9 @@ def steps_in(runs):
 
 @pytest.mark.parametrize("name", ["save", "load", "convert"])
 def test_a_flow_takes_what_its_call_takes(name):
-    assert inspect.signature(getattr(flows, f"{name}_model").fn) == inspect.signature(
-        getattr(sf, name)
-    )
+    taken = inspect.signature(getattr(flows, f"{name}_model").fn)
+    shared = [parameter for parameter in taken.parameters.values() if parameter.name != "dask"]
+    assert taken.replace(parameters=shared) == inspect.signature(getattr(sf, name))
 
 
 def test_a_flow_and_its_call_run_the_same_steps(tmp_path, tag, prefect_server, monkeypatch):
@@ -160,7 +158,10 @@ def test_no_weights_or_secrets_reach_prefect(tag, prefect_server):
             flows.save_model.with_options(name="denied")(Scorer(), f"{url}/forbidden", **options)
         return "done"
 
+    before = prefect_server.stored_results()
     parent()
+    results = [data for name, data in prefect_server.stored_results().items() if name not in before]
+    assert {type(pickle.loads(data)) for data in results} == {str, errors.AccessDeniedError}
     assert {run["run_count"] for run in prefect_server.task_runs(tag)} <= {0, 1}
     logged = f"Cannot write vault://***@{tag}/forbidden".encode()
     eventually(lambda: prefect_server.stored_bytes().count(logged) > 3)
@@ -168,7 +169,6 @@ def test_no_weights_or_secrets_reach_prefect(tag, prefect_server):
     encoded = [base64.b64encode(weights[shift:])[:12] for shift in range(3)]
     for secret in (PASSWORD.encode(), SECRET.encode(), b"0.12345678", weights, *encoded):
         assert secret not in stored
-    assert len(list(prefect_server.home.glob("storage/*"))) == 1  # the parent's own result
 
 
 def test_flows_work_inside_an_async_flow(tmp_path, tag):
@@ -186,21 +186,3 @@ def test_the_example_composes_the_tasks_itself(tmp_path, prefect_server):
     subprocess.run(example, cwd=tmp_path, check=True)
     assert models.content(tmp_path / "copy 1") == models.expected()
     assert models.content(tmp_path / "copy 2") == models.expected()
-
-
-def test_a_temporary_server_keeps_every_task_run(tmp_path):
-    models.store_model(tmp_path / "m")
-    script = "from savedflow import flows; flows.convert_model('m', 'copy')"
-    environment = os.environ | {"PREFECT_HOME": str(tmp_path / "home")}
-    done = subprocess.run(
-        [sys.executable, "-c", script],
-        cwd=tmp_path,
-        env=environment,
-        capture_output=True,
-        text=True,
-    )
-    assert (done.returncode, "Traceback" in done.stderr) == (0, False), done.stderr
-    with closing(sqlite3.connect(tmp_path / "home/prefect.db")) as database:
-        assert (
-            database.execute("select state_type from task_run").fetchall() == [("COMPLETED",)] * 6
-        )

@@ -1,0 +1,143 @@
+"""Running the variable tasks on a Dask cluster. Only names, row ranges and receipts travel."""
+
+import contextlib
+import dataclasses
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
+from typing import Any
+
+import distributed
+import httpx
+from distributed.comm import CommClosedError
+from prefect import flow, get_client, settings
+from prefect.context import FlowRunContext, SettingsContext, serialize_context
+from prefect.utilities.annotations import quote
+from prefect_dask.client import PrefectDaskClient
+
+from savedflow.serializer.errors import ServerError
+from savedflow.serializer.steps.planning import Batch, Plan
+from savedflow.serializer.steps.portability import check_machine
+from savedflow.serializer.steps.progress import Progress
+from savedflow.serializer.steps.writing import Receipt
+from savedflow.serializer.storage.location import Location
+from savedflow.serializer.storage.secrets import redact
+from savedflow.serializer.version import VERSION
+from savedflow.tasks import saving
+from savedflow.tasks.history import remember
+
+_SECONDS_TO_STOP = 120
+
+
+class _Signalled(Progress):
+    """On a worker, stops its step once the flow has set the cluster's event of this name."""
+
+    def __init__(self, event: str) -> None:
+        super().__init__()
+        self._event = event
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Signalled, (self._event,)
+
+    def update(self, batch: int, done: int) -> None:
+        if distributed.Event(self._event).is_set():
+            self.stop()
+        super().update(batch, done)
+
+
+def write_on_cluster(
+    address: str, plan: Plan, batches: Sequence[Batch], written: Sequence[Receipt]
+) -> list[Receipt]:
+    """``written`` is what this process has staged, by which workers show that they share it."""
+    staged = next(file for receipt in written for file in receipt.files)
+    sizes = {plan.target.staging.root / staged.path: staged.size}
+    sizes |= {file.location: file.size for file in plan.snapshot.sources[-1:]}
+    with _connected(address) as client, _bare_context() as api:
+        client.run(_check_worker, VERSION, sizes, api, serialize_context()["settings_context"])
+        return _run(client, batches, plan.progress)
+
+
+def _run(client: Any, batches: Sequence[Batch], progress: Progress) -> list[Receipt]:
+    stop = distributed.Event(f"savedflow-{secrets.token_hex(12)}", client)
+    futures: dict[Any, Batch] = {}
+    receipts = {}
+    try:
+        for batch in batches:
+            sent = quote(dataclasses.replace(batch, progress=_Signalled(stop.name)))
+            future = client.submit(
+                saving.write_variables, parameters={"batch": sent}, return_type="state", pure=False
+            )
+            futures[future] = batch
+        for future in distributed.as_completed(list(futures), loop=client.loop):
+            state, batch = future.result(), futures[future]
+            remember(future.task_run_id)
+            receipts[batch.number] = state.result()
+            progress.update(batch.number, batch.nbytes)
+    except BaseException:
+        with contextlib.suppress(Exception):  # the first failure is the one to report
+            if client.status == "running":
+                stop.set()
+                with client.as_current():
+                    distributed.wait(list(futures), _SECONDS_TO_STOP)
+                stop.clear()
+        raise
+    return [receipts[batch.number] for batch in batches]
+
+
+@contextlib.contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    cluster = f"The Dask cluster at {redact(address)}"
+    try:
+        client = PrefectDaskClient(address, set_as_default=False)
+    except (OSError, ValueError):
+        raise ServerError(
+            f"{cluster} cannot be reached. Give its scheduler's address, such as "
+            "tcp://scheduler:8786, or run without Dask."
+        ) from None
+    try:
+        with client:
+            yield client
+    except ModuleNotFoundError as error:
+        raise ServerError(
+            f"{cluster} has a worker without {error.name}. Install savedflow on every worker, "
+            "with the 'dask' extra and the extra for the storage."
+        ) from None
+    except (distributed.KilledWorker, CancelledError, CommClosedError) as error:
+        raise ServerError(
+            f"{cluster} has lost its scheduler, or too many workers ({type(error).__name__}). "
+            "See its logs, and run this again."
+        ) from None
+
+
+@flow(name="savedflow-on-dask", persist_result=False)
+def _stand_in() -> None:
+    """Never runs."""
+
+
+@contextlib.contextmanager
+def _bare_context() -> Iterator[str]:
+    """Every task carries its flow and that flow's parameters, which may hold a live model.
+
+    Gives the server's URL, which workers get too, so that none starts a temporary server.
+    """
+    with get_client(sync_client=True) as client:
+        api = str(client.api_url).rstrip("/")
+    context = FlowRunContext.get()
+    bare = context and context.model_copy(update={"flow": _stand_in, "parameters": {}})
+    with (
+        settings.temporary_settings({settings.PREFECT_API_URL: api}),
+        bare or contextlib.nullcontext(),
+    ):
+        yield api
+
+
+def _check_worker(version: str, sizes: Mapping[Location, int], api: str, chosen: Any) -> None:
+    check_machine(version, sizes)
+    try:
+        with SettingsContext(**chosen), get_client(sync_client=True) as client:
+            client.request("GET", "/health")
+    except (RuntimeError, httpx.TransportError):
+        raise ServerError(
+            f"A Dask worker cannot reach the Prefect server at {redact(api)}. Set PREFECT_API_URL "
+            "to a server that every worker can reach."
+        ) from None
