@@ -19,7 +19,7 @@ def graph_bytes(assets=(), label=""):
     """A graph that has variables and these assets, and computes nothing."""
     message = SavedModel(saved_model_schema_version=1)
     meta = message.meta_graphs.add(meta_info_def={"tags": ["serve"], "meta_graph_version": label})
-    meta.graph_def.node.add(name="v", op="VarHandleOp")
+    meta.graph_def.node.add(name="v", op="VarHandleOp", attr={"dtype": {"type": "DT_FLOAT"}})
     meta.saver_def.restore_op_name = "v"
     for name in assets:
         meta.asset_file_def.add(filename=name, tensor_info={"name": "v:0"})

@@ -1,6 +1,8 @@
 """A real Prefect server on loopback, started once for each test process."""
 
+import base64
 import functools
+import json
 import os
 import sys
 import tempfile
@@ -47,10 +49,15 @@ class PrefectServer:
         wait_until_recorded()
         return self.post("/task_runs/filter", flow_runs={"tags": {"all_": [tag]}})
 
+    def stored_results(self):
+        """The pickle in each file of result storage. Prefect stores a failed flow's error there."""
+        files = [file for file in self.home.glob("storage/*") if file.stat().st_size]
+        return {f.name: base64.b64decode(json.loads(f.read_bytes())["result"]) for f in files}
+
     def stored_bytes(self):
         """The database with its journal, and result storage."""
-        files = [*self.home.glob("prefect.db*"), *self.home.glob("storage/**/*")]
-        return b"".join(file.read_bytes() for file in files if file.is_file())
+        database = [file.read_bytes() for file in self.home.glob("prefect.db*")]
+        return b"".join([*database, *self.stored_results().values()])
 
 
 def eventually(look, seconds=120):
