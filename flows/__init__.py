@@ -1,6 +1,14 @@
 """savedflow's jobs as Prefect flows. Each takes what the matching call takes."""
 
+from savedflow.flows.publishing import publish_model, rollback_model
 from savedflow.flows.reading import load_model
 from savedflow.flows.writing import convert_model, export_model, save_model
 
-__all__ = ["convert_model", "export_model", "load_model", "save_model"]
+__all__ = [
+    "convert_model",
+    "export_model",
+    "load_model",
+    "publish_model",
+    "rollback_model",
+    "save_model",
+]

@@ -145,16 +145,18 @@ class GoneVersion(_message.Message):
     def __init__(self, number: _Optional[int] = ..., id: _Optional[str] = ..., digest: _Optional[str] = ...) -> None: ...
 
 class Provenance(_message.Message):
-    __slots__ = ("source", "template", "size", "gates")
+    __slots__ = ("source", "template", "size", "gates", "step")
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     TEMPLATE_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
     GATES_FIELD_NUMBER: _ClassVar[int]
+    STEP_FIELD_NUMBER: _ClassVar[int]
     source: str
     template: str
     size: int
     gates: _containers.RepeatedCompositeFieldContainer[GateOutcome]
-    def __init__(self, source: _Optional[str] = ..., template: _Optional[str] = ..., size: _Optional[int] = ..., gates: _Optional[_Iterable[_Union[GateOutcome, _Mapping]]] = ...) -> None: ...
+    step: int
+    def __init__(self, source: _Optional[str] = ..., template: _Optional[str] = ..., size: _Optional[int] = ..., gates: _Optional[_Iterable[_Union[GateOutcome, _Mapping]]] = ..., step: _Optional[int] = ...) -> None: ...
 
 class GateOutcome(_message.Message):
     __slots__ = ("name", "status", "detail")

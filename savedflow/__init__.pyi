@@ -1,5 +1,10 @@
 from . import strings as strings
 from .serializer.direct.background import save_async as save_async
+from .serializer.direct.publishing import history as history
+from .serializer.direct.publishing import pin as pin
+from .serializer.direct.publishing import publish as publish
+from .serializer.direct.publishing import rollback as rollback
+from .serializer.direct.publishing import sync as sync
 from .serializer.direct.reading import load as load
 from .serializer.direct.reading import read_variables as read_variables
 from .serializer.direct.writing import convert as convert
@@ -17,6 +22,9 @@ from .serializer.objects.protocol import register_saver as register_saver
 from .serializer.objects.tables import LookupTable as LookupTable
 from .serializer.objects.variable import Variable as Variable
 from .serializer.options import Matching as Matching
+from .serializer.publishing.options import Gates as Gates
+from .serializer.publishing.options import Retention as Retention
+from .serializer.publishing.outcomes import RefusedError as RefusedError
 from .serializer.reports.difference import diff as diff
 from .serializer.reports.inspection import inspect as inspect
 from .serializer.reports.verification import verify as verify

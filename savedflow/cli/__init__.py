@@ -13,6 +13,11 @@ from savedflow.serializer.version import VERSION
 _COMMANDS = {
     "export": "writing:export",
     "convert": "writing:convert",
+    "publish": "publishing:publish",
+    "rollback": "publishing:rollback",
+    "pin": "publishing:pin",
+    "unpin": "publishing:unpin",
+    "sync": "publishing:sync",
     "show": "showing:show",
     "verify": "checking:verify",
     "diff": "checking:diff",

@@ -1,9 +1,13 @@
 """``savedflow show``."""
 
+import sys
 import textwrap
 
+from savedflow.cli.history import describe_history
 from savedflow.cli.options import COMMON, Common
 from savedflow.cli.terminal import emit, say, size, table
+from savedflow.serializer.publishing.history import read_history
+from savedflow.serializer.publishing.ledger import is_base
 from savedflow.serializer.reports.inspection import GraphSummary, Inspection, inspect
 
 _MOST_ROWS = 25
@@ -14,9 +18,13 @@ def show(source: str, /, *, all: bool = False, common: Common = COMMON) -> None:
 
     Args:
         source: A path or URL.
-        all: List every layer, variable and file, however many there are.
+        all: List every layer, variable, file and version, however many there are.
     """
-    emit(inspect(common.location(source)), common.json, lambda found: _describe(found, all))
+    place = common.location(source)
+    if is_base(place):
+        emit(read_history(place, sys.maxsize if all else _MOST_ROWS), common.json, describe_history)
+    else:
+        emit(inspect(place), common.json, lambda found: _describe(found, all))
 
 
 def _describe(found: Inspection, everything: bool) -> None:

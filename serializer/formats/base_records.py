@@ -27,6 +27,7 @@ class Provenance:
     template: str
     size: int
     gates: tuple[GateResult, ...]
+    step: int | None
 
 
 @dataclass(frozen=True)
@@ -120,4 +121,5 @@ def _kept(stored: manifest_pb2.KeptVersion) -> Kept:
 
 def _provenance(stored: manifest_pb2.Provenance) -> Provenance:
     gates = (GateResult(g.name, cast(GateStatus, g.status), g.detail) for g in stored.gates)
-    return Provenance(stored.source, stored.template, stored.size, tuple(gates))
+    step = stored.step if stored.HasField("step") else None
+    return Provenance(stored.source, stored.template, stored.size, tuple(gates), step)

@@ -12,9 +12,10 @@ import pydantic
 from pydantic.dataclasses import dataclass
 
 from savedflow.serializer.errors import UnsupportedError
+from savedflow.serializer.formats import names
 from savedflow.serializer.storage.files import File
 
-KEY_TABLE_FILE = "assets.extra/keras_keys.json"
+KEY_TABLE_FILE = names.KEY_TABLE
 VERSION = 1
 
 Role: TypeAlias = Literal["weight", "seed", "state", "metric", "optimizer"]

@@ -20,7 +20,7 @@ Factory = str | Callable[[], Any]
 def build_model(factory: Factory) -> tuple[Any, Any]:
     """The model and its signatures, which the factory may return too, as a pair."""
     try:
-        built = (_find(factory) if isinstance(factory, str) else factory)()
+        built = (find_function(factory) if isinstance(factory, str) else factory)()
     except SavedflowError:
         raise
     except Exception as error:  # the user's own code, which can raise anything
@@ -32,7 +32,7 @@ def build_model(factory: Factory) -> tuple[Any, Any]:
     return built if isinstance(built, tuple) and len(built) == 2 else (built, None)
 
 
-def _find(factory: str) -> Callable[[], Any]:
+def find_function(factory: str) -> Callable[..., Any]:
     place, _, name = factory.rpartition(":")
     if not place or not name:
         raise InvalidArgumentError(

@@ -1,0 +1,86 @@
+"""The flows that publish and roll back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from prefect.utilities.annotations import quote
+
+from savedflow.flows.defining import discreet_flow
+from savedflow.flows.writing import write
+from savedflow.serializer.options import Matching
+from savedflow.serializer.publishing import finishing, preparing
+from savedflow.serializer.publishing.options import Gates, Retention
+from savedflow.serializer.publishing.outcomes import PublishReport, RollbackReport
+from savedflow.serializer.steps.committing import abandoning_on_failure
+from savedflow.serializer.steps.progress import ProgressCallback
+from savedflow.serializer.storage.location import Location, LocationLike, StorageOptions
+from savedflow.tasks import publishing
+
+
+@discreet_flow("source", "base")
+def publish_model(
+    source: Any,
+    base: LocationLike,
+    *,
+    template: LocationLike | None = None,
+    keep: int | Retention | None = None,
+    gates: Gates | None = None,
+    metrics: Mapping[str, float] | None = None,
+    step: int | None = None,
+    written: float | None = None,
+    force: bool = False,
+    archive: LocationLike | None = None,
+    matching: Matching | None = None,
+    drop_optimizer: bool = False,
+    clear_devices: bool = False,
+    custom_objects: Mapping[str, Any] | None = None,
+    durable: bool = True,
+    storage_options: StorageOptions | None = None,
+    progress: ProgressCallback | None = None,
+) -> PublishReport:
+    """Check a model and make it the next numbered version, as ``savedflow.publish`` does."""
+    request = preparing.make_request(
+        base,
+        template=template,
+        keep=keep,
+        gates=gates,
+        metrics=metrics,
+        step=step,
+        written=written,
+        force=force,
+        archive=archive,
+        durable=durable,
+        storage_options=storage_options,
+    )
+    snapshot = publishing.open_candidate(
+        quote(source),
+        quote(request),
+        matching=matching,
+        drop_optimizer=drop_optimizer,
+        clear_devices=clear_devices,
+        custom_objects=custom_objects,
+    )
+    publication = publishing.plan_version(quote(snapshot), quote(request), progress)
+    report = publication.draft
+    if report.outcome != "unchanged":
+        write(publication.plan)
+        with abandoning_on_failure(publication.plan):
+            examination = publishing.check_version(quote(publication))
+        report = publishing.promote(examination)
+    if request.archive and (plan := publishing.plan_archive(quote(publication), report)):
+        with finishing.yielding_to_rival(plan):
+            write(plan)
+    return publishing.retire(quote(publication), report)
+
+
+@discreet_flow("base")
+def rollback_model(
+    base: LocationLike,
+    *,
+    to: int | None = None,
+    durable: bool = True,
+    storage_options: StorageOptions | None = None,
+) -> RollbackReport:
+    """Make an earlier version live, as ``savedflow.rollback`` does."""
+    plan = publishing.plan_rollback(Location.of(base, storage_options), to, durable)
+    return publishing.withdraw(plan)

@@ -1,0 +1,40 @@
+"""Removing what stopped runs have left in a base path."""
+
+import time
+from dataclasses import replace
+
+from savedflow.serializer.formats import names
+from savedflow.serializer.formats.base_records import State
+from savedflow.serializer.publishing.ledger import Run, View, look
+from savedflow.serializer.storage.location import Location
+
+DAY = 24 * 60 * 60.0
+
+
+def clean_base(base: Location, idle_seconds: float = DAY, durable: bool = True) -> list[str]:
+    """Finish what the log says, and discard idle staging folders. Returns the names that went."""
+    start = look(base)
+    discard_idle(Run(base, durable, start.state), idle_seconds)
+    return sorted(start.listing.keys() - base.list().keys())
+
+
+def discard_idle(run: Run, idle_seconds: float = DAY) -> None:
+    """A record says so first, after which the staging can never become a version."""
+
+    def decide(view: View) -> State | None:
+        idle = tuple(
+            match[1]
+            for name in view.listing
+            if (match := names.VERSION_STAGING.fullmatch(name)) and not match[2]
+            if is_idle(run.base / name, idle_seconds)
+        )
+        return replace(view.state, abandoned=idle) if idle else None
+
+    run.amend("clean", decide)
+
+
+def is_idle(folder: Location, seconds: float) -> bool:
+    """A storage that keeps no times never shows that a folder is idle."""
+    stats = [*folder.walk().values(), *filter(None, [folder.stat()])]
+    times = [stat.modified for stat in stats if stat.modified is not None]
+    return bool(times) and max(times) <= time.time() - seconds

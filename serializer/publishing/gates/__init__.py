@@ -1,0 +1,1 @@
+"""The checks that a staged version must pass. Each gives its findings as sentences."""

@@ -1,0 +1,80 @@
+"""The user's own gates, and what they are handed."""
+
+import functools
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.options import RestoreOptions, Runtime
+from savedflow.serializer.publishing.contents import Contents
+from savedflow.serializer.publishing.options import Check
+from savedflow.serializer.steps import loading
+from savedflow.serializer.steps.factories import find_function
+from savedflow.serializer.storage.location import Location
+
+
+class Version:
+    """A stored version.
+
+    Attributes:
+        location: Its folder, in the ``savedmodel`` layout. Do not write there.
+        metrics: Those recorded for it so far.
+    """
+
+    def __init__(
+        self, location: Location, contents: Contents, runtime: Runtime, metrics: Mapping[str, float]
+    ) -> None:
+        self.location, self.metrics = location, metrics
+        self._contents, self._runtime = contents, runtime
+
+    @functools.cached_property
+    def model(self) -> Any:
+        """What ``savedflow.load`` gives, on the gates' runtime."""
+        options = RestoreOptions(self._runtime, frozenset(self._contents.meta.tags))
+        reading = loading.prepare_reading(self._contents.snapshot, options)
+        receipts = [loading.read_variables(batch) for batch in reading.batches]
+        return loading.restore_objects(reading, receipts, loading.fetch_assets(reading))
+
+
+class Candidate:
+    """What a check is called with. ``location``, ``model`` and ``metrics`` are the staged one's."""
+
+    def __init__(
+        self, staged: Version, step: int | None, live: Callable[[], Version | None]
+    ) -> None:
+        self.location, self.metrics, self.step = staged.location, staged.metrics, step
+        self._staged, self._live = staged, live
+
+    @property
+    def model(self) -> Any:
+        return self._staged.model
+
+    @property
+    def live(self) -> Version | None:
+        """The live version, if any. A check that uses it runs again if it changes meanwhile."""
+        return self._live()
+
+
+def run_check(name: str, check: Check, candidate: Candidate) -> dict[str, float] | None:
+    """The check's metrics, or ``None`` if it said no."""
+    result = (find_function(check) if isinstance(check, str) else check)(candidate)
+    if result is None or isinstance(result, Mapping):
+        return as_metrics(result or {})
+    if np.asarray(result).dtype == bool:
+        return {} if result else None
+    return as_metrics({name: result})
+
+
+def as_metrics(given: Mapping[str, Any]) -> dict[str, float]:
+    metrics = {}
+    for name, value in given.items():
+        try:
+            metrics[str(name)] = math.nan if isinstance(value, str | bytes) else float(value)
+        except (TypeError, ValueError):
+            metrics[str(name)] = math.nan
+        if not math.isfinite(metrics[str(name)]):
+            raise InvalidArgumentError(f"The metric {name!r} is {value!r}, not a finite number.")
+    return metrics

@@ -1,0 +1,203 @@
+"""Mirroring a base path to a server's disk, where each version appears whole and verified."""
+
+import secrets
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from savedflow.serializer.errors import InvalidArgumentError, SavedflowError
+from savedflow.serializer.formats import names
+from savedflow.serializer.formats.base_records import State
+from savedflow.serializer.formats.sources import open_model
+from savedflow.serializer.publishing import folders
+from savedflow.serializer.publishing.ledger import View, look
+from savedflow.serializer.report import Report
+from savedflow.serializer.reports.verification import verify
+from savedflow.serializer.steps import WORKERS
+from savedflow.serializer.steps.committing import check_sources
+from savedflow.serializer.steps.progress import Progress, ProgressCallback
+from savedflow.serializer.steps.staging import Staging
+from savedflow.serializer.storage.location import Location
+from savedflow.serializer.storage.log import LOG_FOLDER
+
+MARKS = ".savedflow-sync"  # a file for each version that sync wrote, and the folders in transit
+_LONGEST_PAUSE = 300.0
+
+
+@dataclass(frozen=True)
+class SyncReport(Report):
+    """``live`` is the highest version in ``folder``. Each of ``problems`` is one sentence."""
+
+    base: str
+    folder: str
+    live: int | None
+    added: tuple[int, ...] = ()
+    removed: tuple[int, ...] = ()
+    problems: tuple[str, ...] = ()
+
+
+class SyncError(SavedflowError):
+    """The folder does not match the base. ``report`` says what was done all the same."""
+
+    report: SyncReport
+
+
+class Mirror:
+    """Only reads the base. One mirror at a time writes to a folder."""
+
+    def __init__(
+        self, base: Location, folder: Location, progress: ProgressCallback | None = None
+    ) -> None:
+        if not folder.is_local:
+            raise InvalidArgumentError(f"sync writes to a local folder, and {folder} is none.")
+        if base.contains(folder) or folder.contains(base):
+            raise InvalidArgumentError(f"{folder} and {base} overlap. Choose another folder.")
+        if (folder / LOG_FOLDER).stat() or folders.has_graph(folder):
+            raise InvalidArgumentError(
+                f"{folder} is a model or a base path of its own. Choose a new or empty folder."
+            )
+        self._base, self._folder, self._progress = base, folder, progress
+        self._marks = folder / MARKS
+        self._state: State | None = None
+        self._failures: dict[int, tuple[float, float, str]] = {}
+
+    def once(self) -> SyncReport:
+        """Raises if the base cannot be listed; one bad version is only a problem in the report."""
+        known, self._state = self._state, None  # after a failure, the log is listed afresh
+        view = look(self._base, known)
+        view.require_versions()
+        self._state = view.state
+        for name, stat in self._marks.list().items():
+            if stat.is_dir:
+                (self._marks / name).remove_tree()
+        present, added, problems = self._present(), [], []
+        for number in reversed(view.versions):  # a starting server should find the newest first
+            try:
+                if number in present:
+                    self._check_same(view, number)
+                elif folders.has_graph(view.versions[number]):
+                    self._add_patiently(view, number)
+                    added.append(number)
+                    present.add(number)
+            except SavedflowError as error:
+                if not view.is_current():  # the version may have been removed meanwhile
+                    self._failures.pop(number, None)
+                    if number not in look(self._base, view.state).versions:
+                        continue
+                problems.append(str(error))
+        removed = self._remove_others(view, present)
+        live = max(present.difference(removed), default=None)
+        if live != view.live and not problems and view.is_current():
+            problems.append(
+                f"{self._folder} serves version {live}, but {self._base} has "
+                f"{'no whole version' if view.live is None else f'version {view.live} live'}. "
+                "sync never removes the last version, nor one that it did not write."
+            )
+        changes = tuple(sorted(added)), tuple(removed), tuple(problems)
+        return SyncReport(str(self._base), str(self._folder), live, *changes)
+
+    def _present(self) -> set[int]:
+        numbers = {name: names.version_number(name) for name in self._folder.list()}
+        return {
+            number
+            for name, number in numbers.items()
+            if number is not None and folders.has_graph(self._folder / name)
+        }
+
+    def _check_same(self, view: View, number: int) -> None:
+        kept, mark = view.state.find(number), self._marks / str(number)
+        if kept and mark.stat() and mark.read() not in (b"", kept.id.encode()):
+            self._state = None
+            raise InvalidArgumentError(
+                f"{self._folder / str(number)} came from another base path, and a server never "
+                "reloads a number. Mirror this base to a new folder."
+            )
+
+    def _add_patiently(self, view: View, number: int) -> None:
+        """A damaged version is not downloaded again at every poll."""
+        due, pause, message = self._failures.get(number, (0.0, 0.0, ""))
+        if time.monotonic() < due:
+            raise SyncError(message)
+        try:
+            self._add(view, number)
+        except SavedflowError as error:
+            pause = min(2 * pause + 1, _LONGEST_PAUSE) if number in self._failures else 0.0
+            self._failures[number] = time.monotonic() + pause, pause, str(error)
+            raise
+        self._failures.pop(number, None)
+
+    def _add(self, view: View, number: int) -> None:
+        source, place = view.versions[number], self._folder / str(number)
+        mark, kept = self._marks / str(number), view.state.find(number)
+        if place.stat() and not mark.stat():
+            raise InvalidArgumentError(f"{place} is in the way, and sync did not write it.")
+        snapshot = open_model(source)
+        staging, progress = (
+            Staging(self._marks / secrets.token_hex(12), True),
+            Progress(self._progress),
+        )
+        progress.total = sum(file.size for file in snapshot.sources)
+
+        def copy(index: int) -> None:
+            file = snapshot.sources[index]
+
+            def content() -> Iterator[bytes]:
+                done = 0
+                for block in file.blocks():
+                    yield block
+                    progress.update(index, done := done + len(block))
+
+            staging.put(_path_in(source, file.location), content)
+
+        try:
+            with ThreadPoolExecutor(WORKERS) as pool:
+                list(pool.map(copy, range(len(snapshot.sources))))
+            check_sources(snapshot)
+            if snapshot.digest is None:  # otherwise each block has just matched its hash
+                _verify_copy(staging.root, source)
+            staging.root.sync(tree=True)
+            mark.write(kept.id.encode() if kept else b"", durable=True)
+            place.remove_tree()
+            folders.move(staging.root, place, durable=True)
+        finally:
+            staging.root.remove_tree()
+
+    def _remove_others(self, view: View, present: set[int]) -> list[int]:
+        """What the base no longer has goes only once one of its versions is here."""
+        if not present & view.versions.keys():
+            return []
+        marked = {names.version_number(name) for name in self._marks.list()}
+        gone = sorted(number for number in marked - view.versions.keys() if number is not None)
+        for number in gone:
+            folders.remove(self._folder / str(number), self._marks / "removed", durable=True)
+            (self._marks / str(number)).remove()
+        return [number for number in gone if number in present]
+
+    def follow(self, interval: float) -> Iterator[SyncReport]:
+        """A report for each poll, without end. An outage is a problem in one, not an error."""
+        while True:
+            try:
+                yield self.once()
+            except SavedflowError as error:
+                live = max(self._present(), default=None)
+                yield SyncReport(str(self._base), str(self._folder), live, problems=(str(error),))
+            time.sleep(interval)
+
+
+def follow(base: Location, folder: Location, interval: float = 10.0) -> Iterator[SyncReport]:
+    if not interval > 0:
+        raise InvalidArgumentError(f"The interval must be above 0 seconds, not {interval!r}.")
+    return Mirror(base, folder).follow(interval)
+
+
+def _path_in(root: Location, file: Location) -> str:
+    above = file.parent
+    return file.name if above == root else f"{_path_in(root, above)}/{file.name}"
+
+
+def _verify_copy(copy: Location, source: Location) -> None:
+    try:
+        verify(copy)
+    except SavedflowError as error:
+        raise type(error)(str(error).replace(str(copy), str(source))) from error

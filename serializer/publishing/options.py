@@ -1,0 +1,138 @@
+"""What the caller chose for a publication."""
+
+import difflib
+import numbers
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.storage.location import Location, StorageOptions
+
+Check: TypeAlias = str | Callable[[Any], Any]
+
+GATE_NAMES = (
+    *("finite", "assets", "tables", "restored"),
+    *("signatures", "gpu-ops", "devices", "custom-ops", "writes"),
+    *("compatibility", "examples", "tolerance", "withdrawn", "order"),
+)
+
+
+@dataclass(frozen=True, repr=False)
+class Gates:
+    """What a version must pass, beyond the static and compatibility gates, to get a number.
+
+    Attributes:
+        examples: A ``.json`` or ``.npz`` file, a list of files, or by signature a dict of inputs,
+            a file, or a list of those. They also become TF Serving's warmup file.
+        tolerance: How far the examples' outputs may lie from the live version's. It is absolute
+            for values up to 1, and relative above.
+        runtime: Where examples run, and what a check's ``candidate.model`` is loaded on.
+        checks: Functions of a ``Candidate``, or their names as ``module:function``. One refuses
+            by raising or returning ``False``, and may return a number or a dict of metrics.
+        waive: The names of gates whose failure is recorded and refuses nothing.
+    """
+
+    examples: Any = None
+    tolerance: float | None = None
+    runtime: Literal["numpy", "tensorflow"] = "numpy"
+    checks: Sequence[Check] = ()
+    waive: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        for name in ("checks", "waive"):
+            given = getattr(self, name)
+            lone = isinstance(given, str) or callable(given)
+            object.__setattr__(self, name, (given,) if lone else tuple(given))
+        if self.runtime not in ("numpy", "tensorflow"):
+            raise InvalidArgumentError(
+                f'Gates run on the runtime "numpy" or "tensorflow", not {self.runtime!r}.'
+            )
+        if self.tolerance is not None:
+            if not isinstance(self.tolerance, numbers.Real) or not self.tolerance >= 0:
+                raise InvalidArgumentError(
+                    f"`tolerance` must be 0 or more, not {self.tolerance!r}."
+                )
+            if self.examples is None:
+                raise InvalidArgumentError("`tolerance` compares outputs, so give `examples` too.")
+        known = [*GATE_NAMES, *self.named_checks]
+        for name in self.waive:
+            if name not in known:
+                nearest = difflib.get_close_matches(str(name), known, 1, 0)[0]
+                raise InvalidArgumentError(
+                    f"There is no gate {name!r} to waive. Did you mean {nearest!r}? "
+                    f"The gates are: {', '.join(known)}."
+                )
+
+    @property
+    def named_checks(self) -> dict[str, Check]:
+        """By the function's name, with a number where that is taken."""
+        named: dict[str, Check] = {}
+        for place, check in enumerate(self.checks, 1):
+            if isinstance(check, str):
+                name = check.rpartition(":")[2]
+            elif callable(check):
+                name = getattr(getattr(check, "func", check), "__name__", type(check).__name__)
+            else:
+                raise InvalidArgumentError(f"A check is a function, not a {type(check).__name__}.")
+            name = name.replace("<lambda>", "check")
+            named[f"{name}-{place}" if name in named or name in GATE_NAMES else name] = check
+        return named
+
+
+@dataclass(frozen=True)
+class Retention:
+    """Keep the ``last`` versions and the ``best`` by ``metric``, where ``mode`` says which end.
+
+    Pinned versions, the live one, and those that savedflow did not write always stay.
+    """
+
+    last: int = 1
+    best: int = 0
+    metric: str | None = None
+    mode: Literal["max", "min"] = "max"
+
+    def __post_init__(self) -> None:
+        check_count(self.last, "The number of versions to keep", 1)
+        check_count(self.best, "The number of best versions to keep", 0)
+        if bool(self.best) != bool(self.metric):
+            raise InvalidArgumentError(
+                "Keeping the best versions needs both their number and the metric that ranks them."
+            )
+        if self.mode not in ("max", "min"):
+            raise InvalidArgumentError(f'`mode` must be "max" or "min", not {self.mode!r}.')
+
+
+@dataclass(frozen=True, repr=False)
+class Request:
+    """All that ``publish`` was asked, apart from how to open the source."""
+
+    base: Location
+    template: Location | None = None
+    retention: Retention | None = None
+    gates: Gates = field(default_factory=Gates)
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    step: int | None = None
+    written: float | None = None
+    force: bool = False
+    archive: Location | None = None
+    durable: bool = True
+    storage_options: StorageOptions | None = None
+
+    def __post_init__(self) -> None:
+        if self.step is not None:
+            check_count(self.step, "`step`", 0)
+        if self.archive and (self.base.contains(self.archive) or self.archive.contains(self.base)):
+            raise InvalidArgumentError(
+                f"The archive {self.archive} and the base path {self.base} overlap, so the server "
+                "would list every chunk. Choose a folder beside the base path."
+            )
+
+    def __repr__(self) -> str:
+        return str(self.base)
+
+
+def check_count(value: object, what: str, least: int) -> None:
+    whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    if not whole or not least <= int(value) < 2**63:  # type: ignore[call-overload]
+        raise InvalidArgumentError(f"{what} must be a whole number from {least}, not {value!r}.")

@@ -1,0 +1,115 @@
+"""What publishing, rolling back and mirroring report."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from savedflow.serializer.errors import SavedflowError
+from savedflow.serializer.formats.base_records import GateResult
+from savedflow.serializer.match_report import MatchReport
+from savedflow.serializer.report import Report
+
+
+@dataclass(frozen=True)
+class Changes:
+    """How a version differs from the one that was live. Seed state is left out."""
+
+    graph: bool
+    assets: tuple[str, ...]
+    tensors_changed: int
+    tensors_added: int
+    tensors_removed: int
+    tensors_equal: int
+    signatures_added: tuple[str, ...]
+    signatures_removed: tuple[str, ...]
+
+    def __str__(self) -> str:
+        shared = self.tensors_changed + self.tensors_equal
+        parts = {
+            f"{self.tensors_changed} of {shared} tensors changed": True,
+            f"{self.tensors_added} added": self.tensors_added,
+            f"{self.tensors_removed} removed": self.tensors_removed,
+            "the graph changed": self.graph,
+            f"changed assets: {', '.join(self.assets)}": self.assets,
+            f"new signatures: {', '.join(self.signatures_added)}": self.signatures_added,
+            f"removed signatures: {', '.join(self.signatures_removed)}": self.signatures_removed,
+        }
+        return "; ".join(text for text, applies in parts.items() if applies)
+
+
+@dataclass(frozen=True)
+class PublishReport(Report):
+    """
+    Attributes:
+        version: The new version or, if nothing changed, the one that holds the same.
+        previous: The version that was live before.
+        reason: The outcome in words.
+        digest: Of the content, without seed state.
+        signatures: By key, the spec of each of the ``inputs`` and ``outputs``.
+    """
+
+    outcome: Literal["published", "unchanged", "refused"]
+    base: str
+    source: str
+    template: str | None = None
+    step: int | None = None
+    version: int | None = None
+    previous: int | None = None
+    reason: str = ""
+    digest: str | None = None
+    tensors: int = 0
+    bytes: int = 0
+    seconds: float = 0.0
+    signatures: Mapping[str, Mapping[str, Mapping[str, str]]] = field(default_factory=dict)
+    gates: tuple[GateResult, ...] = ()
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    changes: Changes | None = None
+    retired: tuple[int, ...] = ()
+    archive: str | None = None
+    match: MatchReport | None = None
+
+
+class RefusedError(SavedflowError):
+    """A version failed a gate, and got no number. ``report`` has every gate's result."""
+
+    def __init__(self, report: PublishReport) -> None:
+        super().__init__(report.reason)
+        self.report = report
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.report,)
+
+
+def raise_if_failed(report: PublishReport) -> None:
+    if failed := [gate for gate in report.gates if gate.status == "failed"]:
+        lines = [
+            f"{report.source} was refused, and the versions in {report.base} are as they were.",
+            *(f"  {gate.name}: {gate.detail}" for gate in failed),
+            f"To publish it all the same, waive each gate by name (--waive {failed[0].name}).",
+        ]
+        raise RefusedError(replace(report, outcome="refused", reason="\n".join(lines)))
+
+
+def gate_result(
+    name: str, findings: Sequence[str], waive: Sequence[str], *, warns: bool = False
+) -> GateResult:
+    """A gate passes if it found nothing. The detail is kept short, since the log stores it."""
+    more = [f"And {len(findings) - 5} more."] if len(findings) > 5 else []
+    detail = " ".join([*(finding[:1000] for finding in findings[:5]), *more])
+    if name in waive:
+        return GateResult(name, "waived", storable(detail))
+    return GateResult(
+        name, ("warned" if warns else "failed") if findings else "passed", storable(detail)
+    )
+
+
+def storable(text: str) -> str:
+    """A file name may hold bytes that are not UTF-8, which a record cannot."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+@dataclass(frozen=True)
+class RollbackReport(Report):
+    base: str
+    live: int
+    withdrawn: tuple[int, ...]

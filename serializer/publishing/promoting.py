@@ -1,0 +1,141 @@
+"""The steps between a staged version and a numbered one."""
+
+import contextlib
+from dataclasses import replace
+
+from savedflow.serializer.errors import (
+    ConflictError,
+    InvalidArgumentError,
+    SavedflowError,
+    TransientStorageError,
+)
+from savedflow.serializer.formats.base_records import Kept, Provenance, State
+from savedflow.serializer.publishing import folders
+from savedflow.serializer.publishing.admission import admit, same_as, step_in_name
+from savedflow.serializer.publishing.gates.running import GateRunner, Live
+from savedflow.serializer.publishing.ledger import View, look
+from savedflow.serializer.publishing.outcomes import (
+    PublishReport,
+    RefusedError,
+    raise_if_failed,
+    storable,
+)
+from savedflow.serializer.publishing.preparing import Publication
+
+
+class Examination:
+    """A staged version and all that is known of it. ``report`` is the latest judgement."""
+
+    def __init__(self, publication: Publication) -> None:
+        self.publication, request = publication, publication.request
+        self._gates = GateRunner(
+            publication.plan.target.staging.root,
+            request.gates,
+            publication.examples,
+            publication.draft.step,
+            request.metrics,
+        )
+        self._live: Live | None = None
+        staged = self._gates.contents
+        self.report = self._draft = replace(
+            publication.draft,
+            digest=staged.digest,
+            bytes=sum(entry.size for entry in staged.manifest.files),
+            signatures=staged.describe_signatures(),
+        )
+
+    def __repr__(self) -> str:
+        return repr(self.publication)
+
+    def judge(self, view: View) -> None:
+        """Raises if the version may not follow those in ``view``."""
+        request, staged = self.publication.request, self._gates.contents
+        self.report = report = admit(view, request, self._draft)
+        if report.outcome == "unchanged":
+            return
+        live = self._follow_live(view)
+        try:
+            if live and view.live is not None:
+                report = replace(report, changes=staged.changes_since(live.contents))
+                ours = view.state.find(view.live)
+                if not (ours or request.force) and live.contents.digest == staged.digest:
+                    self.report = same_as(report, view.live)
+                    return
+        except TransientStorageError:
+            raise
+        except SavedflowError:
+            pass  # the compatibility gate says what is wrong with the live version
+        gates = (*report.gates, *self._gates.results(live))
+        self.report = replace(report, gates=gates, metrics=dict(self._gates.metrics))
+        raise_if_failed(self.report)
+        self._require_metric()
+
+    def _follow_live(self, view: View) -> Live | None:
+        if view.live is None:
+            self._live = None
+        elif self._live is None or self._live.folder != view.versions[view.live]:
+            kept, gates = view.state.find(view.live), self.publication.request.gates
+            self._live = Live(view.versions[view.live], kept.metrics if kept else {}, gates)
+        return self._live
+
+    def _require_metric(self) -> None:
+        """Retention would otherwise take a version that was never measured for a bad one."""
+        retention, metrics = self.publication.request.retention, self.report.metrics
+        waived = any(gate.status == "waived" and gate.detail for gate in self.report.gates)
+        if retention and retention.metric and retention.metric not in metrics and not waived:
+            raise InvalidArgumentError(
+                f"Retention keeps the best by {retention.metric!r}, but this version has the "
+                f"metrics: {', '.join(metrics) or 'none'}. Return it from a check, or pass it "
+                "in `metrics` (--metric)."
+            )
+
+    def decide(self, view: View) -> State | None:
+        """The state with this version in it, unless it is unchanged."""
+        self.judge(view)
+        publication, report = self.publication, self.report
+        if report.outcome == "unchanged":
+            return None
+        request, number = publication.request, view.next_number
+        named = step_in_name(publication.plan.snapshot)
+        new = Kept(
+            number,
+            publication.run.id,
+            self._gates.contents.digest,
+            record=view.state.number + 1,
+            step=named if request.step is None else int(request.step),
+            written=request.written,
+            metrics={storable(name): value for name, value in report.metrics.items()},
+        )
+        source, template = storable(report.source), storable(report.template or "")
+        provenance = Provenance(source, template, report.bytes, report.gates, report.step)
+        kept = (*view.state.kept, new)
+        return replace(view.state, highest=number, kept=kept, provenance=provenance)
+
+
+def check_version(publication: Publication) -> Examination:
+    """Run the gates on the staged version."""
+    examination = Examination(publication)
+    publication.run.amend("check", examination.judge)
+    return examination
+
+
+def promote(examination: Examination) -> PublishReport:
+    """Give the version its number. If the live one has changed, it is compared again first."""
+    publication = examination.publication
+    run, target = publication.run, publication.plan.target
+    try:
+        record = run.amend("publish", examination.decide)
+    except RefusedError:
+        with contextlib.suppress(SavedflowError):
+            target.abandon(resumable=False)
+        raise
+    if record is None or record.published is None:
+        target.abandon(resumable=False)
+        return examination.report
+    new, view = record.published, look(run.base, record)
+    if view.state.find(new.number) and not view.holds(new) and view.is_current():
+        folder = run.base / str(new.number)
+        cause = "its staging was removed" if folders.written_by(folder, run.id) else "it was taken"
+        raise ConflictError(f"{folder} could not be written, as {cause} meanwhile. Publish again.")
+    reason = f"Published {examination.report.source} as version {new.number} of {run.base}."
+    return replace(examination.report, version=new.number, reason=reason)

@@ -1,0 +1,86 @@
+"""Rolling back. A server loads the highest number, so every later version has to go."""
+
+import itertools
+from dataclasses import dataclass, replace
+
+from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.formats.base_records import Gone, Kept, State
+from savedflow.serializer.publishing import folders
+from savedflow.serializer.publishing.ledger import Run, View, look, read_at, settle
+from savedflow.serializer.publishing.options import check_count
+from savedflow.serializer.publishing.outcomes import RollbackReport
+from savedflow.serializer.publishing.retention import no_such_version
+from savedflow.serializer.reports.verification import verify
+from savedflow.serializer.storage.location import Location
+
+
+@dataclass(frozen=True, repr=False)
+class Rollback:
+    """``unfinished`` is the record of a stopped rollback, which this one only has to finish."""
+
+    run: Run
+    to: int
+    unfinished: State | None = None
+
+    def __repr__(self) -> str:
+        return f"{self.run.base} to version {self.to}"
+
+
+def plan_rollback(base: Location, to: int | None = None, durable: bool = True) -> Rollback:
+    """Choose the version, and read all of it, since the good ones above it are about to go."""
+    if to is not None:
+        check_count(to, "`to`", 0)
+    view = look(base)
+    view.require_versions()
+    stopped = view.state.action == "rollback" and view.leftovers
+    if stopped and view.live is not None and to in (None, view.live):
+        return Rollback(Run(base, durable, view.state), view.live, view.state)
+    view = settle(base, durable, view.state)
+    if to is None:
+        whole = (n for n in reversed(view.versions) if folders.has_graph(view.versions[n]))
+        to = next(itertools.islice(whole, 1, None), None)
+    if to is None:
+        raise InvalidArgumentError(
+            f"{base} has no earlier version to roll back to. Publish the model that should be "
+            "live, and keep more versions from now on."
+        )
+    if _later(view, to):
+        verify(view.versions[to])
+    return Rollback(Run(base, durable, view.state), to)
+
+
+def withdraw(rollback: Rollback) -> RollbackReport:
+    """Record the rollback, and remove the later versions."""
+    run = rollback.run
+
+    def decide(view: View) -> State | None:
+        later = [] if rollback.unfinished else _later(view, rollback.to)
+        gone = (Gone(kept.number, kept.id, kept.digest) for kept in later)
+        state = replace(view.discarding(later), withdrawn=(*view.state.withdrawn, *gone))
+        return state if later else None
+
+    record = run.amend("rollback", decide) or rollback.unfinished
+    new = record.withdrawn[len(read_at(run.base, record.number - 1).withdrawn) :] if record else ()
+    return RollbackReport(str(run.base), rollback.to, tuple(gone.number for gone in new))
+
+
+def _later(view: View, to: int) -> list[Kept]:
+    """The versions to withdraw. Raises if one of them must stay."""
+    if to not in view.versions or not folders.has_graph(view.versions[to]):
+        raise no_such_version(view, to)
+    for number, folder in view.versions.items():
+        if number <= to:
+            continue
+        kept = view.state.find(number)
+        if not kept or not folders.written_by(folder, kept.id):
+            raise InvalidArgumentError(
+                f"Making version {to} live means removing {folder}, which savedflow did not "
+                f"write. Move it out of the base path, or publish {view.versions[to]} with "
+                "force=True (--force), which gives it a higher number."
+            )
+        if kept.pinned:
+            raise InvalidArgumentError(
+                f"Making version {to} live means removing {folder}, which is pinned. "
+                f"Unpin it first (savedflow unpin BASE {number})."
+            )
+    return [kept for kept in view.state.kept if kept.number > to]
