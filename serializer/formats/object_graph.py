@@ -69,6 +69,14 @@ class ResourceObject:
 
 
 @dataclass(frozen=True)
+class CapturedTensorObject:
+    """A tensor inside a function, which a custom gradient takes."""
+
+    tensor: str
+    function: str
+
+
+@dataclass(frozen=True)
 class FunctionObject:
     traces: tuple[str, ...]
     spec: FunctionSpec | None
@@ -90,6 +98,7 @@ Kind: TypeAlias = (
     | VariableObject
     | ConstantObject
     | ResourceObject
+    | CapturedTensorObject
     | FunctionObject
     | ConcreteFunctionObject
 )
@@ -245,6 +254,9 @@ def _decode_kind(node: pb.SavedObject) -> Kind | None:
             return ConstantObject(node.constant.operation)
         case "resource":
             return ResourceObject(node.resource.device)
+        case "captured_tensor":
+            inner = node.captured_tensor
+            return CapturedTensorObject(inner.name, inner.concrete_function)
         case "function":
             function = node.function
             return FunctionObject(tuple(function.concrete_functions), _decode_spec(function))
@@ -308,6 +320,8 @@ def _encode_kind(kind: Kind | None) -> dict[str, Any]:
             return {"constant": pb.SavedConstant(operation=operation)}
         case ResourceObject(device):
             return {"resource": pb.SavedResource(device=device)}
+        case CapturedTensorObject(tensor, function):
+            return {"captured_tensor": pb.CapturedTensor(name=tensor, concrete_function=function)}
         case FunctionObject(traces, spec):
             return {"function": {"concrete_functions": traces, "function_spec": _encode_spec(spec)}}
         case ConcreteFunctionObject(trace, keywords, positional, spec):

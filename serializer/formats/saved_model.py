@@ -122,6 +122,15 @@ class MetaGraph:
         objects = self.message.object_graph_def
         return ObjectGraph(objects, self.origin) if objects.nodes else None
 
+    @property
+    def gradients(self) -> dict[str, str]:
+        """The trace of each custom gradient, by the name that nodes use for it."""
+        return {
+            item.registered_op_type: item.gradient_func
+            for item in self.message.graph_def.library.registered_gradients
+            if item.gradient_func in self.message.object_graph_def.concrete_functions
+        }
+
     @functools.cached_property
     def signatures(self) -> Mapping[str, Signature]:
         """Those that can be called, sorted by key."""

@@ -35,6 +35,7 @@ def encode_saved_model(
     saver: SaverOps,
     init_op: str,
     objects: object_graph_pb2.SavedObjectGraph,
+    gradients: Mapping[str, str],
 ) -> bytes:
     """One meta graph, tagged ``serve``. Equal arguments give equal bytes."""
     meta = pb.MetaGraphDef(
@@ -59,6 +60,10 @@ def encode_saved_model(
         ],
         object_graph_def=objects,
     )
+    for name, function in gradients.items():
+        meta.graph_def.library.registered_gradients.add(
+            registered_op_type=name, gradient_func=function
+        )
     meta.signature_def[INIT_SIGNATURE].outputs[INIT_SIGNATURE].name = init_op
     meta.collection_def[INIT_COLLECTIONS[0]].node_list.value.append(init_op)
     model = pb.SavedModel(saved_model_schema_version=1, meta_graphs=[meta])

@@ -1,13 +1,15 @@
 """One trace of a loaded model, run on the executor or called from a new trace."""
 
 import functools
+import weakref
 from collections.abc import Iterable, Sequence
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import UnsupportedError
 from savedflow.serializer.formats.object_graph import ObjectGraph, StoredTrace
 from savedflow.serializer.graph import nesting
+from savedflow.serializer.graph.library import Library
 from savedflow.serializer.graph.specs import TensorSpec
 from savedflow.serializer.runtime.executor import Executor
 from savedflow.serializer.runtime.pruning import function_ops, missing_ops
@@ -47,13 +49,36 @@ def tensor_specs(structure: Any) -> list[TensorSpec]:
     return [leaf for leaf in nesting.flatten(structure) if isinstance(leaf, TensorSpec)]
 
 
+class Gradients:
+    """One loaded model's custom gradients, by the name that its nodes use."""
+
+    # A new trace knows only the library of a loaded function that it calls.
+    _by_library: ClassVar["weakref.WeakValueDictionary[int, Gradients]"] = (
+        weakref.WeakValueDictionary()
+    )
+
+    def __init__(self, library: Library) -> None:
+        self.library = library
+        self.traces: dict[str, LoadedTrace] = {}
+        self._by_library[id(library)] = self
+
+    @classmethod
+    def of(cls, library: Library) -> "Gradients | None":
+        return cls._by_library.get(id(library))
+
+
 class LoadedTrace:
     """``objects`` holds the revived nodes by number; it is complete before the first call."""
 
     def __init__(
-        self, name: str, graph: ObjectGraph, objects: Sequence[Any], executor: Executor
+        self,
+        name: str,
+        graph: ObjectGraph,
+        objects: Sequence[Any],
+        executor: Executor,
+        gradients: Gradients,
     ) -> None:
-        self.name, self.library = name, executor.library
+        self.name, self.library, self.gradients = name, executor.library, gradients
         self._graph, self._objects, self._executor = graph, objects, executor
 
     @functools.cached_property

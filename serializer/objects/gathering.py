@@ -9,6 +9,7 @@ from savedflow.serializer.errors import TracingError
 from savedflow.serializer.formats.object_graph import Slot
 from savedflow.serializer.objects.calls import LoadedTrace
 from savedflow.serializer.objects.functions import ConcreteFunction, LoadedFunction
+from savedflow.serializer.objects.gradients import InnerTensor, used_gradients
 from savedflow.serializer.objects.graph_model import GraphModel, GraphSignature
 from savedflow.serializer.objects.module import FUNCTIONS, LoadedObject, children, is_tracked
 from savedflow.serializer.objects.protocol import Description, SaveContext
@@ -21,6 +22,7 @@ from savedflow.serializer.tracing.session import Session, Trace, unique_name
 
 SIGNATURES = "signatures"
 CAPTURED = "_captured"
+_NAMELESS = (Constant, InnerTensor)  # nodes that only functions refer to
 
 
 @dataclasses.dataclass(eq=False)
@@ -54,6 +56,7 @@ class Gathering:
     def __init__(self, root: object, context: SaveContext) -> None:
         self.session = Session()
         self.entries: list[Entry] = []
+        self.gradients: dict[str, Entry] = {}
         self._context = context
         self._numbers: dict[Hashable, int] = {}
         self._expanded = 0
@@ -86,7 +89,7 @@ class Gathering:
         while self._expanded < len(self.entries):
             entry = self.entries[self._expanded]
             self._expanded += 1
-            if not isinstance(entry.obj, Constant):
+            if not isinstance(entry.obj, _NAMELESS):
                 self._link(entry)
 
     def _link(self, entry: Entry) -> None:
@@ -112,12 +115,16 @@ class Gathering:
         """Trace every function, and add what they capture. ``others``, by path, get no node."""
         outside = [Entry(function, path) for path, function in others.items()]
         count = 0
-        while count < len(self.entries):
-            count = len(self.entries)
+        while count < len(self.entries) + len(self.session.adopted):
+            count = len(self.entries) + len(self.session.adopted)
             functions = [e for e in (*self.entries, *outside) if isinstance(e.obj, FUNCTIONS)]
             self._trace(functions)
+            self.gradients = {
+                name: Entry(loaded, "a custom gradient", traces=[self._adopt(loaded)])
+                for name, loaded in used_gradients(self.session).items()
+            }
             self._add_slots()
-            self._add_captures(functions)
+            self._add_captures([*functions, *self.gradients.values()])
             self._expand()
         return {entry.path: entry.traces for entry in outside}
 
@@ -154,7 +161,7 @@ class Gathering:
             for capture in (capture for trace in entry.traces for capture in trace.captures):
                 if self.number(capture.source) is None:
                     number = self.add(capture.source, f"that {entry.path} captures")
-                    if not isinstance(capture.source, Constant):
+                    if not isinstance(capture.source, _NAMELESS):
                         strays = self._strays.children
                         strays[str(len(strays))] = number
 

@@ -19,8 +19,9 @@ from savedflow.serializer.formats.stored_variables import is_optimizer
 from savedflow.serializer.graph.specs import TensorSpec
 from savedflow.serializer.limits import MAX_LIST_ITEMS, check_limit
 from savedflow.serializer.objects.asset import Asset
-from savedflow.serializer.objects.calls import LoadedTrace
+from savedflow.serializer.objects.calls import Gradients, LoadedTrace
 from savedflow.serializer.objects.functions import ConcreteFunction, LoadedFunction
+from savedflow.serializer.objects.gradients import InnerTensor
 from savedflow.serializer.objects.module import CallableObject, LoadedObject, Revived
 from savedflow.serializer.objects.protocol import reviver_for
 from savedflow.serializer.objects.signatures import Signatures
@@ -67,6 +68,8 @@ class Revival:
         }
         self._signature_maps: dict[int, dict[str, Any]] = {}
         self.objects: list[Any] = []
+        self._gradients = Gradients(meta.library)
+        self._gradients.traces |= {key: self._trace(name) for key, name in meta.gradients.items()}
         self.objects += [self._make(number, node) for number, node in enumerate(self._nodes)]
         self._link()
         if not all(callable(self.objects[number]) for number in self._signature_keys):
@@ -76,7 +79,7 @@ class Revival:
         return ".".join(self._graph.paths.get(number, ())) or f"node {number}"
 
     def _trace(self, name: str) -> LoadedTrace:
-        return LoadedTrace(name, self._graph, self.objects, self._executor)
+        return LoadedTrace(name, self._graph, self.objects, self._executor, self._gradients)
 
     def _make(self, number: int, node: stored.ObjectNode) -> Any:
         match kind := node.kind:
@@ -89,6 +92,8 @@ class Revival:
                 return Asset.fetched(self._model, self._meta.assets[index].path)
             case stored.ConstantObject(operation):
                 return Constant(self._meta, operation)
+            case stored.CapturedTensorObject():
+                return InnerTensor(self._gradients, kind)
             case stored.ResourceObject():
                 return Resource()
             case stored.FunctionObject(traces, spec):
@@ -135,8 +140,9 @@ class Revival:
         places = [children.get(str(place)) for place in range(len(items))]
         if not items or [children[name] for name in fields] != places:
             return tuple(items)
-        named: Any = collections.namedtuple("Fields", fields, rename=True)
-        return named(*items)  # type: ignore[no-any-return]
+        declare: Any = collections.namedtuple
+        named: tuple[Any, ...] = declare("Fields", fields, rename=True)(*items)
+        return named
 
     def _link(self) -> None:
         """Tuples cannot be filled afterwards, so they are built first, from the inside out."""

@@ -18,6 +18,7 @@ from savedflow.serializer.objects.asset import Asset
 from savedflow.serializer.objects.exports import Export, export, function_spec
 from savedflow.serializer.objects.functions import ConcreteFunction
 from savedflow.serializer.objects.gathering import SIGNATURES, Entry, Gathering
+from savedflow.serializer.objects.gradients import InnerTensor
 from savedflow.serializer.objects.module import FUNCTIONS, LoadedObject, Module
 from savedflow.serializer.objects.reviving import Constant
 from savedflow.serializer.objects.saveables import Saveable
@@ -65,9 +66,10 @@ class Writing:
         saver = serving.saver(self.tensors, self._variables, self._others)
         objects = stored.encode_object_graph(list(map(self._node, self._entries)), self._traces())
         init_op = serving.init_op()
+        gradients = {key: e.traces[0].function.name for key, e in gathering.gradients.items()}
         nodes, library = serving.nodes.values(), gathering.session.library
         self.graph = encode_saved_model(
-            nodes, library, served, serving.assets, saver, init_op, objects
+            nodes, library, served, serving.assets, saver, init_op, objects, gradients
         )
 
     def _add_signatures(self, functions: Mapping[str, Any], implied: bool) -> dict[str, Export]:
@@ -155,7 +157,7 @@ class Writing:
             item.function.name: stored.StoredTrace(
                 item.inputs, item.outputs, self._gathering.numbers(item)
             )
-            for entry in self._entries
+            for entry in (*self._entries, *self._gathering.gradients.values())
             for item in entry.traces
         }
 
@@ -174,6 +176,8 @@ class Writing:
             return stored.AssetObject(self._asset_indices[number])
         if isinstance(obj, Constant):
             return stored.ConstantObject(self._serving.constant_name(number))
+        if isinstance(obj, InnerTensor):
+            return obj.saved_kind(self._gathering.session)
         if isinstance(obj, Resource):
             return stored.ResourceObject()
         if isinstance(obj, Export):

@@ -72,7 +72,7 @@ class Session:
         self.traces: dict[Hashable, Trace] = {}
         self._numbers = count()
         self._constants: dict[Hashable, VariableCell] = {}
-        self._adopted: dict[tuple[int, str], tuple[Library, str]] = {}
+        self.adopted: dict[tuple[int, str], tuple[Library, str]] = {}
 
     def function_name(self, hint: str) -> str:
         """TensorFlow's loader takes this pattern apart to number the function afresh."""
@@ -86,17 +86,17 @@ class Session:
     def adopt(self, library: Library, name: str) -> str:
         """Copy in a function of another library, with its callees, and return its new name."""
         key = (id(library), name)
-        if key not in self._adopted:
+        if key not in self.adopted:
             function = library.function(name)
             fresh = self.function_name(re.sub(r"^__inference_|_\d+$", "", name))
-            self._adopted[key] = (library, fresh)  # holding the library keeps its id its own
+            self.adopted[key] = (library, fresh)  # holding the library keeps its id its own
             self.functions[fresh] = replace(
                 function,
                 name=fresh,
                 nodes=tuple(self._adopt_node(library, node) for node in function.nodes),
                 attrs={k: v for k, v in function.attrs.items() if k not in _DERIVED},
             )
-        return self._adopted[key][1]
+        return self.adopted[key][1]
 
     def _adopt_node(self, library: Library, node: Node) -> Node:
         if node.op in library.custom_ops:

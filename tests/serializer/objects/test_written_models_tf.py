@@ -115,7 +115,7 @@ def test_tables_assets_and_large_constants(saved, everywhere, tmp_path, text):
 
 
 def test_a_keras_export_wrapped_in_numpy(saved, everywhere, tmp_path):
-    layers = [keras.layers.Dense(4, "tanh"), keras.layers.BatchNormalization()]
+    layers = [keras.layers.Dense(4, "swish"), keras.layers.BatchNormalization()]
     inner = keras.Sequential([keras.Input([3]), *layers, keras.layers.Dropout(0.5)])
     inner.export(tmp_path / "inner", verbose=False)
 
@@ -136,6 +136,28 @@ def test_a_keras_export_wrapped_in_numpy(saved, everywhere, tmp_path):
         outputs = theirs(X.astype("float64")), inner(X * 2) * 2
     got = tape.gradient(outputs[0], theirs.inner.variables[0])
     assert_allclose(got, tape.gradient(outputs[1], inner.variables[0]), rtol=1e-4, atol=1e-6)
+
+
+def test_custom_gradients_of_loaded_models_are_kept_apart(saved, tmp_path):
+    def rounding(slope):
+        @tf.custom_gradient
+        def rounded(x):
+            return tf.round(x), lambda upstream: upstream * slope * x
+
+        root = tf.Module()
+        root.f = tf.function(lambda x: rounded(x + 1), [tf.TensorSpec([])], autograph=False)
+        tf.saved_model.save(root, tmp_path / str(slope))
+        inner = sf.Module()
+        inner.f = sf.load(tmp_path / str(slope)).f
+        return sf.load(saved(inner))  # each now has the same name for its gradient
+
+    first, second = rounding(10), rounding(1000)
+    both = sf.function(lambda x: first.f(x) + second.f(x), input_signature=[sf.TensorSpec([])])
+    theirs, x = tf.saved_model.load(saved(both)), tf.constant(1.25)
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = theirs(x)
+    assert (y, tape.gradient(y, x)) == (4, 1010 * 2.25)
 
 
 def test_an_object_with_a_saver_of_its_own(saved):
