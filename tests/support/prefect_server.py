@@ -2,7 +2,6 @@
 
 import base64
 import functools
-import json
 import os
 import sys
 import tempfile
@@ -51,8 +50,7 @@ class PrefectServer:
 
     def stored_results(self):
         """The pickle in each file of result storage. Prefect stores a failed flow's error there."""
-        files = [file for file in self.home.glob("storage/*") if file.stat().st_size]
-        return {f.name: base64.b64decode(json.loads(f.read_bytes())["result"]) for f in files}
+        return {f.name: base64.b64decode(f.read_bytes()) for f in self.home.glob("storage/*")}
 
     def stored_bytes(self):
         """The database with its journal, and result storage."""
