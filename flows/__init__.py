@@ -2,6 +2,7 @@
 
 from savedflow.flows.publishing import publish_model, rollback_model
 from savedflow.flows.reading import load_model
+from savedflow.flows.watching import watch_checkpoints
 from savedflow.flows.writing import convert_model, export_model, save_model
 
 __all__ = [
@@ -11,4 +12,5 @@ __all__ = [
     "publish_model",
     "rollback_model",
     "save_model",
+    "watch_checkpoints",
 ]

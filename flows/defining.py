@@ -1,5 +1,7 @@
 """A flow that keeps weights and credentials out of Prefect's database."""
 
+import functools
+import inspect
 import os
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
@@ -8,8 +10,11 @@ from prefect import Flow
 from prefect.context import FlowRunContext
 from prefect.task_runners import ThreadPoolTaskRunner
 
+from savedflow.flows.presenting.endings import presented
 from savedflow.flows.server import prefect_server
+from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.steps import WORKERS
+from savedflow.serializer.steps.progress import ProgressCallback
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.secrets import redact
 from savedflow.tasks.defining import short_name
@@ -34,8 +39,8 @@ class DiscreetFlow(Flow[_P, _T]):
             return super().__call__(*args, **kwargs)
 
 
-def discreet_flow(subject: str) -> Callable[[Callable[_P, _T]], Flow[_P, _T]]:
-    """Makes a flow whose runs are named after the location in the parameter ``subject``."""
+def discreet_flow(*subjects: str) -> Callable[[Callable[_P, _T]], Flow[_P, _T]]:
+    """Makes a flow whose runs are named after the locations in the parameters ``subjects``."""
 
     def define(function: Callable[_P, _T]) -> Flow[_P, _T]:
         verb = function.__name__.partition("_")[0]
@@ -43,10 +48,10 @@ def discreet_flow(subject: str) -> Callable[[Callable[_P, _T]], Flow[_P, _T]]:
         def run_name() -> str:
             context = FlowRunContext.get()
             parameters = (context and context.parameters) or {}
-            return f"{verb} {short_name(parameters.get(subject))}"
+            return f"{verb} {' to '.join(short_name(parameters.get(name)) for name in subjects)}"
 
         return DiscreetFlow(
-            function,
+            _presenting(function),
             description=(function.__doc__ or verb).partition("\n")[0],
             flow_run_name=run_name,
             task_runner=ThreadPoolTaskRunner(max_workers=WORKERS),
@@ -57,9 +62,30 @@ def discreet_flow(subject: str) -> Callable[[Callable[_P, _T]], Flow[_P, _T]]:
     return define
 
 
+def _presenting(function: Callable[_P, _T]) -> Callable[_P, _T]:
+    """In a run of its own it reports to the UI. Called as ``.fn``, it leaves that to its caller."""
+    signature = inspect.signature(function)
+
+    @functools.wraps(function)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        context = FlowRunContext.get()
+        if not (context and context.flow and context.flow.fn is run):
+            return function(*args, **kwargs)
+        given = signature.bind(*args, **kwargs).arguments
+        base = Location.of(given["base"], given.get("storage_options")) if "base" in given else None
+
+        def work(progress: ProgressCallback) -> _T:
+            chosen = {"progress": progress} if "progress" in signature.parameters else {}
+            return function(*args, **(kwargs | chosen))
+
+        return presented(work, base, given.get("progress"))
+
+    return run
+
+
 def _shown(value: object) -> object:
     if value is None or type(value) in (bool, int, float):
         return value
     if isinstance(value, str | os.PathLike | Location):
         return redact(str(value))
-    return f"<{type(value).__name__}>"
+    return value.origin if isinstance(value, Snapshot) else f"<{type(value).__name__}>"

@@ -10,6 +10,7 @@ from prefect.context import TaskRunContext
 from prefect.states import State
 
 from savedflow.serializer.errors import TransientStorageError
+from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.storage import retries
 from savedflow.serializer.storage.location import Location
 from savedflow.tasks.history import remember
@@ -50,6 +51,8 @@ def step_task(
 
 def short_name(location: Any) -> str:
     """The end of a location, without credentials. Anything else is named by its type."""
+    if isinstance(location, Snapshot):
+        return "/".join(location.origin.split("/")[-2:])
     try:
         return "/".join(str(Location.of(location)).split("/")[-2:])
     except ValueError:

@@ -18,10 +18,13 @@ _COMMANDS = {
     "pin": "publishing:pin",
     "unpin": "publishing:unpin",
     "sync": "publishing:sync",
+    "watch": "unattended:watch",
+    "serve": "unattended:serve",
     "show": "showing:show",
     "verify": "checking:verify",
     "diff": "checking:diff",
     "run": "running:run",
+    "clean": "cleaning:clean",
 }
 
 

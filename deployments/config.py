@@ -1,0 +1,209 @@
+"""What a pipeline file may say. ``docs/pipelines.md`` describes each key."""
+
+import re
+import zoneinfo
+from datetime import timedelta
+from typing import Annotated, Any, Literal, Self
+
+from prefect.schedules import Schedule
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from savedflow.deployments.problems import did_you_mean
+from savedflow.serializer.options import Matching
+from savedflow.serializer.publishing.options import Gates, Retention
+from savedflow.serializer.publishing.watching.naming import compile_pattern
+from savedflow.serializer.publishing.watching.options import Order, Policy, Watching
+from savedflow.serializer.snapshot import Layout
+
+SWEEP = timedelta(minutes=10)
+_SOURCES = ("factory", "model", "checkpoints")
+_ONLY_CHECKPOINTS = ("policy", "pattern", "order", "settle", "events", "convert")
+_ONLY_STORED = ("template", "matching", "clear_devices", "source_options")
+_ONLY_VERSIONS = ("keep", "gates", "archive")
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+_CRON_FIELDS = ("minute", "hour", "day of the month", "month", "day of the week", "second")
+_CRON_WORDS = {
+    "month": "jan feb mar apr may jun jul aug sep oct nov dec",
+    "day of the week": "mon tue wed thu fri sat sun",
+}
+
+
+def _duration(value: object) -> timedelta:
+    found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhd]?)", str(value).strip())
+    if not found or not float(found[1]):
+        raise ValueError('Give seconds above 0, or a length such as "30s", "10m", "6h" or "1d".')
+    return timedelta(**{_UNITS[found[2] or "s"]: float(found[1])})
+
+
+def _is_cron(line: str) -> bool:
+    try:
+        Schedule(cron=line)
+    except ValueError:
+        return False
+    return True
+
+
+def _cron(line: str) -> str:
+    if _is_cron(line):
+        return line
+    fields = line.split()
+    problem = "It needs five fields: minute, hour, day of the month, month and day of the week."
+    if len(fields) == 5:
+        problem = "No date fits it."
+        for place, (field, name) in enumerate(zip(fields, _CRON_FIELDS, strict=False)):
+            if not _is_cron(" ".join(field if n == place else "*" for n in range(5))):
+                words = _CRON_WORDS.get(name, "").split()
+                unknown = [w for w in re.findall("[a-z]+", field.lower()) if w not in words]
+                hint = did_you_mean(unknown[0], words) if words and unknown else ""
+                problem = f"Its {name} cannot be {field!r}. {hint}".strip()
+                break
+    raise ValueError(f'{line!r} is no cron line. {problem} "30 2 * * *" is daily at 02:30.')
+
+
+def _timezone(name: str) -> str:
+    if name not in (known := zoneinfo.available_timezones()):
+        raise ValueError(f"There is no time zone {name!r}. {did_you_mean(name, known)}")
+    return name
+
+
+def _pattern(pattern: str) -> str:
+    compile_pattern(pattern)
+    return pattern
+
+
+def _function(name: str) -> str:
+    place, _, function = name.rpartition(":")
+    if not (place and function):
+        raise ValueError("Name a function, as in package.module:function or file.py:function.")
+    return name
+
+
+def _pipeline_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w .-]*", name) or name.endswith(".py"):
+        raise ValueError("A pipeline's name may hold letters, digits, spaces, '.', '_' and '-'.")
+    return name
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _retention(value: object) -> object:
+    return value if isinstance(value, dict) else {"last": value}
+
+
+Text = Annotated[str, Field(min_length=1)]
+Texts = Annotated[list[Text], BeforeValidator(_listed)]
+Function = Annotated[str, AfterValidator(_function)]
+
+
+class Table(BaseModel):
+    """Values stay out of its errors and its text, as they may be secret."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, hide_input_in_errors=True)
+
+    def __repr_args__(self) -> Any:
+        return ()
+
+
+class KeepTable(Table):
+    last: int = 1
+    best: int = 0
+    metric: str | None = None
+    mode: Literal["max", "min"] = "max"
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self.retention()
+        return self
+
+    def retention(self) -> Retention:
+        return Retention(**self.model_dump())
+
+
+class GatesTable(Table):
+    examples: Texts | dict[str, Texts] | None = None
+    tolerance: float | None = None
+    runtime: Literal["numpy", "tensorflow"] = "numpy"
+    checks: Annotated[list[Function], BeforeValidator(_listed)] = []
+    waive: Texts = []
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        Gates(**self.model_dump())
+        return self
+
+
+class MatchingTable(Table):
+    root: str | None = None
+    mapping: dict[str, str] = {}
+    moving_averages: bool = False
+    keep: Texts = []
+    ignore: Texts = []
+
+    def matching(self) -> Matching:
+        return Matching(**self.model_dump())
+
+
+class Pipeline(Table):
+    description: str | None = None
+    tags: Texts = []
+
+    factory: Function | None = None
+    model: Text | None = None
+    checkpoints: Text | None = None
+    template: Text | None = None
+    matching: MatchingTable | None = None
+    drop_optimizer: bool = False
+    clear_devices: bool = False
+
+    policy: Policy = Watching.policy
+    pattern: Annotated[str, AfterValidator(_pattern)] | None = None
+    order: Order = Watching.order
+    settle: float = Field(Watching.settle, ge=0, allow_inf_nan=False)
+
+    destination: Text
+    convert: Layout | None = None
+    keep: Annotated[KeepTable, BeforeValidator(_retention)] | None = None
+    gates: GatesTable | None = None
+    archive: Text | None = None
+    durable: bool = True
+    dask: Text | None = None
+    storage_options: dict[str, Any] = {}
+    source_options: dict[str, Any] | None = None
+
+    cron: Annotated[str, AfterValidator(_cron)] | None = None
+    interval: Annotated[timedelta, BeforeValidator(_duration)] | None = None
+    timezone: Annotated[str, AfterValidator(_timezone)] = "UTC"
+    events: bool = True
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        given = self.model_fields_set
+        if len(given.intersection(_SOURCES)) != 1:
+            raise ValueError("Give exactly one source: `factory`, `model` or `checkpoints`.")
+        conflicts = [
+            (_ONLY_CHECKPOINTS, not self.checkpoints, "needs `checkpoints` as the source"),
+            (_ONLY_STORED, self.factory, "does not apply to a `factory`"),
+            (_ONLY_VERSIONS, self.convert, "does not go with `convert`, which makes no versions"),
+            (("interval",), self.cron, "does not go with `cron`"),
+            (("timezone",), not (self.cron or self.interval), "needs `cron` or `interval`"),
+            (("matching",), not self.template, "needs a `template`"),
+        ]
+        for keys, applies, problem in conflicts:
+            if applies and (found := sorted(given.intersection(keys))):
+                raise ValueError(f"`{found[0]}` {problem}.")
+        return self
+
+    @property
+    def every(self) -> timedelta | None:
+        """Checkpoints are swept for even when the file names no schedule, as events get lost."""
+        return self.interval or (SWEEP if self.checkpoints and not self.cron else None)
+
+    @property
+    def takes_events(self) -> bool:
+        return self.events and self.checkpoints is not None
+
+
+class PipelineFile(Table):
+    pipelines: dict[Annotated[str, AfterValidator(_pipeline_name)], Pipeline] = Field(min_length=1)

@@ -1,0 +1,80 @@
+"""Saying what is wrong with a pipeline file, and on which line. No value is ever quoted from it."""
+
+import contextlib
+import difflib
+import re
+import tomllib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeAlias, get_args
+
+from pydantic import BaseModel, ValidationError
+
+Keys: TypeAlias = Sequence[str | int]
+
+
+def did_you_mean(name: str, choices: Iterable[str]) -> str:
+    by_lower = {choice.lower(): choice for choice in choices}
+    return f"Did you mean {by_lower[difflib.get_close_matches(name.lower(), by_lower, 1, 0)[0]]!r}?"
+
+
+def explain(error: ValidationError, root: type[BaseModel]) -> Iterator[tuple[Keys, str]]:
+    """The keys that lead to each problem, and the problem."""
+    found = error.errors()
+    misspelt = {tuple(e["loc"][:-1]) for e in found if e["type"] == "extra_forbidden"}
+    for problem in found:
+        keys, kind = problem["loc"], problem["type"]
+        if kind == "extra_forbidden":
+            known = _table_at(root, keys[:-1]).model_fields
+            yield keys, f"There is no such key. {did_you_mean(str(keys[-1]), known)}"
+        elif kind == "missing":
+            if keys[:-1] not in misspelt:
+                yield keys[:-1], f"It needs `{keys[-1]}`."
+        elif kind == "literal_error":
+            choices = re.findall("'(.*?)'", problem["msg"])
+            yield keys, f"{problem['msg']}. {did_you_mean(str(problem['input']), choices)}"
+        elif kind in ("model_type", "dict_type"):
+            yield keys, "It should be a table, with a [heading] of its own."
+        else:
+            message = problem["msg"]
+            ours = message.removeprefix("Value error, ")
+            yield keys, ours if kind == "value_error" else f"{message}."
+
+
+def _table_at(root: type[BaseModel], keys: Keys) -> type[BaseModel]:
+    """A key that is no field is a pipeline's name."""
+    for key in keys:
+        if field := root.model_fields.get(str(key)):
+            root = next(_tables_in(field.annotation))
+    return root
+
+
+def _tables_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _tables_in(argument)
+
+
+def place_of(text: str, keys: Keys) -> str:
+    """The line of the deepest of ``keys`` that ``text`` has, and the way to it.
+
+    The parser keeps no positions, so it is asked about ever longer beginnings of the text.
+    """
+    lines, path = text.split("\n"), _present(tomllib.loads(text), keys)
+    start = 0
+    for end in range(1, len(lines) + 1):
+        with contextlib.suppress(tomllib.TOMLDecodeError):
+            if _present(tomllib.loads("\n".join(lines[:end])), keys) == path:
+                break
+            start = end
+    return f"line {start + 1}, {'.'.join(path)}" if path else "line 1"
+
+
+def _present(value: object, keys: Keys) -> list[str]:
+    path = []
+    for key in keys:
+        if not isinstance(value, dict) or key not in value:
+            break
+        value = value[key]
+        path.append(str(key))
+    return path

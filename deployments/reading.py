@@ -1,0 +1,113 @@
+"""From a pipeline file to the locations and options that its flows take."""
+
+import os
+import tomllib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from savedflow.deployments.config import Pipeline, PipelineFile
+from savedflow.deployments.problems import Keys, did_you_mean, explain, place_of
+from savedflow.deployments.secrets import expand
+from savedflow.serializer.errors import InvalidArgumentError, NotFoundError, SavedflowError
+from savedflow.serializer.publishing.options import Gates
+from savedflow.serializer.storage.location import Location
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True, repr=False)
+class Resolved:
+    """A pipeline's settings, with secrets filled in and paths made absolute."""
+
+    settings: Pipeline
+    source: Location | str
+    destination: Location
+    template: Location | None
+    archive: Location | None
+    gates: Gates | None
+
+
+class Pipelines:
+    """A validated file. It holds no secret until one of its pipelines is resolved."""
+
+    def __init__(self, file: str | os.PathLike[str]) -> None:
+        place = Location(file)
+        if not place.is_local:
+            raise InvalidArgumentError(f"{place} is a URL, but a pipeline file must be on a disk.")
+        self.path = Path(place.url)
+        try:
+            self._text = place.read().decode("utf-8-sig").replace("\r\n", "\n")
+            self.settings = PipelineFile.model_validate(tomllib.loads(self._text)).pipelines
+        except UnicodeError:
+            raise InvalidArgumentError(f"{place} is not UTF-8 text. Save it as UTF-8.") from None
+        except tomllib.TOMLDecodeError as error:
+            raise InvalidArgumentError(f"{place} is not valid TOML: {error}.") from None
+        except ValidationError as error:
+            raise self._refusal(explain(error, PipelineFile)) from None
+
+    def resolve(self, name: str, *, blocks: bool = True) -> Resolved:
+        """Without ``blocks``, references to Prefect's blocks stay as they are written."""
+        if name not in self.settings:
+            raise InvalidArgumentError(
+                f"{self.path} has no pipeline {name!r}. {did_you_mean(name, self.settings)}"
+            )
+        settings = self.settings[name]
+
+        def at(key: str, make: Callable[[Any], _T]) -> Any:
+            value: Any = settings
+            for part in key.split("."):
+                value = value and getattr(value, part)
+            try:
+                return None if value is None else make(expand(value, blocks=blocks))
+            except SavedflowError as error:
+                raise self._refusal([(("pipelines", name, *key.split(".")), str(error))]) from None
+
+        def place(key: str, options: dict[str, Any]) -> Any:
+            return at(key, lambda text: self._location(text, options))
+
+        options = at("storage_options", dict)
+        own = at("source_options", dict)
+        stored = "checkpoints" if settings.checkpoints else "model"
+        source = at("factory", self._function) or place(stored, options if own is None else own)
+        gates = settings.gates and Gates(
+            examples=at("gates.examples", lambda files: self._examples(files, options)),
+            tolerance=settings.gates.tolerance,
+            runtime=settings.gates.runtime,
+            checks=at("gates.checks", lambda names: [*map(self._function, names)]),
+            waive=settings.gates.waive,
+        )
+        destination, template, archive = (
+            place(key, options) for key in ("destination", "template", "archive")
+        )
+        return Resolved(settings, source, destination, template, archive, gates)
+
+    def _location(self, text: str, options: dict[str, Any]) -> Location:
+        if not isinstance(text, str) or "://" in text:
+            return Location(text, options)
+        return Location(self.path.parent / os.path.expanduser(text))
+
+    def _existing(self, text: str, options: dict[str, Any]) -> Location:
+        place = self._location(text, options)
+        if place.is_local and "${" not in text and not place.stat():
+            raise NotFoundError(f"{place} does not exist. Paths are relative to the pipeline file.")
+        return place
+
+    def _function(self, name: str) -> str:
+        place, _, function = name.rpartition(":")
+        return f"{self._existing(place, {})}:{function}" if place.endswith(".py") else name
+
+    def _examples(self, files: list[str] | dict[str, list[str]], options: dict[str, Any]) -> Any:
+        if isinstance(files, dict):
+            return {signature: self._examples(own, options) for signature, own in files.items()}
+        return [self._existing(file, options) for file in files]
+
+    def _refusal(self, problems: Iterable[tuple[Keys, str]]) -> InvalidArgumentError:
+        placed: dict[str, str] = {}
+        for keys, problem in problems:  # of a union's several complaints, the first
+            placed.setdefault(place_of(self._text, keys), problem)
+        lines = (f"{self.path}, {place}: {problem}" for place, problem in placed.items())
+        return InvalidArgumentError("\n".join(lines))

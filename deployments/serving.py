@@ -1,0 +1,114 @@
+"""Each pipeline of a file as a Prefect deployment."""
+
+import os
+from dataclasses import dataclass
+
+import httpx
+from prefect import get_client
+from prefect.deployments.runner import RunnerDeployment
+from prefect.events import DeploymentEventTrigger
+from prefect.schedules import Schedule
+from prefect.settings import get_current_settings
+from prefect.types.entrypoint import EntrypointType
+
+from savedflow.deployments.config import Pipeline
+from savedflow.deployments.events import CHECKPOINT_WRITTEN, checkpoint_id, pipeline_id
+from savedflow.deployments.reading import Pipelines
+from savedflow.deployments.running import run_pipeline
+from savedflow.flows.presenting.markdown import text
+from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.report import Report
+from savedflow.serializer.storage.location import Location
+from savedflow.serializer.storage.secrets import redact
+
+
+@dataclass(frozen=True)
+class PipelineSummary:
+    name: str
+    source: str
+    destination: str
+    runs: str
+
+
+@dataclass(frozen=True)
+class FileSummary(Report):
+    file: str
+    pipelines: tuple[PipelineSummary, ...]
+
+
+def deployments_of(
+    file: str | os.PathLike[str], *, work_pool: str | None = None
+) -> list[RunnerDeployment]:
+    """One deployment for each pipeline, for ``prefect.serve``.
+
+    With a ``work_pool``, call ``apply()`` on each instead. Its workers need the file at this path.
+    """
+    pipelines = Pipelines(file)
+    return [_deployment(pipelines, name, work_pool) for name in pipelines.settings]
+
+
+def summarize(file: str | os.PathLike[str]) -> FileSummary:
+    """Validates all that can be without a server."""
+    pipelines, found = Pipelines(file), []
+    for name, settings in pipelines.settings.items():
+        pipeline = pipelines.resolve(name, blocks=False)
+        places = str(pipeline.source), str(pipeline.destination)
+        found.append(PipelineSummary(name, *places, _when(settings)))
+    return FileSummary(str(pipelines.path), tuple(found))
+
+
+def require_server() -> None:
+    url = get_current_settings().api.url
+    remedy = "Start one with `prefect server start`, and set PREFECT_API_URL to its API's address."
+    if not url:
+        raise InvalidArgumentError(f"Schedules and events need a Prefect server. {remedy}")
+    try:
+        with get_client(sync_client=True) as client:
+            client.hello()
+    except httpx.HTTPError as error:
+        raise InvalidArgumentError(
+            redact(f"No Prefect server answers at {url} ({error}). {remedy}")
+        ) from None
+
+
+def _deployment(pipelines: Pipelines, name: str, work_pool: str | None) -> RunnerDeployment:
+    pipeline = pipelines.resolve(name)
+    settings, schedule, triggers = pipeline.settings, None, []
+    if settings.cron or settings.every:
+        schedule = Schedule(cron=settings.cron, interval=settings.every, timezone=settings.timezone)
+    if settings.takes_events and isinstance(pipeline.source, Location):
+        # The event only starts a sweep, so it can neither repeat nor misdirect a publication.
+        watched = checkpoint_id(pipeline.source)
+        ids = [watched, f"{watched}/*", pipeline_id(name)]
+        triggers.append(
+            DeploymentEventTrigger(
+                name=f"{name}: a checkpoint was written",
+                expect={CHECKPOINT_WRITTEN},
+                match={"prefect.resource.id": ids},  # type: ignore[arg-type]
+            )
+        )
+    verb = "Converts" if settings.convert else "Publishes"
+    about = f"{verb} {pipeline.source} to {pipeline.destination}, {_when(settings)}."
+    return RunnerDeployment.from_flow(
+        run_pipeline,
+        name,
+        description=text(settings.description or about),
+        tags=settings.tags,
+        parameters={"file": str(pipelines.path), "name": name},
+        schedule=schedule,
+        triggers=[*triggers],
+        concurrency_limit=1,
+        work_pool_name=work_pool,
+        entrypoint_type=EntrypointType.MODULE_PATH,
+    )
+
+
+def _when(settings: Pipeline) -> str:
+    times = {
+        "on events": settings.takes_events,
+        f"at {settings.cron} ({settings.timezone})": settings.cron,
+        f"every {settings.every}": settings.every,
+    }
+    return (
+        " and ".join(when for when, applies in times.items() if applies) or "when started by hand"
+    )

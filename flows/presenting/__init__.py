@@ -1,0 +1,1 @@
+"""What a run shows in Prefect: its state, progress, report and events."""

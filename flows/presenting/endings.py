@@ -1,0 +1,99 @@
+"""How a run ends: a named state, a report, and an event that notifications can wait for."""
+
+from collections.abc import Callable
+from typing import Any
+
+from prefect import get_run_logger
+from prefect.events import emit_event
+from prefect.states import Completed, Failed, State
+
+from savedflow.flows.presenting import pages
+from savedflow.flows.presenting.artifacts import Artifacts
+from savedflow.serializer.errors import CorruptModelError, MismatchError
+from savedflow.serializer.publishing.outcomes import PublishReport, RefusedError, RollbackReport
+from savedflow.serializer.publishing.watching.outcomes import WatchReport
+from savedflow.serializer.steps.committing import SaveReport
+from savedflow.serializer.steps.progress import ProgressCallback
+from savedflow.serializer.storage.location import Location
+from savedflow.tasks.defining import short_name
+
+
+def presented(
+    work: Callable[[ProgressCallback], Any],
+    base: Location | None,
+    progress: ProgressCallback | None = None,
+) -> Any:
+    """What the current flow returns to Prefect. Its caller still gets the result or the error.
+
+    ``base`` is the base path whose versions ``work`` changes, if there is one.
+    """
+    artifacts = Artifacts()
+    try:
+        with artifacts.progress(progress) as callback:
+            result = work(callback)
+    except (RefusedError, MismatchError, CorruptModelError) as error:
+        if base is None:
+            raise
+        return _refused(error, base, artifacts)
+    if isinstance(result, PublishReport) and base:
+        return _published(result, base, artifacts)
+    if isinstance(result, RollbackReport) and base:
+        message = f"Version {result.live} is live again in {base}."
+        artifacts.versions(base)
+        _announce("rolled-back", base, message, version=result.live, withdrawn=result.withdrawn)
+        return Completed(name="RolledBack", message=message, data=result)
+    if isinstance(result, SaveReport):
+        title = f"Wrote {short_name(result.destination)}"
+        artifacts.report(title, pages.save(title, result))
+    if isinstance(result, WatchReport):
+        return swept(result)
+    return result
+
+
+def swept(report: WatchReport, *, refusals_fail: bool = False) -> State[Any]:
+    """Each checkpoint has had a run of its own; this sums them up."""
+    if report.handled or report.waiting:
+        Artifacts().report(str(report), pages.sweep(report))
+    if report.refused and refusals_fail:
+        message = "\n".join([str(report), *(result.reason for result in report.refused)])
+        return Failed(name="Refused", message=message)
+    names = {
+        "Published": report.published,
+        "Converted": report.converted,
+        "Watched": report.refused,
+    }
+    name = next((name for name, results in names.items() if results), "Unchanged")
+    return Completed(name=name, message=str(report), data=report)
+
+
+def _published(report: PublishReport, base: Location, artifacts: Artifacts) -> State[Any]:
+    is_new = report.outcome == "published"
+    title = f"Published version {report.version}" if is_new else "Unchanged: nothing was published"
+    artifacts.report(title, pages.publication(title, report))
+    if is_new:
+        artifacts.versions(base)
+        facts = {"version": report.version, "previous": report.previous, "step": report.step}
+        _announce("published", base, report.reason, source=report.source, **facts)
+    return Completed(name=report.outcome.title(), message=report.reason, data=report)
+
+
+def _refused(error: Exception, base: Location, artifacts: Artifacts) -> State[Any]:
+    title = "Refused: nothing was published"
+    get_run_logger().error("%s", error)
+    if isinstance(error, RefusedError):
+        report = error.report
+        artifacts.report(title, pages.publication(title, report))
+        failed = [gate.name for gate in report.gates if gate.status == "failed"]
+        _announce("refused", base, str(error), source=report.source, gates=failed)
+    else:
+        artifacts.report(title, pages.failure(title, error))
+        _announce("refused", base, str(error), gates=[])
+    return Failed(name="Refused", message=str(error), data=error)
+
+
+def _announce(what: str, base: Location, reason: str, **facts: object) -> None:
+    emit_event(
+        f"savedflow.version.{what}",
+        {"prefect.resource.id": f"savedflow.base.{base}", "prefect.resource.name": base.name},
+        payload={"base": str(base), "reason": reason[:10_000], **facts},
+    )

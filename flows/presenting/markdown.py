@@ -1,0 +1,35 @@
+"""Markdown in which names and messages stay text, whatever they hold."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+# Marks, underscores that could begin or end emphasis, and what turns an address into a link.
+_MARKUP = re.compile(
+    r"[\\`*\[\]<>|&#~@$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", re.IGNORECASE
+)
+_MOST_ROWS = 50
+_LONGEST = 2000
+
+
+def text(value: object) -> str:
+    """One line, to follow other text or to fill a cell."""
+    shown = "" if value is None else " ".join(str(value)[:_LONGEST].split())
+    printable = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in shown)
+    return _MARKUP.sub(r"\\\g<0>", printable)
+
+
+def bullets(lines: Iterable[str]) -> str:
+    return "\n".join(f"- {text(line.strip().removeprefix('- '))}" for line in lines if line.strip())
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """Nothing if there are no rows."""
+    cells = [header, ["---"] * len(header), *([*map(text, row)] for row in rows[:_MOST_ROWS])]
+    more = f"\n\nAnd {len(rows) - _MOST_ROWS} more." if len(rows) > _MOST_ROWS else ""
+    return "\n".join(f"| {' | '.join(row)} |" for row in cells) + more if rows else ""
+
+
+def page(title: str, sections: dict[str, str]) -> str:
+    """Empty sections are left out, and so is an empty heading."""
+    parts = [f"### {head}\n\n{body}" if head else body for head, body in sections.items() if body]
+    return "\n\n".join([f"## {text(title)}", *parts])

@@ -1,0 +1,103 @@
+"""Each kind of report as a page for someone who is on call."""
+
+from collections.abc import Mapping
+
+from rich.filesize import decimal
+
+from savedflow.flows.presenting.markdown import bullets, page, table
+from savedflow.serializer.publishing.history import History
+from savedflow.serializer.publishing.outcomes import PublishReport
+from savedflow.serializer.publishing.watching.outcomes import WatchReport
+from savedflow.serializer.steps.committing import SaveReport
+
+_WORST_FIRST = ("failed", "warned", "waived", "passed")
+
+
+def publication(title: str, report: PublishReport) -> str:
+    facts = {
+        "Source": report.source,
+        "Template": report.template,
+        "Step": report.step,
+        "Base path": report.base,
+        "Live before": report.previous and f"version {report.previous}",
+        "Changed since then": report.changes,
+        **_sizes(report),
+        "Metrics": _metrics(report.metrics),
+        "Retired versions": ", ".join(map(str, report.retired)),
+        "Archive": report.archive,
+    }
+    gates = sorted(report.gates, key=lambda gate: _WORST_FIRST.index(gate.status))
+    rows = [(g.name, g.status, g.detail) for g in gates if g.status != "passed" or g.detail]
+    if passed := [gate.name for gate in gates if gate.status == "passed" and not gate.detail]:
+        rows.append((", ".join(passed), "passed", ""))
+    signatures = [
+        (key, side.removesuffix("s"), name, spec)
+        for key, sides in report.signatures.items()
+        for side, specs in sides.items()
+        for name, spec in specs.items()
+    ]
+    sections = {
+        "": "" if report.outcome == "published" else bullets(report.reason.splitlines()),
+        "Model": _facts(facts),
+        "Gates": table(("Gate", "Result", "Detail"), rows),
+        "Signatures": table(("Signature", "Side", "Name", "Type and shape"), signatures),
+    }
+    return page(title, sections)
+
+
+def save(title: str, report: SaveReport) -> str:
+    facts = {"Source": report.source, "Destination": report.destination, "Layout": report.layout}
+    sections = {"Model": _facts({**facts, **_sizes(report), "Digest": report.digest})}
+    if match := report.match:
+        found = {"Template": match.template, "Matched by": match.rule, "Step": match.step}
+        counts = {"Variables": len(match.variables), "Left over": len(match.leftovers)}
+        sections["Checkpoint"] = _facts({**found, **counts})
+        sections["Warnings"] = bullets(match.warnings)
+    return page(title, sections)
+
+
+def failure(title: str, error: Exception) -> str:
+    return page(title, {"": bullets(str(error).splitlines())})
+
+
+def sweep(report: WatchReport) -> str:
+    ordered = sorted(report.handled, key=lambda result: result.outcome != "refused")
+    rows = [(r.checkpoint, r.outcome, r.version, r.reason) for r in ordered]
+    rows += [(name, "waiting", None, "It is still being written.") for name in report.waiting]
+    return page(str(report), {"": table(("Checkpoint", "Result", "Version", "Why"), rows)})
+
+
+def versions(history: History) -> str:
+    rows = [
+        (
+            version.number,
+            version.status + (", pinned" if version.pinned else ""),
+            version.time,
+            version.source if version.ours else "not written by savedflow",
+            version.step,
+            version.bytes and decimal(version.bytes),
+            _metrics(version.metrics),
+            ", ".join(f"{g.name} {g.status}" for g in version.gates if g.status != "passed"),
+        )
+        for version in history.versions
+    ]
+    header = ("Version", "Status", "Time (UTC)", "Source", "Step", "Size", "Metrics", "Gates")
+    return page(f"Versions of {history.base}", {"": table(header, rows)})
+
+
+def _facts(facts: Mapping[str, object]) -> str:
+    return table(("What", "Value"), [item for item in facts.items() if item[1] not in (None, "")])
+
+
+def _sizes(report: PublishReport | SaveReport) -> dict[str, str]:
+    if not (report.bytes and report.seconds):
+        return {}
+    rate = decimal(round(report.bytes / report.seconds))
+    return {
+        "Size": f"{decimal(report.bytes)} in {report.tensors} tensors",
+        "Throughput": f"{rate}/s, over {report.seconds:.1f} s",
+    }
+
+
+def _metrics(metrics: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} {value:.6g}" for name, value in metrics.items())

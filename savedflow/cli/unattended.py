@@ -1,0 +1,122 @@
+"""``savedflow watch`` and ``savedflow serve``."""
+
+import contextlib
+import json
+import sys
+from typing import Any
+
+from savedflow.cli.options import CLUSTERED, TEMPLATING, Clustered, Templating, prepare_prefect
+from savedflow.cli.publishing import GATING, KEEPING, Gating, Keeping
+from savedflow.cli.terminal import emit, plain, progress_bar, say, table
+from savedflow.serializer.direct import publishing, writing
+from savedflow.serializer.errors import NotFoundError
+from savedflow.serializer.publishing.watching import jobs, watcher
+from savedflow.serializer.publishing.watching.options import Order, Policy, Watching
+from savedflow.serializer.publishing.watching.outcomes import Handled
+from savedflow.serializer.snapshot import Layout
+
+
+def watch(
+    checkpoints: str,
+    base: str,
+    /,
+    *,
+    once: bool = False,
+    policy: Policy = Watching.policy,
+    pattern: str | None = None,
+    order: Order = Watching.order,
+    settle: float = Watching.settle,
+    interval: float = Watching.interval,
+    retry: bool = False,
+    convert: Layout | None = None,
+    no_sync: bool = False,
+    gating: Gating = GATING,
+    keeping: Keeping = KEEPING,
+    templating: Templating = TEMPLATING,
+    common: Clustered = CLUSTERED,
+) -> None:
+    """Publish each new checkpoint or export that appears in a location.
+
+    Args:
+        checkpoints: A path or URL. Its subfolders are watched too.
+        base: The serving base path, or with --convert the folder for the converted models.
+        once: Take what is there now, and end: with status 1 if a checkpoint was refused.
+        policy: Of several new checkpoints, take only the latest (the default), or all in order.
+        pattern: Take only these, as in 'ckpt-{step}'. * stands for any part of a name.
+        order: By step or by time. The default, auto, is by step if every checkpoint has one.
+        settle: Seconds for which a file must be left alone to count as finished; 2 by default.
+        interval: Seconds between polls; 5 by default.
+        retry: Try again the checkpoints that were refused earlier.
+        convert: Publish nothing, but write each checkpoint as a model in this layout.
+        no_sync: Do not wait for the disk. A power cut may then lose a version.
+    """
+    source, destination = common.source(checkpoints), common.location(base)
+    options = Watching(
+        policy=policy, pattern=pattern, order=order, settle=settle, interval=interval, retry=retry
+    )
+    opening = templating.arguments(common)
+    versions: dict[str, Any] = {
+        "keep": keeping.retention(),
+        "gates": None if gating == GATING else gating.gates(common),
+        "metrics": gating.metrics() or None,
+        "archive": None if keeping.archive is None else common.location(keeping.archive),
+    }
+
+    def tell(result: Handled) -> None:
+        if not common.json:
+            first, *rest = result.reason.split("\n")
+            for line in [f"{result.checkpoint}: {result.outcome}. {first}", *rest]:
+                say(line)
+        elif not once:
+            print(json.dumps(result.to_dict()))
+        sys.stdout.flush()
+
+    if not source.stat() and not source.list():
+        if once:
+            raise NotFoundError(f"{source} does not exist. Check the path.")
+        print(plain(f"savedflow: {source} does not exist yet."), file=sys.stderr)
+    if not once:
+        print(plain(f"Watching {source}. Ctrl-C ends it."), file=sys.stderr)
+    if convert:
+        call = common.job(writing.convert, "convert_model")
+    else:
+        call = common.job(publishing.publish, "publish_model")
+
+    def with_bar(*arguments: object, **named: object) -> object:
+        with progress_bar("Converting" if convert else "Publishing") as progress:
+            return call(*arguments, **named, progress=progress)
+
+    job = jobs.job_of(with_bar, destination, convert, versions, durable=not no_sync, **opening)
+    outside = (opening["template"], versions["archive"])
+    report = watcher.watch(
+        source, destination, job, options, once=once, outside=outside, on_result=tell
+    )
+    emit(report, common.json, say)
+    if report.refused:
+        sys.exit(1)
+
+
+def serve(pipelines: str, /, *, check: bool = False, json: bool = False) -> None:
+    """Run the pipelines of a file on their schedules and events, until interrupted.
+
+    It needs a Prefect server, whose address is in PREFECT_API_URL or your Prefect profile.
+
+    Args:
+        pipelines: A TOML file.
+        check: Only validate the file, which needs no server.
+        json: Print the list of pipelines as JSON.
+    """
+    prepare_prefect(verbose=not check)
+    import prefect
+
+    from savedflow.deployments import serving
+
+    summary = serving.summarize(pipelines)
+    rows = [(p.name, p.source, p.destination, p.runs) for p in summary.pipelines]
+    emit(summary, json, lambda _: table([("PIPELINE", "SOURCE", "DESTINATION", "RUNS"), *rows]))
+    sys.stdout.flush()
+    if check:
+        return
+    serving.require_server()
+    with contextlib.redirect_stdout(sys.stderr):
+        prefect.serve(*serving.deployments_of(pipelines))

@@ -1,0 +1,1 @@
+"""Finding finished checkpoints, and running a job once on each."""

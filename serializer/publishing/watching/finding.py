@@ -1,0 +1,182 @@
+"""The checkpoints and exports in a location, from its listing alone."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from savedflow.serializer.formats import names
+from savedflow.serializer.formats.sources.checkpoints import CHECKPOINT_PART
+from savedflow.serializer.formats.weights import is_weights_name
+from savedflow.serializer.publishing.watching.naming import compile_pattern, guess_step
+from savedflow.serializer.publishing.watching.options import Watching
+from savedflow.serializer.storage.backend import Stat, walk_by_listing
+from savedflow.serializer.storage.files import hash_bytes
+from savedflow.serializer.storage.location import Location
+from savedflow.serializer.storage.log import LOG_FOLDER
+
+# Where TensorFlow, Estimator, Orbax, rsync and savedflow write before they rename.
+_TEMPORARY = re.compile(
+    r"(^|/)(\.|temp-[0-9]|__MACOSX/)|(_temp(_[0-9a-f]+)?|\.tmp|-tmp-[0-9]+)/"
+    r"|\.part-[0-9]{5}-of-|\.tmp\.[^/]*$"
+)
+_KERAS_SHARD = re.compile(r"_[0-9]{5}\.weights\.h5$")
+_SAFETENSORS_SHARD = re.compile(r"-[0-9]{5}-of-[0-9]{5}\.safetensors$")
+_MODEL_MARK = re.compile(
+    rf"(.*?)(?:^|/)(?:saved_model\.pb(?:txt)?$|variables/variables[._]|{names.GENERATION.pattern}/)"
+)
+
+Files = Mapping[str, Stat]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """
+    Attributes:
+        name: Its path below the watched location; for TensorFlow's files, their prefix.
+        key: Differs for any other name, and whenever one of its files is rewritten.
+        step: ``None`` if checkpoints are ordered by time.
+        written: When its last file was, in Unix time, if the storage says.
+        sealed: Its writer ended with a file that has the checksums of the rest.
+    """
+
+    name: str
+    location: Location
+    key: str
+    step: int | None
+    written: float | None
+    sealed: bool
+
+
+class Finder:
+    """Lists ``source``, leaving out the places in ``outside``."""
+
+    def __init__(self, source: Location, options: Watching, outside: Sequence[Location]) -> None:
+        self._source, self._order = source, options.order
+        self._pattern = compile_pattern(options.pattern) if options.pattern else None
+        root = source.resolved().url
+        inside = [place.resolved().url for place in outside if source.contains(place)]
+        self._excluded = tuple(f"{url.removeprefix(root).strip('/')}/" for url in inside)
+        self._exports: dict[tuple[str, str], dict[str, Stat]] = {}
+
+    def find(self) -> list[Checkpoint]:
+        """Oldest first."""
+        root, files = self._files()
+        found = [
+            checkpoint
+            for name, own in _group(files).items()
+            if (checkpoint := self._describe(root, name, own))
+        ]
+        if self._order == "time" or (self._order == "auto" and any(c.step is None for c in found)):
+            found.sort(key=lambda c: (c.written or 0, c.step or 0, c.name))
+            return [replace(checkpoint, step=None) for checkpoint in found]
+        return sorted(found, key=lambda c: (-1 if c.step is None else c.step, c.written or 0))
+
+    def _describe(self, root: Location, name: str, files: Files) -> Checkpoint | None:
+        place, name = (root / name, name) if name else (root, root.name)
+        step = guess_step(name)
+        if self._pattern:
+            if not (match := self._pattern.search(name)):
+                return None
+            step = int(match["step"]) if "step" in match.groupdict() else step
+        # A disk's stamp holds the inode, which another machine or mount may number differently.
+        marks = [
+            (path, stat.size, stat.modified, "" if root.is_local else stat.stamp)
+            for path, stat in sorted(files.items())
+        ]
+        written = max((stat.modified for stat in files.values() if stat.modified), default=None)
+        index = files.get(f"{name}.index")
+        sealed = index is not None and index.modified == written
+        return Checkpoint(
+            name, place, hash_bytes(ascii(marks).encode()).hex(), step, written, sealed
+        )
+
+    def _files(self) -> tuple[Location, Files]:
+        source = self._source
+        if is_weights_name(source.name):  # one file, which its trainer overwrites
+            beside = {name: stat for name, stat in source.parent.list().items() if not stat.is_dir}
+            if own := _group(beside).get(source.name):
+                return source.parent, own
+        files = self._walk_disk() if source.is_local else source.walk()
+        return source, {path: stat for path, stat in files.items() if self._is_wanted(path)}
+
+    def _is_wanted(self, path: str) -> bool:
+        return not path.startswith(self._excluded) and not _TEMPORARY.search(path)
+
+    def _walk_disk(self) -> Files:
+        """A disk takes one listing for each folder, so past exports are not entered again.
+
+        Whoever saves over a numbered export renames a file in it, which changes its stamp.
+        """
+        known, self._exports = self._exports, {}
+        stamps: dict[str, str] = {}
+
+        def listing(folder: str) -> dict[str, Stat]:
+            key = (folder, stamps.get(folder, ""))
+            if key in known:
+                self._exports[key] = known[key]
+                return known[key]
+            place = self._source / folder if folder else self._source
+            entries = place.list()
+            if folder and any(name in entries for name in names.GRAPH_NAMES):
+                entries = place.walk()
+                if guess_step(folder) is not None:
+                    self._exports[key] = entries
+                return entries
+            paths = {name: f"{folder}/{name}".removeprefix("/") for name in entries}
+            stamps.update((paths[name], stat.stamp) for name, stat in entries.items())
+            return {
+                name: stat
+                for name, stat in entries.items()
+                if not stat.is_dir or self._may_enter(paths[name])
+            }
+
+        return walk_by_listing(listing)
+
+    def _may_enter(self, folder: str) -> bool:
+        """A link such as ``latest`` would show a checkpoint twice, or lead round in a circle."""
+        place = self._source / folder
+        target = place.resolved()
+        is_link = target != place.parent.resolved() / place.name
+        repeats = is_link and (self._source.contains(target) or target.contains(self._source))
+        return self._is_wanted(f"{folder}/") and not repeats
+
+    def forget(self, checkpoints: Iterable[Checkpoint]) -> None:
+        """These may still be changing, so the next listing looks at all of their files."""
+        changing = {checkpoint.name for checkpoint in checkpoints}
+        self._exports = {key: v for key, v in self._exports.items() if key[0] not in changing}
+
+
+def _group(files: Files) -> dict[str, Files]:
+    """The files of each checkpoint, by its name. An export that is the location itself has none."""
+    models = {found[1] for path in files if (found := _MODEL_MARK.match(path))}
+    groups: dict[str, dict[str, Stat]] = defaultdict(dict)
+    for path, stat in files.items():
+        if (name := _owner(path, models, files)) is not None:
+            groups[name][path] = stat
+    return dict(groups)
+
+
+def _owner(path: str, models: set[str], files: Files) -> str | None:
+    parts = path.split("/")
+    for depth in range(len(parts)):
+        if (folder := "/".join(parts[:depth])) in models:
+            inner = parts[depth]
+            # An archive changes when its log does, not while a generation is being written.
+            if names.GENERATION.fullmatch(inner):
+                return None
+            if (
+                folder
+                or inner == LOG_FOLDER
+                or inner in {*names.SAVED_MODEL_PARTS, *names.GRAPH_NAMES}
+            ):
+                return folder
+    if CHECKPOINT_PART.search(path):
+        prefix = CHECKPOINT_PART.sub("", path)
+        return prefix if f"{prefix}.index" in files and not path.endswith(".meta") else None
+    if _SAFETENSORS_SHARD.search(path):
+        index = _SAFETENSORS_SHARD.sub(".safetensors.index.json", path)
+        return index if index in files else None
+    if (index := _KERAS_SHARD.sub(".weights.json", path)) != path and index in files:
+        return index
+    return path if is_weights_name(path) else None

@@ -1,0 +1,46 @@
+"""What the caller chose for a watch."""
+
+import math
+import numbers
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, get_args
+
+from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.publishing.watching.naming import compile_pattern
+
+Policy: TypeAlias = Literal["latest", "all"]
+Order: TypeAlias = Literal["auto", "step", "time"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Watching:
+    """Which checkpoints a watcher takes, and when.
+
+    Attributes:
+        policy: Of several new checkpoints, take only the ``"latest"``, or ``"all"`` in order.
+        pattern: Take only these, as in ``"ckpt-{step}"``. ``*`` stands for any part of a name.
+        order: By ``"step"``, by ``"time"``, or by step if every checkpoint has one.
+        settle: Seconds for which a file must have been left alone to count as finished.
+        interval: Seconds between polls.
+        retry: Try again the checkpoints that were refused before this watch began.
+    """
+
+    policy: Policy = "latest"
+    pattern: str | None = None
+    order: Order = "auto"
+    settle: float = 2.0
+    interval: float = 5.0
+    retry: bool = False
+
+    def __post_init__(self) -> None:
+        for name, choices in (("policy", get_args(Policy)), ("order", get_args(Order))):
+            if (value := getattr(self, name)) not in choices:
+                raise InvalidArgumentError(
+                    f"`{name}` must be one of {', '.join(map(repr, choices))}, not {value!r}."
+                )
+        for name in ("settle", "interval"):
+            value = getattr(self, name)
+            if not isinstance(value, numbers.Real) or value < 0 or not math.isfinite(value):
+                raise InvalidArgumentError(f"`{name}` must be 0 or more seconds, not {value!r}.")
+        if self.pattern is not None:
+            compile_pattern(self.pattern)

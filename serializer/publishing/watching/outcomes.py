@@ -1,0 +1,52 @@
+"""What a watch reports."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from savedflow.serializer.report import Report
+
+Outcome: TypeAlias = Literal["published", "converted", "unchanged", "refused", "skipped"]
+
+
+@dataclass(frozen=True)
+class Handled(Report):
+    """What became of one checkpoint. ``version`` is the one that holds it, if any does."""
+
+    checkpoint: str
+    outcome: Outcome
+    step: int | None = None
+    version: int | None = None
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class WatchReport(Report):
+    """Each list has the last thousand of its kind, oldest first.
+
+    Attributes:
+        found: How many checkpoints the last listing showed, new or not.
+        refused: Damaged, unlike the template, or stopped by a gate.
+        skipped: Passed over for a later one, or gone before they could be read.
+        waiting: The names of those that are still being written.
+    """
+
+    source: str
+    destination: str
+    found: int = 0
+    published: tuple[Handled, ...] = ()
+    converted: tuple[Handled, ...] = ()
+    unchanged: tuple[Handled, ...] = ()
+    refused: tuple[Handled, ...] = ()
+    skipped: tuple[Handled, ...] = ()
+    waiting: tuple[str, ...] = ()
+
+    @property
+    def handled(self) -> tuple[Handled, ...]:
+        return (*self.published, *self.converted, *self.unchanged, *self.refused, *self.skipped)
+
+    def __str__(self) -> str:
+        kinds = ("published", "converted", "unchanged", "refused", "skipped", "waiting")
+        counts = [f"{count} {kind}" for kind in kinds if (count := len(getattr(self, kind)))]
+        if counts:
+            return f"{self.source}: {', '.join(counts)}."
+        return f"{'Nothing new' if self.found else 'No checkpoints'} in {self.source}."
