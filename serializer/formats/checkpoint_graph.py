@@ -1,6 +1,6 @@
 """The object graph that a TF2 checkpoint holds, and the keys that it gives its tensors."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -89,9 +89,15 @@ def pair_nodes(nodes: Sequence[Linked], others: Sequence[Linked], root: int = 0)
             if name in theirs and child not in pairs:
                 pairs[child] = theirs[name]
                 queue.append(child)
-    for node in queue:
-        slots = {(of, name): slot for of, name, slot in others[pairs[node]].slots}
+    return pairs | dict(paired_slots(nodes, others, pairs))
+
+
+def paired_slots(
+    nodes: Sequence[Linked], others: Sequence[Linked], pairs: Mapping[int, int]
+) -> Iterator[tuple[int, int]]:
+    """The slots that paired optimizers keep for paired variables, unless already in ``pairs``."""
+    for node, other in pairs.items():
+        slots = {(of, name): slot for of, name, slot in others[other].slots}
         for of, name, slot in nodes[node].slots:
-            if (pairs.get(of, -1), name) in slots:
-                pairs.setdefault(slot, slots[pairs[of], name])
-    return pairs
+            if slot not in pairs and (pairs.get(of, -1), name) in slots:
+                yield slot, slots[pairs[of], name]

@@ -4,22 +4,26 @@ import dataclasses
 import secrets
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from savedflow.serializer.errors import DestinationExistsError, NotFoundError
+from savedflow.serializer.errors import DestinationExistsError, InvalidArgumentError
 from savedflow.serializer.formats.sources import open_source, require_model
-from savedflow.serializer.formats.sources.checkpoints import open_weight_file
+from savedflow.serializer.formats.sources.checkpoints import siblings, weight_file
+from savedflow.serializer.match_report import MatchReport
 from savedflow.serializer.options import Matching, RestoreOptions
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.steps.committing import SaveReport, check_sources
 from savedflow.serializer.steps.loading import fetch
 from savedflow.serializer.steps.sources import trace_functions
-from savedflow.serializer.storage.files import File, hash_bytes
+from savedflow.serializer.storage.files import hash_bytes
 from savedflow.serializer.storage.location import Location, LocationLike
+
+if TYPE_CHECKING:
+    from savedflow.serializer.matching.filling import Match
 
 
 def open_snapshot(
-    source: LocationLike,
+    source: LocationLike | Snapshot,
     *,
     template: LocationLike | None = None,
     matching: Matching | None = None,
@@ -27,24 +31,48 @@ def open_snapshot(
     clear_devices: bool = False,
     custom_objects: Mapping[str, Any] | None = None,
 ) -> Snapshot:
-    """The stored model, a checkpoint's values in ``template``, or a Keras file's model traced."""
-    snapshot = open_source(Location.of(source))
-    if snapshot.kind == "weights" and open_weight_file(snapshot.sources[0].location)[1].config:
-        return _trace_keras_file(snapshot, custom_objects)
-    require_model(snapshot)
+    """The stored model, a checkpoint's values in ``template``, or a Keras file's model traced.
+
+    ``source`` may be a snapshot that is already open. Repairs come last.
+    """
+    if template is not None:
+        snapshot = _match(source, template, matching).snapshot()
+    elif matching not in (None, Matching()):
+        raise InvalidArgumentError("Options for matching need a `template` (--template) to fill.")
+    else:
+        snapshot = source if isinstance(source, Snapshot) else open_source(Location.of(source))
+        if snapshot.kind == "weights" and weight_file(snapshot).config:
+            snapshot = _trace_keras_file(snapshot, custom_objects)
+        else:
+            require_model(snapshot)
+    if drop_optimizer or clear_devices:
+        from savedflow.serializer.matching import repairs
+
+        snapshot = repairs.without_optimizer(snapshot) if drop_optimizer else snapshot
+        snapshot = repairs.without_devices(snapshot) if clear_devices else snapshot
     return snapshot
 
 
+def match_checkpoint(
+    source: LocationLike | Snapshot, template: LocationLike, *, matching: Matching | None = None
+) -> MatchReport:
+    """How the checkpoint would go into the template. A mismatch is reported, not raised."""
+    return _match(source, template, matching).report
+
+
+def _match(
+    source: LocationLike | Snapshot, template: LocationLike, matching: Matching | None
+) -> "Match":
+    from savedflow.serializer.matching import filling, sides  # slow to import, and often unused
+
+    stored = sides.open_side(source if isinstance(source, Snapshot) else Location.of(source))
+    return filling.Match(stored, sides.open_template(Location.of(template)), matching or Matching())
+
+
 def _trace_keras_file(stored: Snapshot, custom_objects: Mapping[str, Any] | None) -> Snapshot:
-    from savedflow.serializer.frameworks.revival import open_keras_file
+    from savedflow.serializer.frameworks.keras_loading import open_keras_file
 
-    def sibling(name: str) -> File:
-        for file in stored.sources:
-            if file.location.name == name:
-                return file
-        raise NotFoundError(f"{stored.origin} has no {name!r} beside it.")
-
-    model = open_keras_file(stored.sources[0], sibling, custom_objects)
+    model = open_keras_file(stored.sources[0], siblings(stored), custom_objects)
     check_sources(stored)
     return dataclasses.replace(trace_functions(model), origin=stored.origin)
 
@@ -62,7 +90,7 @@ def write_keras_file(
     custom_objects: Mapping[str, Any] | None = None,
 ) -> SaveReport:
     """Revive the model in Keras 3 and write its one file, which appears whole or not at all."""
-    from savedflow.serializer.frameworks.revival import keras_file
+    from savedflow.serializer.frameworks.keras_loading import keras_file
 
     started = time.time()
     refusal = DestinationExistsError(

@@ -1,17 +1,19 @@
 """Opening files that hold weights and no graph."""
 
 import re
+from collections.abc import Callable
 
 from google.protobuf import text_format
 
 from savedflow.protos.bundle_pb2 import CheckpointState
 from savedflow.serializer import limits
+from savedflow.serializer.errors import NotFoundError
 from savedflow.serializer.formats.bundle import read_bundle
 from savedflow.serializer.formats.sources.folder import Folder
 from savedflow.serializer.formats.weights import WeightFile, open_weights
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.storage.backend import is_safe_path
-from savedflow.serializer.storage.files import missing
+from savedflow.serializer.storage.files import File, missing
 from savedflow.serializer.storage.location import Location
 
 STATE_FILE = "checkpoint"
@@ -63,3 +65,18 @@ def open_weight_file(place: Location) -> tuple[Snapshot, WeightFile]:
     weights = open_weights(file, folder.open)
     sources = tuple(folder.opened.values())
     return Snapshot(str(place), "weights", weights.tensors, sources=sources), weights
+
+
+def weight_file(snapshot: Snapshot) -> WeightFile:
+    """All that an open weight file says. Nothing is opened by name, as it may be gone."""
+    return open_weights(snapshot.sources[0], siblings(snapshot))
+
+
+def siblings(snapshot: Snapshot) -> Callable[[str], File]:
+    def sibling(name: str) -> File:
+        for file in snapshot.sources:
+            if file.location.name == name:
+                return file
+        raise NotFoundError(f"{snapshot.origin} has no {name!r} beside it.")
+
+    return sibling

@@ -1,0 +1,210 @@
+"""Whether a checkpoint that describes its model describes the template's."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeAlias
+
+from savedflow.serializer.matching.sides import Side
+
+Difference: TypeAlias = tuple[str, str]  # the name of a setting, and how it differs
+
+_TRAINING_ONLY = {
+    *("name", "trainable", "dtype", "seed", "rate", "dropout", "recurrent_dropout", "momentum"),
+    *("noise_shape", "synchronized", "implementation", "unroll", "use_cudnn", "unit_forget_bias"),
+    *("batch_shape", "batch_input_shape", "build_input_shape", "input_length", "output_shape"),
+    *("module", "registered_name", "shared_object_id", "build_config", "compile_config"),
+    *("vocabulary", "idf_weights", "has_input_vocabulary"),  # compared with the graph instead
+}
+_TRAINING_SUFFIXES = ("_initializer", "_regularizer", "_constraint")
+_WIRING = ("inbound_nodes", "input_layers", "output_layers")
+
+_ACTIVATION_OPS = {
+    **{op.lower(): op for op in ("Relu", "Relu6", "Tanh", "Sigmoid", "Softmax", "Elu", "Selu")},
+    "softplus": "Softplus",
+    "softsign": "Softsign",
+    "log_softmax": "LogSoftmax",
+    "leaky_relu": "LeakyRelu",
+    "silu": "Sigmoid",
+    "swish": "Sigmoid",
+    "gelu": "Erfc",
+    "linear": "",
+}
+# Layers of these families use no activation op but the one that their config names.
+_PLAIN = (
+    *("Activation", "Add", "Average", "BatchNormalization", "Concatenate", "Conv1D", "Conv2D"),
+    *("Conv3D", "Cropping", "Dense", "Depthwise", "Dropout", "Embedding", "Flatten", "Functional"),
+    *("Global", "InputLayer", "LayerNormalization", "MaxPooling", "Multiply", "Normalization"),
+    *("Rescaling", "Reshape", "Separable", "Sequential", "UpSampling", "ZeroPadding"),
+)
+
+
+def model_config(side: Side) -> dict[str, Any] | None:
+    if side.weights:
+        return side.weights.config
+    return side.layers[0] if side.layers.get(0, {}).get("config") else None
+
+
+def plain(value: Any) -> Any:
+    """Without the marks that each version of Keras puts on tuples and arrays."""
+    if isinstance(value, list):
+        return [plain(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    kind, config = value.get("class_name"), value.get("config")
+    if kind in ("__tuple__", "TensorShape", "__numpy__", "__tensor__"):
+        return plain(
+            config.get("value") if isinstance(config, dict) else value.get("items", config)
+        )
+    return {key: plain(item) for key, item in value.items()}
+
+
+def all_layers(value: Any) -> Iterator[dict[str, Any]]:
+    """Every layer and model in a config, outermost first."""
+    if isinstance(value, dict) and "class_name" in value and isinstance(value.get("config"), dict):
+        if "name" in value["config"]:
+            yield value
+        value = value["config"]
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from all_layers(item)
+
+
+def config_differences(theirs: dict[str, Any], ours: dict[str, Any]) -> Iterator[Difference]:
+    """A setting that only one side has comes from another version of Keras, and is let pass."""
+    theirs, ours = plain(theirs), plain(ours)
+    versions = {
+        "__keras_tensor__" in json.dumps(side) or "module" in side for side in (theirs, ours)
+    }
+    yield from _Comparison(same_version=len(versions) == 1).layer(theirs, ours)
+
+
+class _Comparison:
+    def __init__(self, *, same_version: bool) -> None:
+        self._same_version = same_version
+
+    def layer(self, theirs: dict[str, Any], ours: dict[str, Any]) -> Iterator[Difference]:
+        settings, own = theirs.get("config"), ours.get("config")
+        name = str(own.get("name", "model")) if isinstance(own, dict) else "model"
+        if _class(theirs) != _class(ours):
+            yield f"{name}.class", _told(_class(theirs), _class(ours))
+        elif isinstance(settings, dict) and isinstance(own, dict):
+            for key in own:
+                if key == "layers" and _is_layers(own[key]) and _is_layers(settings.get(key)):
+                    yield from self._model(name, settings, own)
+                elif key in settings and not self._is_ignored(key):
+                    yield from self._setting(f"{name}.{key}", settings[key], own[key])
+
+    def _is_ignored(self, key: str) -> bool:
+        spelled_anew = key in ("axis", "function", "function_type") and not self._same_version
+        return (
+            spelled_anew or key in (*_TRAINING_ONLY, *_WIRING) or key.endswith(_TRAINING_SUFFIXES)
+        )
+
+    def _setting(self, name: str, theirs: Any, ours: Any) -> Iterator[Difference]:
+        if _is_layers([theirs, ours]):
+            yield from self.layer(theirs, ours)
+        elif _is_layers(theirs) and _is_layers(ours) and len(theirs) == len(ours):
+            for pair in zip(theirs, ours, strict=True):
+                yield from self.layer(*pair)
+        elif _comparable(theirs) != _comparable(ours):
+            yield name, _told(_comparable(theirs), _comparable(ours))
+
+    def _model(
+        self, name: str, theirs: dict[str, Any], ours: dict[str, Any]
+    ) -> Iterator[Difference]:
+        stored, own = (
+            [x for x in m["layers"] if _class(x) != "InputLayer"] for m in (theirs, ours)
+        )
+        if len(stored) != len(own):
+            yield f"{name}.layers", _told(f"{len(stored)} layers", len(own))
+            return
+        for pair in zip(stored, own, strict=True):
+            yield from self.layer(*pair)
+        if self._wiring(theirs) != self._wiring(ours):
+            yield f"{name}.connections", "the checkpoint's layers are connected in another way"
+
+    def _wiring(self, model: dict[str, Any]) -> list[Any]:
+        """The inputs of each layer and the model's own ends, with numbers for names."""
+        if "output_layers" not in model:
+            return []
+        numbers = {layer.get("name"): number for number, layer in enumerate(model["layers"])}
+        parts = [layer.get("inbound_nodes") for layer in model["layers"]]
+        parts += [model.get("input_layers"), model["output_layers"]]
+        return [list(self._links(part, numbers)) for part in parts]
+
+    def _links(self, value: Any, numbers: Mapping[Any, int]) -> Iterator[Any]:
+        if isinstance(value, dict):
+            for key in sorted(value.keys() - {"shape", "dtype", "name", "class_name", "training"}):
+                if self._same_version or key != "mask":
+                    yield from self._links(value[key], numbers)
+        elif isinstance(value, list):
+            if len(value) > 2 and isinstance(value[0], str) and value[0] in numbers:
+                yield numbers[value[0]], value[2]
+                value = value[3:]
+            for item in value:
+                yield from self._links(item, numbers)
+        elif value is not None and self._same_version:
+            yield value
+
+
+def _is_layers(value: Any) -> bool:
+    return isinstance(value, list) and all(
+        isinstance(item, dict)
+        and "class_name" in item
+        and isinstance(item.get("config"), dict)
+        and "name" in item["config"]
+        for item in value
+    )
+
+
+def _class(layer: dict[str, Any]) -> str:
+    name = str(layer.get("class_name")).rpartition(">")[2]
+    return "Functional" if name == "Model" else name
+
+
+def _comparable(value: Any) -> Any:
+    """A lambda's bytecode holds its file and line, so two cannot be compared."""
+    if isinstance(value, dict):
+        if value.get("class_name") == "__lambda__":
+            return "a lambda"
+        if value.get("class_name") == "function":
+            return value.get("config")
+        return {k: _comparable(item) for k, item in value.items() if k not in _TRAINING_ONLY}
+    if isinstance(value, list):
+        if len(value) == 3 and isinstance(value[0], str) and value[0].startswith("4w"):
+            return "a lambda"
+        return _comparable(value[0]) if len(value) == 1 else [_comparable(item) for item in value]
+    return "silu" if value == "swish" else value
+
+
+def _told(theirs: Any, ours: Any) -> str:
+    return f"the checkpoint has {str(theirs)[:80]}, the template {str(ours)[:80]}"
+
+
+def activation_differences(config: dict[str, Any], template: Side) -> Iterator[Difference]:
+    """For a template without a config. Its graph shows at least which activations it uses."""
+    layers = list(all_layers(plain(config)))
+    names = [str(x["config"]["activation"]) for x in layers if "activation" in x["config"]]
+    expected = [op for name in names if (op := _ACTIVATION_OPS.get(name))]
+    used = activation_ops(template, template.serving.signatures[:1])
+    is_plain = all(name in _ACTIVATION_OPS for name in names) and all(
+        _class(layer).startswith(_PLAIN)
+        and str(layer.get("module")).startswith("keras")
+        and len(layer.get("inbound_nodes") or ()) < 2
+        for layer in layers
+    )
+    if not (is_plain and template.is_flat):
+        fits = set(expected) <= set(activation_ops(template, template.serving.signatures))
+    elif any(
+        _class(layer) in ("Add", "Average", "Concatenate", "Multiply") for layer in layers
+    ) or any(json.dumps(layer["config"].get("output_layers")).count('"') > 2 for layer in layers):
+        fits = sorted(expected) == sorted(used)  # branches may run in any order
+    else:
+        fits = expected == used
+    if not fits and template.serving.signatures:
+        yield "model.activations", _told(expected, used)
+
+
+def activation_ops(side: Side, signatures: list[str]) -> list[str]:
+    known = set(_ACTIVATION_OPS.values())
+    return [node.op for node in side.serving.nodes(signatures) if node.op in known]

@@ -1,0 +1,182 @@
+"""Learned values that a template holds in its graph or assets, where no variable replaces them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from savedflow.serializer.dtypes import Array
+from savedflow.serializer.formats.keras_keys import KeyTable, baked_digest
+from savedflow.serializer.formats.weights import WeightFile
+from savedflow.serializer.matching.architecture import (
+    Difference,
+    activation_ops,
+    all_layers,
+    plain,
+)
+from savedflow.serializer.matching.naming import split_number
+from savedflow.serializer.matching.needs import float_constants, is_floating
+from savedflow.serializer.matching.sides import Side, short_key
+
+STALE = "the template's graph holds another, which a checkpoint cannot replace"
+
+_STATISTICS = {"mean", "variance", "adapt_mean", "adapt_variance", "summary", "idf_weights"}
+_LEARNED = ("mean", "variance", "bin_boundaries")
+_SPECIAL_TOKENS = {"", "[UNK]", "-1"}
+
+
+def baked_keys(template: Side) -> set[str]:
+    """The variables that serving does not read, because the graph holds a copy of them."""
+    if template.key_table:
+        return {entry.key for entry in template.key_table.variables if entry.baked}
+    frozen = (key for key, item in template.variables.items() if item.role == "non-trainable")
+    return {
+        key
+        for key in frozen
+        if key in template.tensors
+        and key not in template.served
+        and (is_statistic(template, key) or is_in_graph(template, key, template))
+    }
+
+
+def is_statistic(side: Side, key: str) -> bool:
+    names = (short_key(key), side.full_names.get(key, ""))
+    return any(split_number(name.rpartition("/")[2])[0] in _STATISTICS for name in names)
+
+
+def is_in_graph(side: Side, key: str, template: Side) -> bool:
+    """One number alone would be there by chance."""
+    value = side.read(key)
+    return value.size > 1 and is_floating(value) and template.serving.has_constant(value)
+
+
+def has_vocabulary(template: Side) -> bool:
+    graphs = template.serving.meta_graphs
+    if template.key_table:
+        return bool(template.key_table.baked)
+    return bool(template.serving.table_contents) or any(meta.assets for meta in graphs)
+
+
+def file_differences(file: WeightFile, template: Side) -> Iterator[Difference]:
+    """What a ``.keras`` file, or a legacy one with a config, holds beside its weights."""
+    layers = list(all_layers(file.config))
+    if template.key_table and file.members:
+        yield from _recorded_differences(file, layers, template.key_table)
+        return
+    special = _SPECIAL_TOKENS | {
+        str(layer["config"].get(name)) for layer in layers for name in ("mask_token", "oov_token")
+    }
+    vocabularies = {
+        name.removesuffix("/vocabulary.txt"): _lines(asset.read())
+        for name, asset in file.assets.items()
+        if name.endswith("vocabulary.txt")
+    }
+    for layer in layers:
+        config = plain(layer["config"])
+        if isinstance(config.get("vocabulary"), list):
+            vocabularies[config["name"]] = list(map(str, config["vocabulary"]))
+        for field in _LEARNED if not template.layers else ():  # or the configs are compared
+            known = layer["class_name"] in ("Normalization", "Discretization")
+            if known and not _holds_numbers(template, config.get(field)):
+                yield f"{config['name']}.{field}", STALE
+    tables = (
+        [_without(special, tokens) for tokens in _vocabularies(template)] if vocabularies else []
+    )
+    for name, tokens in vocabularies.items():
+        wanted = _without(special, tokens)
+        alike = [table for table in tables if sorted(table) == sorted(wanted)]
+        if wanted not in alike:
+            yield f"{name}.vocabulary", STALE
+        elif any(table != wanted for table in alike):
+            yield f"{name}.vocabulary", "the template has these tokens in several orders"
+
+
+def _holds_numbers(template: Side, value: Any) -> bool:
+    if value is None:
+        return True
+    try:
+        numbers = np.array(value, np.float32)
+    except (TypeError, ValueError):
+        return False
+    repeated = (np.resize(numbers, x.size) for x in template.serving.numbers if numbers.size == 1)
+    return any(map(template.serving.has_constant, [numbers, *repeated]))
+
+
+def _recorded_differences(
+    file: WeightFile, layers: list[dict[str, Any]], table: KeyTable
+) -> Iterator[Difference]:
+    """Layers are numbered anew in each process, so a layer's name is looked up by its group."""
+    configs = {layer["config"]["name"]: layer["config"] for layer in layers}
+    for value in table.baked:
+        if value.member:
+            member = file.members.get(value.member)
+            if not member or baked_digest(member.read()) != value.digest:
+                yield f"{value.layer}.{value.member.rpartition('/')[2].partition('.')[0]}", STALE
+        elif value.field:
+            stored = file.attributes.get(f"{value.group}/vars".lstrip("/"), {})
+            config = configs.get(stored.get("name", value.layer))
+            if config and baked_digest(config.get(value.field)) != value.digest:
+                yield f"{value.layer}.{value.field}", STALE
+
+
+def model_differences(source: Side, template: Side, *, alike: bool) -> Iterator[Difference]:
+    """What a source that is a model holds in its own graph. ``alike``: written in the same way."""
+    ours = _vocabularies(template)
+    if alike and source.key_table and template.key_table:
+        theirs = {(v.group, v.member, v.field, v.digest) for v in source.key_table.baked}
+        for value in template.key_table.baked:
+            if (value.group, value.member, value.field, value.digest) not in theirs:
+                yield f"{value.layer}.{value.field or 'vocabulary'}", STALE
+    elif alike:
+        remaining = iter(map(_listed, template.serving.table_contents))
+        if not all(_listed(table) in remaining for table in source.serving.table_contents):
+            yield "graph.vocabularies", STALE
+    elif not all(tokens in ours for tokens in _vocabularies(source)):
+        yield "graph.vocabularies", STALE
+    own = list(_assets(template).values())
+    yield from ((name, STALE) for name, data in _assets(source).items() if data not in own)
+    shared = [key for key in source.serving.signatures if key in template.serving.signatures]
+    if alike and not (source.layers and template.layers):
+        small = float_constants(source.serving.nodes(shared))
+        large = [
+            {side.read(k).tobytes() for k in side.captured_arrays} for side in (source, template)
+        ]
+        if not all(map(template.serving.has_constant, small)) or large[0] - large[1]:
+            yield "graph.constants", STALE
+        if sorted(activation_ops(source, shared)) != sorted(activation_ops(template, shared)):
+            yield "graph.activations", "the checkpoint's graph has other activations"
+
+
+def _listed(arrays: list[Array]) -> list[Any]:
+    return [array.tolist() for array in arrays]
+
+
+def _assets(side: Side) -> dict[str, bytes]:
+    return {n: file.read() for n, file in side.snapshot.files.items() if n.startswith("assets/")}
+
+
+def _vocabularies(side: Side) -> list[list[str]]:
+    """The tokens of each table and asset. A table's other column only counts its rows."""
+    found = [_lines(data) for data in _assets(side).values()]
+    for arrays in side.serving.table_contents:
+        for array in [a for a in arrays if not _is_count(a)] or arrays:
+            tokens = array.ravel().tolist()
+            found.append([_text(t) if isinstance(t, bytes) else str(t) for t in tokens])
+    return found
+
+
+def _is_count(array: Array) -> bool:
+    return array.dtype.kind == "i" and bool((np.diff(array.ravel()) == 1).all())
+
+
+def _lines(data: bytes) -> list[str]:
+    return _text(data).replace("\r\n", "\n").removesuffix("\n").split("\n")
+
+
+def _without(special: set[str], tokens: list[str]) -> list[str]:
+    start = next((at for at, token in enumerate(tokens) if token not in special), len(tokens))
+    return tokens[start:]
+
+
+def _text(data: bytes) -> str:
+    return data.decode(errors="surrogateescape")

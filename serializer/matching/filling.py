@@ -1,0 +1,285 @@
+"""From paired names to a verdict on every value, and to the filled template."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from savedflow.serializer.formats.checkpoint_graph import TABLE_PARTS
+from savedflow.serializer.match_report import MatchReport, Pairing, Purpose, Status, Unused
+from savedflow.serializer.matching import architecture, baked, purposes, rules, walking
+from savedflow.serializer.matching.averages import moving_averages
+from savedflow.serializer.matching.choices import Choices
+from savedflow.serializer.matching.sides import Side
+from savedflow.serializer.matching.steps_taken import training_step
+from savedflow.serializer.options import Matching
+from savedflow.serializer.snapshot import Snapshot
+
+_REMEDIES: dict[str, str] = {
+    "stale": (
+        "Export the template again from the model as it is now: `savedflow export "
+        "my_module:build_model TEMPLATE`. Its Keras 3 templates take new statistics as they come."
+    ),
+    "different": "Use a template that was exported from the model that wrote this checkpoint.",
+    "missing": "Name a value with --map, or keep the template's with --keep-variable.",
+    "ambiguous": "Name each value with --map.",
+    "unused": "Name the model's root with --root, or let values go unused with --ignore.",
+}
+
+
+class Match:
+    """Reads no values but the few that must be compared."""
+
+    def __init__(self, source: Side, template: Side, matching: Matching) -> None:
+        self._source, self._template, self._matching = source, template, matching
+        self._choices = choices = Choices(matching, source, template)
+        self._baked = baked.baked_keys(template)
+        self._weights = {key for key, use in template.purposes.items() if use == "weight"}
+        self._needed = self._needed_keys()
+        wanted = self._needed - choices.kept - choices.mapped.keys()
+        self._found = found = rules.pair(source, template, wanted, matching.root)
+        taken = set(choices.mapped.values())
+        self._pairs = {
+            ours: theirs
+            for ours, theirs in found.pairs.items()
+            if (ours in self._weights or ours in self._needed) and theirs not in taken
+        }
+        self._averages = (
+            moving_averages(source, template, self._pairs) if matching.moving_averages else {}
+        )
+        self._values: dict[str, str] = {}
+        self.report = self._report()
+
+    def snapshot(self) -> Snapshot:
+        self.report.check()
+        source, template = self._source.snapshot, self._template.snapshot
+        values = {ours: source.tensors[theirs] for ours, theirs in self._values.items()}
+        return dataclasses.replace(
+            template,
+            origin=source.origin,
+            kind=source.kind,
+            tensors={**template.tensors, **values},
+            sources=(*source.sources, *template.sources),
+            digest=None,
+            manifest=None,
+            match=self.report,
+        )
+
+    def _needed_keys(self) -> set[str]:
+        """No checkpoint of Keras holds seeds or recurrent state, though serving may read them."""
+        template = self._template
+        needed = {key for key in template.served if template.purposes[key] not in ("seed", "state")}
+        return needed | self._baked
+
+    def _report(self) -> MatchReport:
+        source, template = self._source, self._template
+        rows = [self._variable(key) for key in template.tensors]
+        rows += [*self._half_tables(), *self._settings()]
+        spare = list(self._spare())
+        unused = [item for item in spare if item.purpose == "weight"]
+        refused = [row for row in rows if row.status not in ("matched", "kept")]
+        problems = list(_sentences(refused, unused))
+        if self._matching.moving_averages and not self._averages:
+            problems = ["It holds no moving averages that can be told from its other values."]
+        elif not (problems or self._values):
+            problems = ["None of its values would go into the template."]
+        kinds = {row.status for row in refused} | ({"unused"} if unused else set())
+        remedies = [self._found.remedy] if kinds & {"missing", "ambiguous"} else []
+        remedies += [text for kind, text in _REMEDIES.items() if kind in kinds]
+        return MatchReport(
+            source=source.snapshot.origin,
+            template=template.snapshot.origin,
+            template_digest=template.snapshot.digest,
+            rule=self._found.rule,
+            root=self._found.root,
+            step=training_step(source),
+            variables=tuple(rows),
+            unused=tuple(unused),
+            leftovers=tuple(item for item in spare if item.purpose != "weight"),
+            problems=tuple(problems),
+            remedy=" ".join(filter(None, remedies)),
+            warnings=tuple(self._warnings()),
+        )
+
+    def _variable(self, key: str) -> Pairing:
+        status, theirs, note = self._verdict(key)
+        if status == "matched" and theirs is not None:
+            self._values[key] = theirs
+        name = None if theirs is None else self._source.names[theirs]
+        return Pairing(self._template.names[key], key, self._template.spec(key), status, name, note)
+
+    def _verdict(self, key: str) -> tuple[Status, str | None, str]:
+        source, template, needed = self._source, self._template, key in self._needed
+        if key in self._choices.kept:
+            return "kept", None, "as asked"
+        theirs = self._choices.mapped.get(key)
+        if theirs is None:
+            theirs, doubt = self._pairs.get(key), self._found.doubts.get(key)
+            if doubt and needed:
+                return "ambiguous", None, doubt
+            if theirs is None or doubt:
+                if needed:
+                    return "missing", None, "the checkpoint has no value for it"
+                unread = "serving does not read it"
+                return "kept", None, unread if key in self._weights else template.purposes[key]
+            for other in self._found.copies.get(key, ()):
+                if not _are_equal(source, theirs, source, other):
+                    return "ambiguous", None, f"{theirs!r} and {other!r} both name it, and differ"
+            averages = sorted(self._averages.get(theirs, ()))
+            if len(averages) > 1:
+                return "ambiguous", None, f"it has several moving averages: {', '.join(averages)}"
+            if averages:
+                theirs = averages[0]
+            elif self._averages and needed and self._is_trainable(key):
+                return "missing", None, "the checkpoint has no moving average of it"
+        if not self._fits(key, theirs):
+            stored = f"{source.spec(theirs)} as {source.names[theirs]!r}"
+            return (
+                "different",
+                theirs,
+                f"it is {template.spec(key)}, but the checkpoint has {stored}",
+            )
+        if key in self._baked and not _are_equal(template, key, source, theirs):
+            return "stale", theirs, baked.STALE
+        return "matched", theirs, ""
+
+    def _is_trainable(self, key: str) -> bool:
+        variable = self._template.variables.get(key)
+        return variable is not None and variable.role == "trainable"
+
+    def _fits(self, key: str, theirs: str) -> bool:
+        """Tables may grow, and so may a variable that was declared without a full shape."""
+        own, other = self._template.tensors[key], self._source.tensors[theirs]
+        if own.dtype != other.dtype or own.shape == other.shape:
+            return own.dtype == other.dtype
+        if variable := self._template.variables.get(key):
+            dims = variable.shape
+            if dims is None or None not in dims:
+                return dims is None
+            sizes = zip(dims, other.shape, strict=False)
+            return len(dims) == len(other.shape) and all(d in (None, size) for d, size in sizes)
+        return key.endswith(TABLE_PARTS) and bool(other.shape) and own.shape[1:] == other.shape[1:]
+
+    def _half_tables(self) -> Iterator[Pairing]:
+        """A table's keys and values must both come from one table."""
+        first, second = TABLE_PARTS
+        for key in self._template.tensors:
+            other = key.removesuffix(first) + second
+            if key.endswith(first) and other in self._template.tensors:
+                taken = [self._values[part] for part in (key, other) if part in self._values]
+                rows = {self._source.tensors[part].rows for part in taken}
+                if len(taken) == 1 or len(rows) > 1:
+                    name = self._template.names[key].removesuffix(first)
+                    yield Pairing(
+                        name, "", "", "different", None, "its keys and values do not pair up"
+                    )
+
+    def _settings(self) -> Iterator[Pairing]:
+        """What the checkpoint holds that is no variable, where the template has it otherwise."""
+        source, template = self._source, self._template
+        theirs, ours = architecture.model_config(source), architecture.model_config(template)
+        found: dict[str, tuple[Status, str]] = {}
+        if theirs and not self._found.root:
+            if ours:
+                differences = architecture.config_differences(theirs, ours)
+            else:
+                differences = architecture.activation_differences(theirs, template)
+            found |= {name: ("different", note) for name, note in differences}
+        if source.weights and theirs:
+            found |= {
+                n: ("stale", note) for n, note in baked.file_differences(source.weights, template)
+            }
+        if source.snapshot.graph:
+            alike = self._found.rule == walking.RULE or (source.is_flat and template.is_flat)
+            stale = baked.model_differences(source, template, alike=alike)
+            found |= {name: ("stale", note) for name, note in stale}
+        for name, (status, note) in found.items():
+            yield Pairing(name, "", "", "kept" if self._choices.keeps(name) else status, None, note)
+
+    def _spare(self) -> Iterator[Unused]:
+        source, found = self._source, self._found
+        used = {*self._values.values(), *self._choices.mapped.values()}
+        paired = {found.pairs[key]: key for key in found.pairs}
+        for key, copies in found.copies.items():
+            used.update(copies if key in self._values else ())
+        for key in source.tensors:
+            place = paired.get(key)
+            judged = (
+                place in self._pairs
+                and place not in self._values
+                and place not in self._choices.kept
+            )
+            if key not in used and not judged:
+                yield Unused(source.names[key], source.spec(key), self._purpose(key, place, used))
+
+    def _purpose(self, key: str, place: str | None, used: set[str]) -> Purpose:
+        """``place`` is the template's key that this one would have filled."""
+        source, tensor, inside = self._source, self._source.tensors[key], self._found.inside
+        if source.purposes[key] != "weight":
+            return source.purposes[key]
+        if place in self._template.tensors and self._template.purposes[place] != "weight":
+            return self._template.purposes[place]
+        if place in self._template.tensors or key in self._choices.ignored:
+            return "ignored"
+        outside = inside is not None and key not in inside
+        if purposes.is_counter(source.names[key], tensor) or (outside and not tensor.shape):
+            return "counter"
+        if (outside and self._matching.root is not None) or f"{key}/{purposes.AVERAGE}" in used:
+            return "ignored"
+        if baked.is_statistic(source, key) and self._is_held(key):
+            return "state"
+        return "weight"
+
+    def _is_held(self, key: str) -> bool:
+        """Whether the template has these statistics anyway: as a constant, or under another name."""
+        twins = (
+            other for other in self._values.values() if baked.is_statistic(self._source, other)
+        )
+        return baked.is_in_graph(self._source, key, self._template) or any(
+            _are_equal(self._source, key, self._source, other) for other in twins
+        )
+
+    def _warnings(self) -> Iterator[str]:
+        source, template = self._source, self._template
+        yield from self._choices.idle()
+        described = architecture.model_config(source)
+        if not (source.snapshot.graph or (source.weights and source.weights.members)) and (
+            baked.has_vocabulary(template)
+        ):
+            yield (
+                "The template's vocabularies and assets are served as they are: this kind of "
+                "checkpoint does not hold them, so they could not be compared."
+            )
+        if described and not architecture.model_config(template):
+            yield (
+                "The template has no Keras config, so only weights, activations and learned "
+                "values were compared. A template from `savedflow export` has one."
+            )
+        unread = self._weights - self._needed - self._values.keys() - self._choices.kept
+        if names := sorted(template.names[key] for key in unread if self._is_trainable(key)):
+            yield f"No signature reads {', '.join(names[:5])}, which keep the template's values."
+
+
+def _are_equal(side: Side, key: str, other_side: Side, other: str) -> bool:
+    if side.spec(key) != other_side.spec(other):
+        return False
+    first, second = side.read(key), other_side.read(other)
+    return (
+        bool(np.array_equal(first, second))
+        if first.dtype.hasobject
+        else first.tobytes() == second.tobytes()
+    )
+
+
+def _sentences(refused: list[Pairing], unused: list[Unused]) -> Iterator[str]:
+    """Variables that fail for one reason share a sentence."""
+    groups: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    for row in refused:
+        groups[row.status, row.note].append(row.variable)
+    if unused:
+        reason = "the template has no place for it"
+        groups["unused", reason] = [f"{item.name} {item.spec}" for item in unused]
+    for (status, note), names in groups.items():
+        more = f" and {len(names) - 8} more" if len(names) > 8 else ""
+        yield f"{status}: {', '.join(names[:8])}{more}: {note}."

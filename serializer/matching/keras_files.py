@@ -1,0 +1,210 @@
+"""Matching Keras' HDF5 files, which name a weight by the place of its layer."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from savedflow.serializer.formats.keras_keys import KeyTable
+from savedflow.serializer.formats.weights import WeightFile
+from savedflow.serializer.matching import naming
+from savedflow.serializer.matching.naming import Member, Named
+from savedflow.serializer.matching.sides import Found, Side
+from savedflow.serializer.matching.walking import WEIGHTED
+
+_OWN = "top_level_model_weights"
+
+
+def group_of(key: str) -> str:
+    """The group of the layer that owns the dataset ``<group>/vars/<number>``."""
+    return "/".join(key.split("/")[:-2])
+
+
+def below(*names: str) -> str:
+    return "/".join(filter(None, names))
+
+
+def by_key_table(source: Side, weights: WeightFile, table: KeyTable, root: str) -> Found:
+    found, layers = Found("recorded Keras keys", {}), {}
+    for entry in table.variables:
+        keys = [key for name in entry.weights_keys if (key := below(root, name)) in source.tensors]
+        if keys:
+            found.pairs[entry.key], *found.copies[entry.key] = keys
+            if entry.layer and len(keys) == 1 and (name := _name(weights, group_of(keys[0]))):
+                layers[entry.key] = entry.layer, name
+    found.doubts = naming.swapped_names(layers)
+    return found
+
+
+def _name(weights: WeightFile, group: str) -> str:
+    return str(weights.attributes.get(below(group, "vars"), {}).get("name") or "")
+
+
+def named_datasets(weights: WeightFile, keys: list[str]) -> Iterator[Named]:
+    """Files without the layers' names have those that Keras would give: class and counter."""
+    for key in keys:
+        parts = group_of(key).split("/") if group_of(key) else []
+        chain, position = [_name(weights, "")], list[Member | str]()
+        for end, part in enumerate(parts):
+            group = below(*parts[: end + 1])
+            in_list = below(*parts[:end], "vars") not in weights.attributes
+            position.append(Member(*naming.split_number(part)) if in_list else part)
+            if below(group, "vars") in weights.attributes:
+                chain.append(_name(weights, group) or part)
+        yield Named(key, (*chain, key.rpartition("/")[2]), tuple(position))
+
+
+def numbered(variables: list[Named]) -> Iterator[Named]:
+    """With the number that it has in its layer in place of each variable's name."""
+    layers: defaultdict[naming.Chain, dict[str, int]] = defaultdict(dict)
+    for item in variables:
+        numbers = layers[item.chain[:-1]]
+        number = numbers.setdefault(item.chain[-1], len(numbers))
+        yield item._replace(chain=(*item.chain[:-1], str(number)))
+
+
+class TfKerasGroups:
+    """Finds the group of each layer of a tf-keras template: its attribute, or its class and rank."""
+
+    def __init__(self, source: Side, weights: WeightFile, template: Side, root: str) -> None:
+        self._source, self._template = source, template
+        self._groups: defaultdict[str, list[str]] = defaultdict(list)
+        for group in filter(None, weights.attributes):
+            parent, _, name = group.rpartition("/")
+            self._groups[parent].append(name)
+        self._seen: set[int] = set()
+        self.found = Found("layer positions", {})
+        self._layer(0, root)
+
+    def _layer(self, node: int, group: str) -> None:
+        self._seen.add(node)
+        template, children = self._template, self._template.nodes[node].children
+        for number, key in enumerate(self._own_variables(node)):
+            names = (str(number), *(n for n, c in children.items() if self._key(c) == key))
+            datasets = (below(group, "vars", name) for name in names)
+            if dataset := next(filter(self._source.tensors.__contains__, datasets), None):
+                self.found.pairs[key] = dataset
+        for name, child in children.items():
+            if name in self._groups[group] and name not in ("layers", "metrics", "optimizer"):
+                if child in template.layers and child not in self._seen:
+                    self._layer(child, below(group, name))
+                elif child not in template.layers:
+                    self._list(self._members(child), below(group, name))
+        self._list(self._members(node), below(group, "layers"))
+
+    def _list(self, members: list[tuple[int, bool]], group: str) -> None:
+        classes: defaultdict[str, dict[int, bool]] = defaultdict(dict)
+        for node, ordered in members:
+            if node not in self._seen:
+                name = str(self._template.layers[node].get("class_name"))
+                classes[_squeezed(name.rpartition(">")[2])][node] = ordered
+        stored: defaultdict[str, list[str]] = defaultdict(list)
+        for name in sorted(self._groups[group], key=naming.split_number):
+            stored[_squeezed(naming.split_number(name)[0])].append(name)
+        for name, nodes in classes.items():
+            if len(nodes) > 1 and not all(nodes.values()):
+                keys = (key for node in nodes for key in self._template.keys_below(node))
+                reason = "its layer is in a dict, whose order the template does not keep"
+                self.found.doubts |= dict.fromkeys(keys, reason)
+            for node, child in zip(nodes, stored[name], strict=False):
+                self._layer(node, below(group, child))
+
+    def _members(self, node: int) -> list[tuple[int, bool]]:
+        """The sublayers, also those in lists and dicts, and whether their order is the model's."""
+        nodes, layers = self._template.nodes, self._template.layers
+        if listed := _numbered_children(nodes[node].children, "layer-"):
+            return [(child, True) for child in listed if child in layers]
+        members, seen, stack = [], set(), [(node, True)]
+        while stack:
+            current, ordered = stack.pop()
+            children = nodes[current].children
+            if current in layers and current != node:
+                members.append((current, ordered))
+            elif current not in seen:
+                seen.add(current)
+                ordered &= current in layers or all(map(str.isdecimal, children))
+                stack += [(c, ordered) for n, c in reversed(children.items()) if n != "keras_api"]
+        return members
+
+    def _own_variables(self, node: int) -> list[str]:
+        template = self._template
+        inner = {key for member, _ in self._members(node) for key in template.keys_below(member)}
+        listed = [key for key in template.listed(node, "variables") if key not in inner]
+        held = filter(None, map(self._key, template.nodes[node].children.values()))
+        keys = [key for key in dict.fromkeys([*listed, *held]) if key in template.variables]
+        return sorted(keys, key=lambda key: _is_frozen(template, key))
+
+    def _key(self, node: int) -> str | None:
+        keys = (item.key for item in self._template.nodes[node].attributes.values())
+        return next((key for key in keys if key in self._template.variables), None)
+
+
+def _squeezed(name: str) -> str:
+    """Equal for a class's name and its snake case."""
+    return re.sub(r"[\W_]", "", name).lower()
+
+
+def _numbered_children(children: Mapping[str, int], prefix: str) -> list[int]:
+    names = (f"{prefix}{number}" for number in range(len(children)))
+    return [children[name] for name in names if name in children]
+
+
+def legacy_layers(weights: WeightFile) -> dict[str, list[Named]] | None:
+    """The layers with weights, in the model's order, if the file is in Keras 2's format."""
+    top = next(
+        (g for g in ("", "model_weights") if "layer_names" in weights.attributes.get(g, {})), None
+    )
+    if top is None:
+        return None
+    layers = {}
+    for number, layer in enumerate([*_texts(weights.attributes[top], "layer_names"), _OWN]):
+        names = _texts(weights.attributes.get(below(top, layer), {}), "weight_names")
+        variables = [
+            Named(key, tuple(name.removesuffix(":0").split("/")), (Member("", number),))
+            for name in names
+            if (key := below(top, layer, name)) in weights.tensors
+        ]
+        if variables:
+            layers[layer] = variables
+    return layers
+
+
+def _texts(attributes: Mapping[str, Any], name: str) -> list[str]:
+    value = attributes.get(name)
+    return list(map(str, value)) if isinstance(value, list) else []
+
+
+def by_legacy_order(stored: dict[str, list[Named]], template: Side) -> Found:
+    """The Nth layer with weights meets the Nth. Within it, names decide: freezing reorders it."""
+    found, names = Found("layer positions", {}), {}
+    children = template.nodes[0].children
+    nodes = _numbered_children(children, WEIGHTED) or _numbered_children(children, "layer-")
+    nodes = nodes or [child for child in children.values() if child in template.layers]
+    ours = [(node, keys) for node in dict.fromkeys(nodes) if (keys := _weights(template, node))]
+    inner = {key for _, keys in ours for key in keys}
+    theirs = [item for item in stored.items() if item[0] != _OWN]
+    meetings = [(keys, variables) for (_, keys), (_, variables) in zip(ours, theirs, strict=False)]
+    meetings.append(([k for k in _weights(template, 0) if k not in inner], stored.get(_OWN, [])))
+    for keys, variables in meetings:
+        mine = naming.named(template, sorted(keys, key=lambda key: _is_frozen(template, key)))
+        same = {item.chain for item in mine} == {item.chain for item in variables}
+        placed = [
+            v._replace(position=() if same else (Member("", n),)) for n, v in enumerate(variables)
+        ]
+        part = naming.by_names(placed, template, mine)
+        found.pairs |= part.pairs
+        found.doubts |= part.doubts
+    for (node, keys), (name, _) in zip(ours, theirs, strict=False):
+        names |= dict.fromkeys(keys, (str(template.layers.get(node, {}).get("name")), name))
+    found.doubts |= naming.swapped_names(names)
+    return found
+
+
+def _weights(template: Side, node: int) -> list[str]:
+    listed = template.listed(node, "weights") or template.listed(node, "variables")
+    keys = listed or template.keys_below(node)
+    return [key for key in keys if key in template.variables and template.purposes[key] == "weight"]
+
+
+def _is_frozen(template: Side, key: str) -> bool:
+    return template.variables[key].role != "trainable"

@@ -1,0 +1,185 @@
+"""Matching by Keras' names, whose automatic numbers start anywhere.
+
+``dense_3`` and ``dense_4`` meet ``dense`` and ``dense_1`` by the order of their numbers. Where two
+such layers have equal shapes, their places in the model must confirm it.
+"""
+
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias, TypeVar
+
+from savedflow.serializer.matching.sides import Found, Side
+
+RULE = "layer names"
+EXPORT = (
+    "A template from `savedflow export my_module:build_model TEMPLATE` records where each weight "
+    "belongs: make one, and use it instead."
+)
+
+_T = TypeVar("_T")
+Chain: TypeAlias = tuple[str, ...]
+
+
+class Member(NamedTuple):
+    """A place in a list. Only the places of one ``kind`` are known to be in order."""
+
+    kind: str
+    number: int
+
+
+Position: TypeAlias = tuple[Member | str, ...]  # text is an attribute's name
+
+
+class Named(NamedTuple):
+    """A variable: the names of its layers, outermost first, then its own."""
+
+    key: str
+    chain: Chain
+    position: Position = ()
+
+
+@dataclass(eq=False)
+class _Layer:
+    chain: Chain
+    position: Position
+    order: int
+    variables: list[Named] = field(default_factory=list)
+
+
+_Meeting: TypeAlias = tuple[list[_Layer], list[_Layer]]  # ours of one name, and their matches
+
+
+def split_number(name: str) -> tuple[str, int]:
+    match = re.fullmatch(r"(.+)_([0-9]{1,9})", name)
+    return (match[1], int(match[2])) if match else (name, 0)
+
+
+def named(side: Side, keys: Iterable[str]) -> list[Named]:
+    names = side.full_names
+    return [Named(key, tuple(names[key].split("/"))) for key in keys if key in names]
+
+
+def by_names(theirs: Sequence[Named], template: Side, ours: Sequence[Named]) -> Found:
+    """``ours`` are in the model's order."""
+    naming = _Naming(template, {stem for item in theirs for stem in _stems(item.chain)})
+    layers, others = _layers(ours), _layers(theirs)
+    if len(layers) == len(others) == 1:
+        naming.pair_variables(layers[0], others[0])
+    else:
+        naming.pair_layers(layers, others, 1)
+    return naming.found
+
+
+def swapped_names(layers: Mapping[str, tuple[str, str]]) -> dict[str, str]:
+    """Doubts about the keys whose layers, paired by position, have each other's names.
+
+    ``layers`` has, by key, the layer's name in the template and in the checkpoint. Numbers that
+    merely start elsewhere never lead back to where they began.
+    """
+    renamed = {ours: theirs for ours, theirs in layers.values() if ours != theirs}
+    while ends := [ours for ours, theirs in renamed.items() if theirs not in renamed]:
+        for name in ends:
+            del renamed[name]
+    return {
+        key: f"the checkpoint has the layer {theirs!r} where the template has {ours!r}"
+        for key, (ours, theirs) in layers.items()
+        if ours in renamed and ours != theirs
+    }
+
+
+def _stems(chain: Chain) -> set[str]:
+    return {split_number(name)[0] for name in chain}
+
+
+def _layers(variables: Sequence[Named]) -> list[_Layer]:
+    layers: dict[Chain, _Layer] = {}
+    for item in variables:
+        chain = item.chain[:-1]
+        layers.setdefault(chain, _Layer(chain, item.position, len(layers))).variables.append(item)
+    return list(layers.values())
+
+
+def _ranked(
+    ours: Iterable[tuple[str, _T]], theirs: Iterable[tuple[str, _T]]
+) -> Iterator[list[tuple[list[_T], list[_T]]]]:
+    """For each stem, the bearers of each of our names, with those of the name that it meets."""
+    mine, others = _by_stem(ours), _by_stem(theirs)
+    for stem, numbered in mine.items():
+        rivals = others[stem]
+        if len(numbered) == len(rivals):
+            numbers = list(zip(sorted(numbered), sorted(rivals), strict=True))
+        else:
+            numbers = [(number, number) for number in numbered if number in rivals]
+        yield [(numbered[own], rivals[other]) for own, other in numbers]
+
+
+def _by_stem(items: Iterable[tuple[str, _T]]) -> defaultdict[str, dict[int, list[_T]]]:
+    groups: defaultdict[str, dict[int, list[_T]]] = defaultdict(dict)
+    for name, item in items:
+        stem, number = split_number(name)
+        groups[stem].setdefault(number, []).append(item)
+    return groups
+
+
+class _Naming:
+    def __init__(self, template: Side, stems: set[str]) -> None:
+        self._template, self._stems = template, stems
+        self.found = Found(RULE, {}, remedy=EXPORT)
+
+    def pair_layers(self, ours: list[_Layer], theirs: list[_Layer], depth: int) -> None:
+        """By the name ``depth`` from the end of each chain, then by those before it."""
+
+        def labelled(layers: list[_Layer]) -> Iterator[tuple[str, _Layer]]:
+            return ((x.chain[-depth] if depth <= len(x.chain) else "", x) for x in layers)
+
+        for family in _ranked(labelled(ours), labelled(theirs)):
+            for mine, others in family:
+                if len(mine) == len(others) == 1:
+                    self.pair_variables(mine[0], others[0])
+                elif any(depth < len(layer.chain) for layer in mine + others):
+                    self.pair_layers(mine, others, depth + 1)
+            for first, second in itertools.combinations(family, 2):
+                self._confirm(first, second)
+
+    def pair_variables(self, ours: _Layer, theirs: _Layer) -> None:
+        labelled = [[(item.chain[-1], item) for item in x.variables] for x in (ours, theirs)]
+        for mine, others in itertools.chain.from_iterable(_ranked(*labelled)):
+            if len(mine) == len(others) == 1:
+                self.found.pairs[mine[0].key] = others[0].key
+            else:
+                self._doubt(mine, f"several variables are called {'/'.join(mine[0].chain)!r}")
+
+    def _confirm(self, first: _Meeting, second: _Meeting) -> None:
+        """Only a number tells these two apart."""
+        (one, *_), (its, *_) = first
+        (other, *_), (others, *_) = second
+        if self._shapes(first[0]) != self._shapes(second[0]):
+            return
+        fork = next(
+            (p for p in zip(its.position, others.position, strict=False) if p[0] != p[1]), None
+        )
+        if fork is None:
+            sure = one.chain == its.chain and other.chain == others.chain
+        elif not (isinstance(fork[0], Member) and isinstance(fork[1], Member)):
+            sure = False
+        elif fork[0].kind == fork[1].kind:
+            sure = (fork[0].number < fork[1].number) == (one.order < other.order)
+        else:
+            sure = self._has_parents(one, its) and self._has_parents(other, others)
+        if not sure:
+            names = " and ".join(repr("/".join(layer.chain)) for layer in (one, other))
+            variables = [item for layer in first[0] + second[0] for item in layer.variables]
+            self._doubt(variables, f"nothing shows which of the layers {names} is which")
+
+    def _has_parents(self, ours: _Layer, theirs: _Layer) -> bool:
+        return _stems(ours.chain) & self._stems <= _stems(theirs.chain)
+
+    def _shapes(self, layers: list[_Layer]) -> list[tuple[int, ...]]:
+        return [self._template.tensors[item.key].shape for x in layers for item in x.variables]
+
+    def _doubt(self, variables: Iterable[Named], reason: str) -> None:
+        for item in variables:
+            self.found.doubts.setdefault(item.key, reason)

@@ -1,0 +1,113 @@
+"""Changes to a stored model that leave its answers as they are."""
+
+import dataclasses
+from collections.abc import Set
+
+from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.formats import graph_patches, keras_keys, keras_metadata, names
+from savedflow.serializer.formats.checkpoint_graph import GRAPH_KEY, pair_nodes
+from savedflow.serializer.formats.graph_cutting import cut_variables
+from savedflow.serializer.formats.graph_patches import GraphDraft
+from savedflow.serializer.formats.object_graph import ObjectGraph
+from savedflow.serializer.formats.sources import graph_of
+from savedflow.serializer.matching.purposes import is_optimizer
+from savedflow.serializer.matching.sides import Side
+from savedflow.serializer.snapshot import Snapshot
+from savedflow.serializer.storage.files import File, MemoryFile
+
+
+def without_devices(snapshot: Snapshot) -> Snapshot:
+    draft = GraphDraft(graph_of(snapshot), snapshot.graph_name)
+    pinned = [graph_patches.clear_devices(meta) for meta in draft.meta_graphs]
+    return _patched(snapshot, draft) if any(pinned) else snapshot
+
+
+def without_optimizer(snapshot: Snapshot) -> Snapshot:
+    """Functions that need the optimizer go with it. A signature that does is refused."""
+    model, draft = Side(snapshot), GraphDraft(graph_of(snapshot), snapshot.graph_name)
+    keys = {key for key, purpose in model.purposes.items() if purpose == "optimizer"}
+    if not model.nodes:
+        keys |= {key for key, item in model.variables.items() if item.role == "optimizer"}
+    used = keys & (model.serving.reads | model.serving.writes)
+    if used and (model.nodes or used & model.serving.writes):
+        raise InvalidArgumentError(
+            f"A signature of {snapshot.origin} uses {model.names[min(used)]!r}, which belongs to "
+            "an optimizer. Leave out drop_optimizer (--drop-optimizer)."
+        )
+    keys -= used  # TF1 models are often served from moving averages
+    if not keys:
+        return snapshot
+    tensors = {key: tensor for key, tensor in snapshot.tensors.items() if key not in keys}
+    files = dict(snapshot.files)
+    for meta, patched in zip(model.serving.meta_graphs, draft.meta_graphs, strict=True):
+        restored = model.serving.restored[meta]
+        cut_variables(patched, {node for node, own in restored.items() if keys & set(own)}, keys)
+        if meta.object_graph:
+            objects, stored = _optimizer_objects(meta.object_graph, model, keys)
+            graph_patches.cut_objects(patched, objects)
+            tensors[GRAPH_KEY] = graph_patches.cut_checkpoint_objects(tensors[GRAPH_KEY], stored)
+            files |= _keras_files(model, objects, keys)
+    return dataclasses.replace(_patched(snapshot, draft), tensors=tensors, files=files)
+
+
+def _patched(snapshot: Snapshot, draft: GraphDraft) -> Snapshot:
+    return dataclasses.replace(
+        snapshot,
+        graph=draft.file(),
+        graph_name=names.GRAPH_NAMES[0],
+        digest=None,
+        manifest=None,
+    )
+
+
+def _optimizer_objects(
+    graph: ObjectGraph, model: Side, keys: Set[str]
+) -> tuple[set[int], set[int]]:
+    """The optimizers, and all that only they hold: in the model's graph, and in its checkpoint's."""
+    pairs = pair_nodes(graph.nodes, model.nodes)
+    cut = {
+        n for n, node in enumerate(model.nodes) if keys & {a.key for a in node.attributes.values()}
+    }
+    cut |= {
+        child
+        for node in model.nodes
+        for name, child in node.children.items()
+        if is_optimizer(name, model.nodes[child])
+    }
+    queue, staying = [0], {0}
+    for node in queue:
+        fresh = {
+            c for c in graph.nodes[node].children.values() if pairs.get(c) not in cut
+        } - staying
+        staying |= fresh
+        queue += fresh
+    slots = {slot.slot for node in graph.nodes for slot in node.slots}
+    objects = (graph.paths.keys() | slots) - staying
+    kept = {
+        item.key
+        for n in objects & pairs.keys()
+        for item in model.nodes[pairs[n]].attributes.values()
+    }
+    if weights := sorted(key for key in kept - keys if model.purposes.get(key) == "weight"):
+        raise InvalidArgumentError(
+            f"In {model.snapshot.origin}, only the optimizer holds the weight {weights[0]!r}. "
+            "Leave out drop_optimizer (--drop-optimizer), or use `savedflow export`."
+        )
+    return objects, {pairs[node] for node in objects if node in pairs}
+
+
+def _keras_files(model: Side, objects: Set[int], keys: Set[str]) -> dict[str, File]:
+    """As Keras would have described the model with ``include_optimizer=False``."""
+    written = {}
+    if file := model.snapshot.files.get(keras_metadata.METADATA_FILE):
+        nodes = [n for n in keras_metadata.read_keras_metadata(file) if n.node_id not in objects]
+        for node in nodes:
+            node.metadata.pop("training_config", None)
+            if "optimizers" in node.metadata:
+                node.metadata.update(optimizers={}, compile_config=None)
+        written[keras_metadata.METADATA_FILE] = keras_metadata.write_keras_metadata(nodes)
+    if table := model.key_table:
+        variables = tuple(entry for entry in table.variables if entry.key not in keys)
+        table = dataclasses.replace(table, variables=variables)
+        written[keras_keys.KEY_TABLE_FILE] = keras_keys.write_key_table(table)
+    return {name: MemoryFile(name, data) for name, data in written.items()}

@@ -1,0 +1,182 @@
+"""Choosing the rule that pairs a kind of checkpoint with a kind of template."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Set
+
+from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.formats.checkpoint_graph import TABLE_PARTS
+from savedflow.serializer.formats.weights import WeightFile
+from savedflow.serializer.matching import keras_files, naming, walking
+from savedflow.serializer.matching.naming import Member, Named
+from savedflow.serializer.matching.purposes import weight_paths
+from savedflow.serializer.matching.sides import Found, Side, short_key
+
+_IN_LIST = re.compile(rf"({walking.WEIGHTED}|layer-|)([0-9]{{1,9}})")
+
+
+def pair(source: Side, template: Side, wanted: Set[str], root: str | None) -> Found:
+    """``wanted`` are the template's keys that need a value."""
+    if source.nodes:
+        if template.nodes and not (template.is_flat or source.is_flat):
+            return _by_objects(source, template, wanted, root)
+        return _by_full_names(source, template, root)
+    root = (root or "").strip("/")
+    inside = {k for k in source.tensors if not root or k.startswith((f"{root}/", f"{root}."))}
+    if root and not inside:
+        tops = sorted({key.partition("/")[0] for key in source.tensors})
+        raise InvalidArgumentError(
+            f"No name in {source.snapshot.origin} begins with the root {root!r}. "
+            f"They begin with: {', '.join(tops[:20])}."
+        )
+    keys = [key for key in source.tensors if key in inside]
+    if source.weights and source.weights.hdf5:
+        found = _by_hdf5(source, source.weights, keys, template, root)
+    else:
+        names = {key[len(root) + 1 if root else 0 :].removesuffix(":0"): key for key in keys}
+        found = _by_paths(source, names, template, wanted)
+    found.root, found.inside = root, inside
+    return found
+
+
+def _by_objects(source: Side, template: Side, wanted: Set[str], root: str | None) -> Found:
+    found = walking.by_walking(source, template, wanted, root)
+    layers = {
+        ours: (_layer_name(template, ours), _layer_name(source, theirs))
+        for ours, theirs in found.pairs.items()
+        if ours in wanted and any(map(_IN_LIST.fullmatch, theirs.split("/")))
+    }
+    found.doubts |= naming.swapped_names(layers)
+    if template.key_table and wanted - found.pairs.keys() - found.doubts.keys():
+        found.remedy = (
+            "tf.train.Checkpoint leaves out the Keras 3 layers that are held in a list. "
+            "If that is the cause, save with model.save_weights() instead."
+        )
+    return found
+
+
+def _layer_name(side: Side, key: str) -> str:
+    return side.full_names.get(key, "").rpartition("/")[0]
+
+
+def _model_order(side: Side) -> list[str]:
+    listed = side.listed(0, "variables") if side.nodes else []
+    keys = dict.fromkeys([*listed, *sorted(side.tensors, key=_natural)])
+    return [key for key in keys if side.purposes[key] == "weight"]
+
+
+def _natural(key: str) -> str:
+    return re.sub(r"[0-9]+", lambda number: number[0].zfill(9), key)
+
+
+def _by_full_names(source: Side, template: Side, root: str | None) -> Found:
+    start = walking.find_root(source, root or "")
+    positions = {
+        item.key: tuple(map(_position, path))
+        for node, path in weight_paths(source.nodes, start).items()
+        for item in source.nodes[node].attributes.values()
+    }
+    keys = [key for key in _model_order(source) if key in positions]
+    if source.snapshot.graph and source.listed(0, "variables") and not start:
+        positions = {key: (Member("", number),) for number, key in enumerate(keys)}
+    theirs = [item._replace(position=positions[item.key]) for item in naming.named(source, keys)]
+    found = naming.by_names(theirs, template, naming.named(template, _model_order(template)))
+    found.root, found.inside = root, set(source.keys_below(start))
+    if root is None and (paths := [positions[key] for key in found.pairs.values()]):
+        top = paths[0][0]  # the model is one child of the checkpoint, beside the loop's own state
+        if all(path[0] == top for path in paths) and isinstance(top, str):
+            found.inside = set(source.keys_below(source.nodes[0].children[top]))
+    return found
+
+
+def _position(name: str) -> Member | str:
+    match = _IN_LIST.fullmatch(name)
+    return Member(match[1], int(match[2])) if match else name
+
+
+def _by_hdf5(source: Side, file: WeightFile, keys: list[str], template: Side, root: str) -> Found:
+    legacy = keras_files.legacy_layers(file)
+    if legacy is not None and root:
+        layer = root.removeprefix("model_weights/")
+        theirs = [item._replace(position=()) for item in legacy.get(layer, [])]
+    elif legacy is not None and 0 in template.layers:
+        return keras_files.by_legacy_order(legacy, template)
+    elif legacy is not None:
+        theirs = [item for variables in legacy.values() for item in variables]
+    elif template.key_table:
+        return keras_files.by_key_table(source, file, template.key_table, root)
+    elif 0 in template.layers:
+        return keras_files.TfKerasGroups(source, file, template, root).found
+    else:
+        weights = [key for key in keys if source.purposes[key] == "weight"]
+        theirs = list(keras_files.named_datasets(file, weights))
+    ours = naming.named(template, _model_order(template))
+    return naming.by_names(
+        theirs, template, ours if legacy is not None else list(keras_files.numbered(ours))
+    )
+
+
+def _by_paths(source: Side, names: dict[str, str], template: Side, wanted: Set[str]) -> Found:
+    """One way of naming must serve for the whole file, so that no name can mean two things."""
+    attempts = [
+        _exactly("variable paths", names, template, lambda key: [key, short_key(key)]),
+        *([_by_attributes(names, template)] if template.nodes and not template.is_flat else []),
+        _exactly(
+            "variable names", names, template, lambda key: [template.full_names.get(key, key)]
+        ),
+    ]
+    if template.is_flat or template.layers:
+        weights = {name: key for name, key in names.items() if source.purposes[key] == "weight"}
+        theirs = [Named(key, tuple(name.split("/"))) for name, key in weights.items()]
+        ours = naming.named(template, _model_order(template))
+        attempts.append(naming.by_names(theirs, template, ours))
+        attempts[-1].remedy = ""
+    return max(attempts, key=lambda found: len(wanted & {*found.pairs, *found.doubts}))
+
+
+def _exactly(
+    rule: str, names: dict[str, str], template: Side, spellings: Callable[[str], Iterable[str]]
+) -> Found:
+    bearers: defaultdict[str, set[str]] = defaultdict(set)
+    for key in template.tensors:
+        for name in spellings(key):
+            bearers[name].add(key)
+    return _collected(rule, ((bearers[name], name, key) for name, key in names.items()))
+
+
+def _by_attributes(names: dict[str, str], template: Side) -> Found:
+    """Any path of attributes to a variable will do, joined by slashes or by dots."""
+
+    def follow(name: str) -> set[str]:
+        suffix = next((part for part in TABLE_PARTS if name.endswith(part)), "")
+        keys = (
+            item.key + suffix
+            for node in _reached(template, 0, name.removesuffix(suffix))
+            for item in template.nodes[node].attributes.values()
+        )
+        return {key for key in keys if key in template.tensors}
+
+    return _collected("variable paths", ((follow(name), name, key) for name, key in names.items()))
+
+
+def _reached(template: Side, root: int, path: str) -> Iterator[int]:
+    """A child's own name may hold a separator too."""
+    pending = [(root, path)]
+    for node, rest in pending:
+        children = template.nodes[node].children
+        if rest in children:
+            yield children[rest]
+        cuts = (cut.start() for cut in re.finditer("[/.]", rest))
+        pending += [(children[rest[:at]], rest[at + 1 :]) for at in cuts if rest[:at] in children]
+
+
+def _collected(rule: str, meanings: Iterable[tuple[set[str], str, str]]) -> Found:
+    """``meanings`` has the template's keys that a name may mean, the name, and its own key."""
+    found = Found(rule, {})
+    for keys, name, theirs in meanings:
+        for key in keys:
+            if len(keys) > 1:
+                found.doubts[key] = f"several variables are called {name!r}"
+            elif found.pairs.setdefault(key, theirs) != theirs:
+                found.copies.setdefault(key, []).append(theirs)
+    return found

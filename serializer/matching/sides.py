@@ -1,0 +1,187 @@
+"""The two sides of a match: the checkpoint, and the template."""
+
+import functools
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from savedflow.serializer.dtypes import Array
+from savedflow.serializer.errors import NotAModelError
+from savedflow.serializer.formats import keras_metadata
+from savedflow.serializer.formats.checkpoint_graph import (
+    GRAPH_KEY,
+    TABLE_PARTS,
+    attribute_key,
+    read_checkpoint_graph,
+)
+from savedflow.serializer.formats.keras_keys import KEY_TABLE_FILE, KeyTable, read_key_table
+from savedflow.serializer.formats.reading import read_tensor
+from savedflow.serializer.formats.sources import open_source, require_model
+from savedflow.serializer.formats.sources.checkpoints import open_weight_file, weight_file
+from savedflow.serializer.formats.stored_variables import StoredVariable, stored_variables
+from savedflow.serializer.formats.weights import WeightFile, is_weights_name
+from savedflow.serializer.match_report import Purpose
+from savedflow.serializer.matching import purposes
+from savedflow.serializer.matching.needs import Serving
+from savedflow.serializer.snapshot import Snapshot
+from savedflow.serializer.storage.location import Location
+
+_VALUE = attribute_key("")
+_UNOWNED = ("_all_variables/", "all_variables/")
+
+
+@dataclass
+class Found:
+    """What one rule makes of the two sides.
+
+    Attributes:
+        pairs: The checkpoint's key for each key of the template.
+        inside: The checkpoint's keys below ``root``, if that is not all of them.
+        doubts: Why a key of the template has no one value.
+        copies: Further keys of the checkpoint that must hold the same value as the paired one.
+    """
+
+    rule: str
+    pairs: dict[str, str]
+    root: str | None = None
+    inside: set[str] | None = None
+    doubts: dict[str, str] = field(default_factory=dict)
+    copies: dict[str, list[str]] = field(default_factory=dict)
+    remedy: str = ""
+
+
+class Side:
+    """A checkpoint or a model, with the names and the purpose of each of its values."""
+
+    def __init__(self, snapshot: Snapshot, weights: WeightFile | None = None) -> None:
+        self.snapshot, self.weights = snapshot, weights
+        self.tensors = {key: value for key, value in snapshot.tensors.items() if key != GRAPH_KEY}
+        self.nodes = read_checkpoint_graph(snapshot.tensors)
+        self.serving = Serving(require_model(snapshot) if snapshot.graph else ())
+
+    def read(self, key: str) -> Array:
+        return read_tensor(key, self.tensors[key])
+
+    def spec(self, key: str) -> str:
+        return f"{self.tensors[key].dtype}{list(self.tensors[key].shape)}"
+
+    @functools.cached_property
+    def key_table(self) -> KeyTable | None:
+        file = self.snapshot.files.get(KEY_TABLE_FILE)
+        return read_key_table(file) if file else None
+
+    @functools.cached_property
+    def layers(self) -> dict[int, dict[str, Any]]:
+        """What Keras says of each of its nodes, if it wrote the model."""
+        file = self.snapshot.files.get(keras_metadata.METADATA_FILE)
+        nodes = keras_metadata.read_keras_metadata(file) if file else []
+        return {node.node_id: node.metadata for node in nodes if node.node_id < len(self.nodes)}
+
+    @property
+    def is_flat(self) -> bool:
+        """Keras' own ``export()`` keeps one list of variables, and nothing of the layers."""
+        return bool(self.nodes) and "_all_variables" in self.nodes[0].children
+
+    @functools.cached_property
+    def variables(self) -> dict[str, StoredVariable]:
+        graphs = self.serving.meta_graphs
+        return {v.key: v for meta in graphs for v in stored_variables(meta, self.nodes) if v.key}
+
+    @functools.cached_property
+    def full_names(self) -> dict[str, str]:
+        """The name that each variable had while it lived. It need not be unique."""
+        if self.key_table:
+            names = {entry.key: entry.path for entry in self.key_table.variables}
+        elif self.nodes:
+            names = dict(item for node in self.nodes for item in node.attributes.values())
+        else:
+            whole = {key: item for key, item in self.variables.items() if self._is_whole(item, key)}
+            names = {key: whole[key].name if key in whole else key for key in self.tensors}
+        return {key: names[key].removesuffix(":0") for key in self.tensors if names.get(key)}
+
+    def _is_whole(self, variable: StoredVariable, key: str) -> bool:
+        return key in self.tensors and variable.shape == self.tensors[key].shape
+
+    @functools.cached_property
+    def names(self) -> dict[str, str]:
+        """One name for each value, for people. Keras' keys are only numbers in a list."""
+        names = {key: short_key(key) for key in self.tensors}
+        if self.is_flat or self.layers:
+            uses = Counter([*self.full_names.values(), *names.values()])
+            names |= {key: name for key, name in self.full_names.items() if uses[name] == 1}
+        return names
+
+    def aliases(self, key: str) -> set[str]:
+        """All that the user may call the value. The two parts of a table share its name."""
+        names = {key, short_key(key), self.names[key], self.full_names.get(key, key)}
+        return names | {n.removesuffix(part) for n in names for part in TABLE_PARTS}
+
+    @functools.cached_property
+    def purposes(self) -> dict[str, Purpose]:
+        if not self.nodes:
+            return {key: purposes.named_purpose(key, value) for key, value in self.tensors.items()}
+        found = purposes.object_purposes(self.nodes)
+        if self.key_table:
+            found |= {entry.key: entry.role for entry in self.key_table.variables}
+        elif self.snapshot.graph:
+            found |= dict.fromkeys([*self._recurrent_state(), *self.captured_arrays], "state")
+        return {key: found.get(key, "weight") for key in self.tensors}
+
+    @functools.cached_property
+    def captured_arrays(self) -> list[str]:
+        """Large constants of a NumPy model, which are stored as if they were variables."""
+        names = self.full_names.items()
+        return [key for key, name in names if name == "constant" and key.startswith("_captured")]
+
+    def _recurrent_state(self) -> list[str]:
+        """Keras leaves it out of its checkpoints."""
+        held = [key for key in self.tensors if key.startswith(_UNOWNED) or "/states/" in key]
+        return [key for key in held if key in self.serving.writes]
+
+    @functools.cached_property
+    def served(self) -> set[str]:
+        """The keys that serving reads, or may. Without signatures, any function may be called."""
+        if not self.serving.signatures:
+            return {key for key, purpose in self.purposes.items() if purpose == "weight"}
+        graphs = self.serving.restored.values()
+        traced = {key for graph in graphs for keys in graph.values() for key in keys}
+        unknown = {key for key in self.tensors.keys() - traced if self.purposes[key] == "weight"}
+        if unknown and self.snapshot.graph:  # state of another kind, if the graph names it at all
+            graph = self.snapshot.graph.read()
+            unknown = {key for key in unknown if key.encode(errors="surrogateescape") in graph}
+        return (self.serving.reads | unknown) & self.tensors.keys()
+
+    def keys_below(self, node: int) -> list[str]:
+        """The weights that ``node`` leads to, nearest first."""
+        below = purposes.weight_paths(self.nodes, node)
+        keys = (item.key for number in below for item in self.nodes[number].attributes.values())
+        return [key for key in keys if key in self.tensors]
+
+    def listed(self, node: int, name: str) -> list[str]:
+        """The keys of the variables in the list that ``node`` calls ``name``."""
+        child = self.nodes[node].children.get(name)
+        members = () if child is None else self.nodes[child].children.values()
+        keys = (item.key for member in members for item in self.nodes[member].attributes.values())
+        return [key for key in keys if key in self.tensors]
+
+
+def short_key(key: str) -> str:
+    return key.removesuffix(_VALUE).replace("/.ATTRIBUTES/table-", "-")
+
+
+def open_side(source: Location | Snapshot) -> Side:
+    if isinstance(source, Location):
+        if is_weights_name(source.name) and (stat := source.stat()) and not stat.is_dir:
+            return Side(*open_weight_file(source))  # walks an HDF5 file only once
+        source = open_source(source)
+    return Side(source, weight_file(source) if source.kind == "weights" else None)
+
+
+def open_template(place: Location) -> Side:
+    snapshot = open_source(place)
+    if snapshot.graph is None:
+        raise NotAModelError(
+            f"The template {snapshot.origin} holds no graph. A template is an earlier export: "
+            "make one with `savedflow export my_module:build_model TEMPLATE`."
+        )
+    return Side(snapshot)
