@@ -119,7 +119,7 @@ def restore_objects(
     elif reading.options.runtime == "tensorflow":
         from savedflow.serializer.frameworks.loading import restore
     else:
-        from savedflow.serializer.frameworks.revival import restore
+        from savedflow.serializer.frameworks.keras_loading import restore
     return restore(model, reading.options)
 
 

@@ -1,0 +1,55 @@
+"""Saved Keras models, of either generation, as live Keras 3 models.
+
+Importing this package imports neither Keras nor TensorFlow.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from savedflow.serializer.errors import UnsupportedError
+from savedflow.serializer.extras import require
+from savedflow.serializer.frameworks.keras_loading.catalog import read_catalog
+from savedflow.serializer.options import RestoreOptions
+from savedflow.serializer.snapshot import FetchedModel
+from savedflow.serializer.storage.files import File
+
+
+def restore(model: FetchedModel, options: RestoreOptions) -> Any:
+    """A Keras 3 model that agrees with the saved one. A warning names the layers that use traces."""
+    catalog = read_catalog(model, options)
+    _require_keras('Loading with runtime="keras"')
+    from savedflow.serializer.frameworks.keras_loading.reviving import revive
+
+    revival = revive(model, catalog, options)
+    revival.warn()
+    return revival.model
+
+
+def keras_file(model: FetchedModel, options: RestoreOptions) -> bytes:
+    """A ``.keras`` file that Keras 3 loads without savedflow."""
+    catalog = read_catalog(model, options)
+    _require_keras("Writing a .keras file")
+    from savedflow.serializer.frameworks.keras_loading.file_writing import write_keras_file
+    from savedflow.serializer.frameworks.keras_loading.reviving import revive
+
+    return write_keras_file(revive(model, catalog, options), options.custom_objects)
+
+
+def open_keras_file(
+    file: File, sibling: Callable[[str], File], custom_objects: Mapping[str, Any] | None = None
+) -> Any:
+    """The model in a ``.keras`` or whole-model ``.h5`` file, without running code from it."""
+    _require_keras("Converting a Keras file without a template")
+    from savedflow.serializer.frameworks.keras_loading.file_reading import read_keras_file
+
+    return read_keras_file(file, sibling, custom_objects)
+
+
+def _require_keras(purpose: str) -> None:
+    require("tensorflow", "tensorflow", purpose)
+    backend = require("keras", "tensorflow", purpose).config.backend()
+    if backend != "tensorflow":
+        raise UnsupportedError(
+            f"{purpose} needs Keras on its TensorFlow backend, not on {backend!r}. "
+            "Set KERAS_BACKEND=tensorflow before importing Keras."
+        )

@@ -1,0 +1,142 @@
+"""The model in a ``.keras`` or ``.h5`` file. These have no traces, so every class is needed."""
+
+import json
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from savedflow.serializer.errors import NotAModelError, SavedflowError, UnsupportedError
+from savedflow.serializer.formats.weights import WeightFile, open_weights
+from savedflow.serializer.frameworks.keras_loading.building import (
+    Builder,
+    Choices,
+    StartOverError,
+    reason_of,
+)
+from savedflow.serializer.frameworks.keras_loading.names import Names, is_object
+from savedflow.serializer.frameworks.keras_loading.operations import OPERATION_CLASSES
+from savedflow.serializer.frameworks.keras_loading.saved import (
+    Json,
+    RevivalError,
+    SavedLayer,
+    decode,
+    name_of,
+)
+from savedflow.serializer.frameworks.keras_loading.training import compile_keras2
+from savedflow.serializer.frameworks.keras_loading.translation import translate
+from savedflow.serializer.storage.files import File, LocalFolder
+
+_REMEDY = (
+    "Pass what is missing in `custom_objects`, or give the model's SavedModel as `template`, or "
+    "load the file with Keras where its code is, and save that model with savedflow.save."
+)
+
+
+def read_keras_file(
+    file: File, sibling: Callable[[str], File], custom_objects: Mapping[str, Any] | None
+) -> Any:
+    contents = open_weights(file, sibling)  # refuses links to other files, and zip bombs
+    if not is_object(contents.config):
+        raise NotAModelError(
+            f"{file.name} holds weights but no architecture. Give the model that they belong to "
+            "as `template`."
+        )
+    entry, names = decode(contents.config), Names(custom_objects)
+    keras2 = not str(contents.metadata.get("keras_version", "2")).startswith("3")
+    if lines := list(_unusable(entry, names, keras2)):
+        listing = "".join(f"\n  {line}" for line in lines)
+        raise UnsupportedError(f"These layers of {file.name} cannot be built:{listing}\n{_REMEDY}")
+    folder = LocalFolder()
+    path = folder.path / ("model.keras" if contents.members else "model.h5")
+    with path.open("wb") as copy:
+        copy.writelines(file.blocks())
+    try:
+        if keras2:
+            model = _read_keras2(entry, names, path)
+        else:
+            compiles = bool(contents.members) and _knows_all(_compile_configs(entry), names, file)
+            model = keras.saving.load_model(path, names.custom_objects, compiles, safe_mode=True)
+    except (SavedflowError, MemoryError):
+        raise
+    except Exception as error:  # the layers' own code ran
+        raise UnsupportedError(
+            f"Keras {keras.__version__} could not build the model in {file.name}: "
+            f"{reason_of(error)}. {_REMEDY}"
+        ) from error
+    if not model.compiled and (keras2 or not contents.members):
+        _compile_legacy(model, entry, contents, names, file)
+    return model
+
+
+def _unusable(entry: Json, names: Names, keras2: bool) -> Iterator[str]:
+    """Every layer that names something unknown or unsafe, so that one error can list them all."""
+    saved = SavedLayer(entry, keras2)
+    if keras2 and saved.class_name in {*OPERATION_CLASSES, "AddLoss", "AddMetric", "InputLayer"}:
+        return
+    inner = saved.config.get("layers")
+    if isinstance(inner, list) and all(map(is_object, inner)):
+        for layer in inner:
+            yield from _unusable(layer, names, keras2)
+        entry = entry | {"config": saved.config | {"layers": []}}
+        if keras2:
+            return
+    try:
+        names.vet(translate(entry, names) if keras2 else entry)
+    except RevivalError as error:
+        yield f"{name_of(entry)!r} ({saved.class_name!r}): {error}"
+
+
+def _read_keras2(entry: Json, names: Names, path: Path) -> Any:
+    """Keras 3 reads many of these itself, but with another ``hard_sigmoid``, silently."""
+    root, choices = SavedLayer(entry, keras2=True, is_model=True), Choices()
+    while True:
+        try:
+            model = Builder(root, names, choices).build(example=None)
+            break
+        except StartOverError:
+            continue
+    model.load_weights(path)
+    return model
+
+
+def _compile_configs(value: Any) -> list[Any]:
+    if isinstance(value, dict):
+        return [value.get("compile_config"), *_compile_configs(list(value.values()))]
+    return [c for item in value for c in _compile_configs(item)] if isinstance(value, list) else []
+
+
+def _knows_all(settings: list[Any], names: Names, file: File) -> bool:
+    try:
+        names.vet(settings)
+    except RevivalError as error:
+        _warn_uncompiled(file, error)
+        return False
+    return True
+
+
+def _compile_legacy(
+    model: Any, entry: Json, contents: WeightFile, names: Names, file: File
+) -> None:
+    stored = contents.attributes.get("", {}).get("training_config")
+    try:
+        settings = decode(json.loads(str(stored))) if stored else entry.get("compile_config")
+        if settings:
+            compile_keras2(model, settings, names)
+            _restore_legacy_optimizer(model, contents)
+    except Exception as error:  # the classes of losses and optimizers ran
+        _warn_uncompiled(file, error)
+
+
+def _warn_uncompiled(file: File, error: Exception) -> None:
+    warnings.warn(
+        f"{file.name}: The compile settings or the optimizer's state are left out, because "
+        f"{reason_of(error)}.",
+        stacklevel=1,
+    )
+
+
+def _restore_legacy_optimizer(model: Any, contents: WeightFile) -> None:
+    pass

@@ -1,0 +1,138 @@
+"""Build, check, and build again with fewer configs, until the model agrees with the saved one."""
+
+import dataclasses
+import warnings
+from dataclasses import dataclass, field
+from typing import Any
+
+from savedflow.serializer.errors import UnsupportedError
+from savedflow.serializer.frameworks import loading
+from savedflow.serializer.frameworks.keras_loading.building import Builder, Choices, StartOverError
+from savedflow.serializer.frameworks.keras_loading.catalog import Catalog
+from savedflow.serializer.frameworks.keras_loading.checking import (
+    Arguments,
+    Checker,
+    find_reference,
+)
+from savedflow.serializer.frameworks.keras_loading.layouts import Layout
+from savedflow.serializer.frameworks.keras_loading.names import Names, is_builtin
+from savedflow.serializer.frameworks.keras_loading.operations import OPERATION_CLASSES
+from savedflow.serializer.frameworks.keras_loading.samples import Sampler
+from savedflow.serializer.frameworks.keras_loading.saved import RevivalError, SavedLayer
+from savedflow.serializer.frameworks.keras_loading.traced_layers import TracedLayer
+from savedflow.serializer.frameworks.keras_loading.traces import Keras2Trace
+from savedflow.serializer.frameworks.keras_loading.training import Training
+from savedflow.serializer.frameworks.keras_loading.vocabularies import some_tokens
+from savedflow.serializer.frameworks.keras_loading.weights import Weights, all_layers
+from savedflow.serializer.options import RestoreOptions
+from savedflow.serializer.snapshot import FetchedModel
+
+_PLAIN_MODELS = ("Functional", "Model", "Sequential")
+
+
+@dataclass
+class Revival:
+    """``samples`` are arguments that the model takes. ``notes`` say what it has lost."""
+
+    origin: str
+    model: Any
+    samples: list[Arguments]
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def fallbacks(self) -> list[str]:
+        """The layers that use their traces, each with the reason."""
+        sources = [x.source for x in all_layers(self.model) if isinstance(x, TracedLayer)]
+        return [f"{source.saved}: {source.reason}" for source in sources]
+
+    def warn(self) -> None:
+        if fallbacks := self.fallbacks:
+            warnings.warn(
+                f"These layers of {self.origin} fell back to their saved traces. They predict and "
+                "train, but cannot be edited:" + "".join(f"\n  {line}" for line in fallbacks),
+                stacklevel=3,
+            )
+        for note in self.notes:
+            warnings.warn(f"{self.origin}: {note}", stacklevel=3)
+
+
+def revive(fetched: FetchedModel, catalog: Catalog, options: RestoreOptions) -> Revival:
+    layout = Layout(catalog, loading.restore(fetched, options), fetched.tensors)
+    root, names = layout.layer(0), Names(options.custom_objects)
+    attempts = _Attempts(root, names)
+    try:
+        model, weights = attempts.first_that_agrees()
+    except RevivalError as error:
+        raise UnsupportedError(
+            f"{fetched.origin} cannot be revived as a Keras 3 model: {error}. Pass the classes of "
+            'its layers in `custom_objects`, or load it with runtime="tensorflow" or "numpy".'
+        ) from error
+    training = Training(root, layout, weights, names)
+    training.restore(model)
+    for layer in all_layers(model):
+        layer._losses.clear()
+    samples = [sample for sample, _ in attempts.checker.samples]
+    revival = Revival(fetched.origin, model, samples, weights.notes + training.notes)
+    if not samples and not isinstance(model, TracedLayer):
+        revival.notes.append(
+            "The model could not be compared with its saved signature, which is custom or refused "
+            "every sample input. Compare their outputs on your own data."
+        )
+    return revival
+
+
+class _Attempts:
+    def __init__(self, root: SavedLayer, names: Names) -> None:
+        self._root, self._names = root, names
+        self._reference = find_reference(root)
+        self.checker = Checker(root, self._reference, Sampler(some_tokens(root)))
+
+    def first_that_agrees(self) -> tuple[Any, Weights]:
+        problem = None
+        for choices in self._alternatives():
+            model, weights, problem = self._settle(choices)
+            if problem is None:
+                return model, weights
+        problem = f"compared with its saved signature on sample inputs, it {problem}"
+        is_custom = self._root.class_name not in _PLAIN_MODELS or not is_builtin(type(model))
+        if is_custom and self._root.trace and not isinstance(model, TracedLayer):
+            choices.distrusted[self._root] = problem
+            model, weights, remaining = self._settle(choices)
+            if remaining is None:
+                return model, weights
+        raise RevivalError(problem)
+
+    def _alternatives(self) -> list[Choices]:
+        """Keras 2 leaves two things to be guessed, and only the whole model can tell."""
+        layers = list(self._root.descendants())
+        alternatives = [Choices()]
+        if any(isinstance(x.trace, Keras2Trace) and x.trace.takes_masks for x in layers):
+            alternatives.insert(0, Choices(guess_masks=True))
+        if any(layer.keras2 and layer.class_name in OPERATION_CLASSES for layer in layers):
+            alternatives += [
+                dataclasses.replace(choices, distrusted={}, prefer_keras_ops=False)
+                for choices in alternatives
+            ]
+        return alternatives
+
+    def _settle(self, choices: Choices) -> tuple[Any, Weights, str | None]:
+        """Each round distrusts another layer, or is the last."""
+        while True:
+            builder = Builder(self._root, self._names, choices)
+            try:
+                model = builder.build(self._reference.specs if self._reference else None)
+            except StartOverError:
+                continue
+            weights = Weights(builder, self._names)
+            suspects = weights.attach(model)
+            if not suspects:
+                verdict = self.checker.check(model, builder.revived)
+                # Keras 2 lost masks between the traces within a model, unlike in its signature.
+                suspects = {
+                    saved: reason
+                    for saved, reason in verdict.suspects.items()
+                    if verdict.problem or saved not in builder.wired
+                }
+                if not suspects:
+                    return model, weights, verdict.problem
+            choices.distrusted |= suspects
