@@ -69,8 +69,11 @@ class Match:
     def _needed_keys(self) -> set[str]:
         """No checkpoint of Keras holds seeds or recurrent state, though serving may read them."""
         template = self._template
-        needed = {key for key in template.served if template.purposes[key] not in ("seed", "state")}
-        return needed | self._baked
+        drawn = template.served if template.key_table else template.serving.writes
+        purpose = template.purposes
+        own = {key for key in template.served if purpose[key] == "state"}
+        own |= {key for key in template.served & drawn if purpose[key] == "seed"}
+        return template.served - own | self._baked
 
     def _report(self) -> MatchReport:
         source, template = self._source, self._template
@@ -229,7 +232,8 @@ class Match:
             return "ignored"
         if baked.is_statistic(source, key) and self._is_held(key):
             return "state"
-        return "weight"
+        recurrent = "/states/" in key and "state" in self._template.purposes.values()
+        return "state" if recurrent else "weight"
 
     def _is_held(self, key: str) -> bool:
         """Whether the template has these statistics anyway: as a constant, or under another name."""

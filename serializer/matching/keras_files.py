@@ -135,7 +135,7 @@ class TfKerasGroups:
         return sorted(keys, key=lambda key: _is_frozen(template, key))
 
     def _key(self, node: int) -> str | None:
-        keys = (item.key for item in self._template.nodes[node].attributes.values())
+        keys = self._template.held[node].values()
         return next((key for key in keys if key in self._template.variables), None)
 
 
@@ -157,11 +157,11 @@ def legacy_layers(weights: WeightFile) -> dict[str, list[Named]] | None:
     if top is None:
         return None
     layers = {}
-    for number, layer in enumerate([*_texts(weights.attributes[top], "layer_names"), _OWN]):
+    for at, layer in enumerate([*_texts(weights.attributes[top], "layer_names"), _OWN]):
         names = _texts(weights.attributes.get(below(top, layer), {}), "weight_names")
         variables = [
-            Named(key, tuple(name.removesuffix(":0").split("/")), (Member("", number),))
-            for name in names
+            Named(key, tuple(name.removesuffix(":0").split("/")), (Member("", at), Member("", n)))
+            for n, name in enumerate(names)
             if (key := below(top, layer, name)) in weights.tensors
         ]
         if variables:
@@ -188,9 +188,7 @@ def by_legacy_order(stored: dict[str, list[Named]], template: Side) -> Found:
     for keys, variables in meetings:
         mine = naming.named(template, sorted(keys, key=lambda key: _is_frozen(template, key)))
         same = {item.chain for item in mine} == {item.chain for item in variables}
-        placed = [
-            v._replace(position=() if same else (Member("", n),)) for n, v in enumerate(variables)
-        ]
+        placed = [item._replace(position=()) for item in variables] if same else variables
         part = naming.by_names(placed, template, mine)
         found.pairs |= part.pairs
         found.doubts |= part.doubts

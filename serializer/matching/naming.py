@@ -6,7 +6,7 @@ such layers have equal shapes, their places in the model must confirm it.
 
 import itertools
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias, TypeVar
@@ -65,6 +65,10 @@ def named(side: Side, keys: Iterable[str]) -> list[Named]:
 def by_names(theirs: Sequence[Named], template: Side, ours: Sequence[Named]) -> Found:
     """``ours`` are in the model's order."""
     naming = _Naming(template, {stem for item in theirs for stem in _stems(item.chain)})
+    uses = Counter(item.chain for item in ours)
+    for item in ours:
+        if uses[item.chain] > 1:
+            naming.doubt([item], "several of the template's variables have one name")
     layers, others = _layers(ours), _layers(theirs)
     if len(layers) == len(others) == 1:
         naming.pair_variables(layers[0], others[0])
@@ -150,7 +154,7 @@ class _Naming:
             if len(mine) == len(others) == 1:
                 self.found.pairs[mine[0].key] = others[0].key
             else:
-                self._doubt(mine, f"several variables are called {'/'.join(mine[0].chain)!r}")
+                self.doubt(mine, f"several variables are called {'/'.join(mine[0].chain)!r}")
 
     def _confirm(self, first: _Meeting, second: _Meeting) -> None:
         """Only a number tells these two apart."""
@@ -172,7 +176,7 @@ class _Naming:
         if not sure:
             names = " and ".join(repr("/".join(layer.chain)) for layer in (one, other))
             variables = [item for layer in first[0] + second[0] for item in layer.variables]
-            self._doubt(variables, f"nothing shows which of the layers {names} is which")
+            self.doubt(variables, f"nothing shows which of the layers {names} is which")
 
     def _has_parents(self, ours: _Layer, theirs: _Layer) -> bool:
         return _stems(ours.chain) & self._stems <= _stems(theirs.chain)
@@ -180,6 +184,6 @@ class _Naming:
     def _shapes(self, layers: list[_Layer]) -> list[tuple[int, ...]]:
         return [self._template.tensors[item.key].shape for x in layers for item in x.variables]
 
-    def _doubt(self, variables: Iterable[Named], reason: str) -> None:
+    def doubt(self, variables: Iterable[Named], reason: str) -> None:
         for item in variables:
             self.found.doubts.setdefault(item.key, reason)

@@ -18,7 +18,7 @@ _METRIC_PARTS = ({"total", "count"}, {"true_positives"}, {"total_cm"}, {"accumul
 _METRIC_NAMES = {"keras_api", "metric_variables", "_compile_metrics", "_loss_tracker", "_metrics"}
 _SEED_NAMES = {"_state_var", "seeds", "seed_generator", "_random_generator"}
 _ADAPTING = {"token_counts", "token_document_counts", "num_documents"}
-_NO_WEIGHT = re.compile("OBJECT_CONFIG_JSON|ITERATOR|py_state")
+_NO_WEIGHT = re.compile(r"/\.ATTRIBUTES/.*(OBJECT_CONFIG_JSON|ITERATOR|py_state)")
 
 _ALGORITHMS = (
     "Adadelta|Adafactor|Adagrad|AdagradDA|Adam|Adamax|AdamW|AdamWeightDecay|Ftrl|LAMB|Lion|"
@@ -64,8 +64,7 @@ def weight_paths(nodes: Sequence[CheckpointNode], root: int = 0) -> dict[int, tu
     return paths
 
 
-def object_purposes(nodes: Sequence[CheckpointNode]) -> dict[str, Purpose]:
-    """By checkpoint key."""
+def node_purposes(nodes: Sequence[CheckpointNode]) -> dict[int, Purpose]:
     purposes: dict[int, Purpose] = dict.fromkeys(weight_paths(nodes), "weight")
     queue = list(purposes)
     for parent in queue:
@@ -73,11 +72,7 @@ def object_purposes(nodes: Sequence[CheckpointNode]) -> dict[str, Purpose]:
             if child not in purposes:
                 purposes[child] = purpose
                 queue.append(child)
-    return {
-        key: _attribute_purpose(name, full_name) or purposes.get(number, "weight")
-        for number, node in enumerate(nodes)
-        for name, (key, full_name) in node.attributes.items()
-    }
+    return purposes
 
 
 def _below(
@@ -102,9 +97,10 @@ def _edge_purpose(name: str, node: CheckpointNode) -> Purpose:
     return "counter" if name in _ADAPTING or name == "save_counter" else "weight"
 
 
-def _attribute_purpose(name: str, full_name: str) -> Purpose | None:
-    if _NO_WEIGHT.search(name):
+def value_purpose(key: str, full_name: str, tensor: Tensor, owner: Purpose) -> Purpose:
+    """``owner`` is the purpose of the node that holds the value."""
+    if _NO_WEIGHT.search(key):
         return "state"
-    if full_name.endswith("seed_generator_state"):
-        return "seed"
-    return "optimizer" if full_name.endswith(f"/{AVERAGE}") else None
+    if owner == "seed" or full_name.endswith("seed_generator_state"):
+        return "seed" if tensor.dtype.numpy.kind in "iu" else "weight"
+    return "optimizer" if full_name.endswith(f"/{AVERAGE}") else owner

@@ -41,12 +41,17 @@ def pair(source: Side, template: Side, wanted: Set[str], root: str | None) -> Fo
 
 def _by_objects(source: Side, template: Side, wanted: Set[str], root: str | None) -> Found:
     found = walking.by_walking(source, template, wanted, root)
-    layers = {
-        ours: (_layer_name(template, ours), _layer_name(source, theirs))
+    placed = {
+        ours: theirs
         for ours, theirs in found.pairs.items()
         if ours in wanted and any(map(_IN_LIST.fullmatch, theirs.split("/")))
     }
-    found.doubts |= naming.swapped_names(layers)
+    for depth in range(2, 5):  # a variable's layer, and those around it
+        layers = {
+            ours: (_name_part(template, ours, depth), _name_part(source, theirs, depth))
+            for ours, theirs in placed.items()
+        }
+        found.doubts |= naming.swapped_names({k: pair for k, pair in layers.items() if all(pair)})
     if template.key_table and wanted - found.pairs.keys() - found.doubts.keys():
         found.remedy = (
             "tf.train.Checkpoint leaves out the Keras 3 layers that are held in a list. "
@@ -55,8 +60,9 @@ def _by_objects(source: Side, template: Side, wanted: Set[str], root: str | None
     return found
 
 
-def _layer_name(side: Side, key: str) -> str:
-    return side.full_names.get(key, "").rpartition("/")[0]
+def _name_part(side: Side, key: str, depth: int) -> str:
+    parts = side.full_names.get(key, "").split("/")
+    return parts[-depth] if depth <= len(parts) else ""
 
 
 def _model_order(side: Side) -> list[str]:
@@ -72,9 +78,9 @@ def _natural(key: str) -> str:
 def _by_full_names(source: Side, template: Side, root: str | None) -> Found:
     start = walking.find_root(source, root or "")
     positions = {
-        item.key: tuple(map(_position, path))
+        key: tuple(map(_position, path))
         for node, path in weight_paths(source.nodes, start).items()
-        for item in source.nodes[node].attributes.values()
+        for key in source.held[node].values()
     }
     keys = [key for key in _model_order(source) if key in positions]
     if source.snapshot.graph and source.listed(0, "variables") and not start:
@@ -131,7 +137,12 @@ def _by_paths(source: Side, names: dict[str, str], template: Side, wanted: Set[s
         ours = naming.named(template, _model_order(template))
         attempts.append(naming.by_names(theirs, template, ours))
         attempts[-1].remedy = ""
-    return max(attempts, key=lambda found: len(wanted & {*found.pairs, *found.doubts}))
+
+    def reach(found: Found) -> tuple[int, int]:
+        understood = len(found.pairs) + sum(map(len, found.copies.values()))
+        return len(wanted & {*found.pairs, *found.doubts}), understood
+
+    return max(attempts, key=reach)
 
 
 def _exactly(
@@ -148,13 +159,9 @@ def _by_attributes(names: dict[str, str], template: Side) -> Found:
     """Any path of attributes to a variable will do, joined by slashes or by dots."""
 
     def follow(name: str) -> set[str]:
-        suffix = next((part for part in TABLE_PARTS if name.endswith(part)), "")
-        keys = (
-            item.key + suffix
-            for node in _reached(template, 0, name.removesuffix(suffix))
-            for item in template.nodes[node].attributes.values()
-        )
-        return {key for key in keys if key in template.tensors}
+        part = next((part for part in TABLE_PARTS if name.endswith(part)), "")
+        nodes = _reached(template, 0, name.removesuffix(part))
+        return {key for node in nodes for key in template.held[node].values() if key.endswith(part)}
 
     return _collected("variable paths", ((follow(name), name, key) for name, key in names.items()))
 

@@ -1,7 +1,7 @@
 """The two sides of a match: the checkpoint, and the template."""
 
 import functools
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,6 +27,7 @@ from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.storage.location import Location
 
 _VALUE = attribute_key("")
+_ATTRIBUTES = attribute_key("", "")
 _UNOWNED = ("_all_variables/", "all_variables/")
 
 
@@ -64,6 +65,16 @@ class Side:
 
     def spec(self, key: str) -> str:
         return f"{self.tensors[key].dtype}{list(self.tensors[key].shape)}"
+
+    @functools.cached_property
+    def held(self) -> list[dict[str, str]]:
+        """Each node's keys, by their last part. One attribute, such as a table, may have several."""
+        owned: defaultdict[str, dict[str, str]] = defaultdict(dict)
+        for key in self.tensors:
+            owner, _, name = key.rpartition(_ATTRIBUTES)
+            owned[owner][name] = key
+        firsts = (next(iter(node.attributes.values()), None) for node in self.nodes)
+        return [owned[item.key.rpartition(_ATTRIBUTES)[0]] if item else {} for item in firsts]
 
     @functools.cached_property
     def key_table(self) -> KeyTable | None:
@@ -120,7 +131,14 @@ class Side:
     def purposes(self) -> dict[str, Purpose]:
         if not self.nodes:
             return {key: purposes.named_purpose(key, value) for key, value in self.tensors.items()}
-        found = purposes.object_purposes(self.nodes)
+        owners, names = purposes.node_purposes(self.nodes), self.full_names
+        found = {
+            key: purposes.value_purpose(
+                key, names.get(key, ""), self.tensors[key], owners.get(node, "weight")
+            )
+            for node, held in enumerate(self.held)
+            for key in held.values()
+        }
         if self.key_table:
             found |= {entry.key: entry.role for entry in self.key_table.variables}
         elif self.snapshot.graph:
@@ -154,19 +172,17 @@ class Side:
     def keys_below(self, node: int) -> list[str]:
         """The weights that ``node`` leads to, nearest first."""
         below = purposes.weight_paths(self.nodes, node)
-        keys = (item.key for number in below for item in self.nodes[number].attributes.values())
-        return [key for key in keys if key in self.tensors]
+        return [key for number in below for key in self.held[number].values()]
 
     def listed(self, node: int, name: str) -> list[str]:
         """The keys of the variables in the list that ``node`` calls ``name``."""
         child = self.nodes[node].children.get(name)
         members = () if child is None else self.nodes[child].children.values()
-        keys = (item.key for member in members for item in self.nodes[member].attributes.values())
-        return [key for key in keys if key in self.tensors]
+        return [key for member in members for key in self.held[member].values()]
 
 
 def short_key(key: str) -> str:
-    return key.removesuffix(_VALUE).replace("/.ATTRIBUTES/table-", "-")
+    return key.removesuffix(_VALUE).replace(f"{_ATTRIBUTES}table-", "-")
 
 
 def open_side(source: Location | Snapshot) -> Side:

@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence, Set
+from typing import NamedTuple
 
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats.checkpoint_graph import (
-    TABLE_PARTS,
     VARIABLE_VALUE,
-    Attribute,
     CheckpointNode,
     paired_slots,
 )
@@ -24,7 +23,14 @@ _UNSTABLE = {TRAINED, "trainable_variables", "non_trainable_variables"}
 # These hold variables that mostly have a better path too.
 _LAST_RESORT = {"variables", "all_variables", "_all_variables"}
 
+_DEEPEST_WRAPPED = 3
+
 Graph = Sequence[CheckpointNode]
+
+
+class _Outline(NamedTuple):
+    nodes: Graph
+    held: Sequence[dict[str, str]]
 
 
 def find_root(source: Side, root: str) -> int:
@@ -47,9 +53,9 @@ def by_walking(source: Side, template: Side, wanted: Set[str], root: str | None)
         paths = {find_root(source, root): root.strip("/")}
     best: dict[int, dict[str, str]] = {}
     most = -1
-    for graph, start in _starts(template, wanted):
+    for outline, start in _starts(template, wanted):
         for node in paths:
-            pairs = _paired_keys(graph, start, source, node)
+            pairs = _paired_keys(outline, start, source, node)
             count = len(pairs.keys() & wanted)
             if count > most:
                 best, most = {}, count
@@ -67,41 +73,40 @@ def by_walking(source: Side, template: Side, wanted: Set[str], root: str | None)
     return found
 
 
-def _starts(template: Side, wanted: Set[str]) -> Iterator[tuple[Graph, int]]:
+def _starts(template: Side, wanted: Set[str]) -> Iterator[tuple[_Outline, int]]:
     """The template's root comes first, then what it wraps: the model may be one of its parts."""
     if template.key_table:
-        yield _recorded_graph(template.key_table), 0
-    yield template.nodes, 0
+        yield _recorded_outline(template.key_table), 0
+    outline = _Outline(template.nodes, template.held)
+    yield outline, 0
     for node, path in first_paths(template.nodes).items():
-        if 0 < len(path) <= 3 and wanted and wanted <= set(template.keys_below(node)):
-            yield template.nodes, node
+        if 0 < len(path) <= _DEEPEST_WRAPPED and wanted <= set(template.keys_below(node)):
+            yield outline, node
 
 
-def _recorded_graph(table: KeyTable) -> Graph:
+def _recorded_outline(table: KeyTable) -> _Outline:
     """The object graph that ``tf.train.Checkpoint`` would write for the model."""
     numbers: dict[tuple[str, ...], int] = {(): 0}
     children: defaultdict[int, dict[str, int]] = defaultdict(dict)
-    attributes = {}
+    held = {}
     for entry in table.variables:
         path = entry.checkpoint_path or ()
         for end in range(1, len(path) + 1):
             child = numbers.setdefault(path[:end], len(numbers))
             children[numbers[path[: end - 1]]][path[end - 1]] = child
         if path:
-            attributes[numbers[path]] = {VARIABLE_VALUE: Attribute(entry.key)}
-    return [CheckpointNode(children[n], (), attributes.get(n, {})) for n in range(len(numbers))]
+            held[numbers[path]] = {VARIABLE_VALUE: entry.key}
+    nodes = range(len(numbers))
+    return _Outline([CheckpointNode(children[n]) for n in nodes], [held.get(n, {}) for n in nodes])
 
 
-def _paired_keys(graph: Graph, start: int, source: Side, root: int) -> dict[str, str]:
-    pairs: dict[str, str] = {}
-    for ours, theirs in _paired_nodes(graph, start, source.nodes, root).items():
-        stored = source.nodes[theirs].attributes
-        for name, (key, _) in graph[ours].attributes.items():
-            if name in stored:
-                for suffix in ("", *TABLE_PARTS):
-                    if stored[name].key + suffix in source.tensors:
-                        pairs[key + suffix] = stored[name].key + suffix
-    return pairs
+def _paired_keys(outline: _Outline, start: int, source: Side, root: int) -> dict[str, str]:
+    return {
+        key: source.held[theirs][name]
+        for ours, theirs in _paired_nodes(outline.nodes, start, source.nodes, root).items()
+        for name, key in outline.held[ours].items()
+        if name in source.held[theirs]
+    }
 
 
 def _paired_nodes(ours: Graph, start: int, theirs: Graph, root: int) -> dict[int, int]:

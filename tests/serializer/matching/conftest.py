@@ -1,0 +1,1 @@
+from support.matching import desk  # noqa: F401

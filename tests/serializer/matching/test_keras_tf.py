@@ -1,0 +1,287 @@
+"""Train in Keras, publish into an earlier export, and ask the C++ loader."""
+
+import json
+import zipfile
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+import tf_keras
+
+import savedflow as sf
+
+X = np.random.default_rng(0).normal(2, 3, (8, 3)).astype("float32")
+WORDS = np.array([[b"a"], [b"b"], [b"c"], [b"?"]], object)
+KINDS = {"ours": keras, "stock": keras, "tf-keras": tf_keras, "tf-keras export": tf_keras}
+
+
+def deep(k):
+    """Twelve layers of one shape, two nested models, batch normalization and dropout."""
+    dense = lambda: k.layers.Dense(3, activation="tanh")  # noqa: E731
+    inner = k.Sequential([k.Input((3,)), dense(), k.layers.BatchNormalization(), dense()])
+    start = k.Input((3,))
+    tower = k.Model(start, dense()(start))
+    x = inputs = k.Input((3,), name="x")
+    for _ in range(11):
+        x = k.layers.Add()([x, dense()(x)])
+    return k.Model(inputs, k.layers.Dense(1)(tower(k.layers.Dropout(0.1)(inner(x)))))
+
+
+def subclassed(k):
+    class Net(k.Model):
+        def __init__(self):
+            super().__init__()
+            self.second, self.first = k.layers.Dense(3, "tanh"), k.layers.Dense(3, "tanh")
+            self.norm, self.top = k.layers.BatchNormalization(), k.layers.Dense(3)
+
+        def call(self, x):
+            return self.top(self.norm(self.second(self.first(x))))
+
+    model = Net()
+    model(X)
+    return model
+
+
+def small(k, *front, activation="relu"):
+    dense = [k.layers.Dense(3, activation=activation), k.layers.Dense(3, activation="tanh")]
+    return k.Sequential([k.Input((3,), name="x"), *front, *dense])
+
+
+def train(k, model, **options):
+    model.compile(k.optimizers.Adam(0.05, **options), "mse", metrics=["mae"], run_eagerly=True)
+    for _ in range(2):
+        model.train_on_batch(X, np.ones_like(model(X)))
+    return model
+
+
+def export(kind, model, path):
+    if kind == "ours":
+        sf.save(model, path, save_traces=False, durable=False)
+    elif kind == "tf-keras":
+        traced = len(model.layers) < 10  # traces are slow to make
+        serve = tf.function(lambda x: model(x), input_signature=[tf.TensorSpec([None, 3])])
+        model.save(path, save_traces=traced, signatures=None if traced else serve)
+    else:
+        model.export(path, **({"verbose": False} if kind == "stock" else {}))
+    return path
+
+
+def write(form, model, folder):
+    if form == "checkpoint":
+        nets = tf.train.Checkpoint(net=model)
+        state = tf.train.Checkpoint(step=tf.Variable(7), best=tf.Variable(0.5), nets=nets)
+        tf.train.CheckpointManager(state, folder / form, 1).save()
+    elif form in ("m.keras", "m.h5"):
+        model.save(folder / form)
+    elif form == "m.npz":
+        np.savez(folder / form, **{v.path: v.numpy() for v in model.weights})
+    elif form in KINDS:
+        export(form, model, str(folder / form))
+    else:
+        model.save_weights(str(folder / form))
+    return str(folder / form)
+
+
+@pytest.fixture(scope="module")
+def prepared(tmp_path_factory):
+    """A template, and a model trained apart from it: its layers' numbers differ."""
+    templates, models = {}, {}
+
+    def prepare(kind, build):
+        k = KINDS[kind]
+        if (kind, build) not in templates:
+            templates[kind, build] = export(kind, build(k), str(tmp_path_factory.mktemp("t") / "t"))
+        if (k, build) not in models:
+            models[k, build] = train(k, build(k))
+        return templates[kind, build], models[k, build]
+
+    return prepare
+
+
+@pytest.mark.parametrize(
+    ("kind", "build", "form"),
+    [
+        *(("ours", deep, f) for f in ("checkpoint", "m.weights.h5", "m.keras", "m.h5", "ours")),
+        *(("ours", subclassed, f) for f in ("checkpoint", "m.weights.h5")),
+        ("ours", deep, "stock"),
+        *(("stock", deep, f) for f in ("checkpoint", "m.weights.h5", "m.keras", "m.h5", "stock")),
+        *(("tf-keras", deep, f) for f in ("checkpoint", "w", "m.weights.h5", "m.keras", "m.h5")),
+        *(("tf-keras", deep, f) for f in ("w.h5", "tf-keras")),
+        *(("tf-keras", subclassed, f) for f in ("checkpoint", "w", "m.weights.h5", "w.h5")),
+        *(("tf-keras export", deep, f) for f in ("checkpoint", "m.h5")),
+    ],
+)
+def test_serving_gives_the_trained_models_answers(desk, prepared, kind, build, form):
+    template, model = prepared(kind, build)
+    match = desk.serves(write(form, model, desk.folder), template, X, model(X))
+    assert not match.unused
+    if form == "checkpoint":
+        assert match.step == 7
+        assert {"optimizer", "counter"} <= {item.purpose for item in match.leftovers}
+
+
+@pytest.mark.parametrize("form", ["checkpoint", "m.weights.h5"])
+def test_a_stock_export_of_a_subclassed_model_is_refused(desk, prepared, form):
+    template, model = prepared("stock", subclassed)
+    desk.refuses(write(form, model, desk.folder), template, "(?s)ambiguous.*savedflow export")
+
+
+@pytest.mark.parametrize("kind", ["ours", "stock"])
+def test_arrays_by_variable_path(desk, kind):
+    model = small(keras)
+    template = export(kind, model, desk.path("t"))
+    desk.serves(write("m.npz", train(keras, model), desk.folder), template, X, model(X))
+
+
+@pytest.mark.parametrize("kind", ["ours", "stock", "tf-keras"])
+def test_another_architecture_is_refused(desk, prepared, kind):
+    template, k = prepared(kind, small)[0], KINDS[kind]
+    for form in ("m.keras", "m.h5"):
+        other = write(form, small(k, activation="sigmoid"), desk.folder)
+        desk.refuses(other, template, "(?i)activation.*sigmoid")
+    for form in ("checkpoint", "m.weights.h5", "m.h5"):
+        longer = write(form, small(k, k.layers.Dense(3)), desk.folder)
+        desk.refuses(longer, template, "unused: .*no place")
+    wider = k.Sequential([k.Input((3,)), k.layers.Dense(3), k.layers.Dense(4)])
+    desk.refuses(write("m.weights.h5", wider, desk.folder), template, r"float32\[3, 4\]")
+
+
+@pytest.mark.parametrize("kind", ["ours", "tf-keras"])
+def test_other_connections_are_refused(desk, kind):
+    k = KINDS[kind]
+
+    def build(skip):
+        x = k.Input((3,))
+        first = k.layers.Dense(3)(x)
+        return k.Model(x, k.layers.Add()([x if skip else first, k.layers.Dense(3)(first)]))
+
+    template = export(kind, build(True), desk.path("t"))
+    desk.refuses(write("m.keras", build(False), desk.folder), template, "connected in another way")
+
+
+@pytest.mark.parametrize("kind", ["ours", "stock", "tf-keras"])
+def test_layers_in_another_order_are_never_crossed(desk, kind):
+    k = KINDS[kind]
+
+    def build(names):
+        return k.Sequential([k.Input((3,)), *(k.layers.Dense(3, name=name) for name in names)])
+
+    template = export(kind, build(["a_1", "a_2"]), desk.path("t"))
+    for form in ("checkpoint", "m.weights.h5", "m.h5")[:: 2 if k is tf_keras else 1]:
+        desk.refuses(write(form, build(["a_2", "a_1"]), desk.folder), template, "ambiguous")
+
+
+def test_freezing_a_nested_layer_does_not_cross_a_legacy_files_weights(desk):
+    build = lambda: tf_keras.Sequential([tf_keras.Input((3,)), small(tf_keras)])  # noqa: E731
+    model = build()
+    template = export("tf-keras", model, desk.path("t"))
+    model.layers[0].layers[0].trainable = False
+    for form in ("w.h5", "w"):
+        desk.serves(write(form, train(tf_keras, model), desk.folder), template, X, model(X))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_new_normalization_is_right_or_refused(desk, kind):
+    k = KINDS[kind]
+
+    def build(data):
+        normalization = k.layers.Normalization()
+        normalization.adapt(data)
+        return small(k, normalization)
+
+    template = export(kind, build(X), desk.path("t"))
+    same, other = build(X), build(X * 2)
+    for form in ("checkpoint", "m.h5" if kind == "tf-keras export" else "m.weights.h5"):
+        desk.serves(write(form, same, desk.folder), template, X, same(X))
+        if kind == "ours":
+            desk.serves(write(form, other, desk.folder), template, X, other(X))
+        else:
+            desk.refuses(write(form, other, desk.folder), template, "stale: .*mean")
+
+
+@pytest.mark.parametrize("kind", ["ours", "stock", "tf-keras"])
+def test_statistics_in_the_config_are_compared(desk, kind):
+    k = KINDS[kind]
+    build = lambda mean: small(k, k.layers.Normalization(mean=mean, variance=4.0))  # noqa: E731
+    template, same = export(kind, build(1.5), desk.path("t")), build(1.5)
+    desk.serves(write("m.keras", same, desk.folder), template, X, same(X))
+    desk.refuses(write("m.keras", build(2.5), desk.folder), template, r"\.mean")
+
+
+@pytest.mark.parametrize("adapted", [True, False])
+@pytest.mark.parametrize("kind", ["ours", "stock", "tf-keras"])
+def test_another_vocabulary_is_refused(desk, kind, adapted):
+    k = KINDS[kind]
+
+    def build(tokens):
+        lookup = k.layers.StringLookup(vocabulary=None if adapted else list(tokens))
+        if adapted:
+            lookup.adapt([token for n, token in enumerate(tokens) for _ in range(3 - n)])
+        words = k.Input((1,), dtype="string", name="words")
+        return k.Model(words, k.layers.Embedding(4, 2)(lookup(words)))
+
+    template, same = export(kind, build("abc"), desk.path("t")), build("abc")
+    expected = same(tf.constant(WORDS))
+    desk.serves(write("m.keras", same, desk.folder), template, WORDS, expected)
+    match = desk.serves(write("checkpoint", same, desk.folder), template, WORDS, expected)
+    assert "could not be compared" in match.warnings[0]
+    for form in ("m.keras", kind):
+        desk.refuses(write(form, build("cab"), desk.folder), template, "stale: .*vocabular")
+
+
+@pytest.mark.parametrize("kind", ["ours", "stock", "tf-keras"])
+def test_recurrent_and_attention_layers(desk, kind):
+    k, sequences = KINDS[kind], X.reshape(2, 4, 3)
+
+    def build():
+        x = k.Input((4, 3), batch_size=2)
+        y = k.layers.Bidirectional(k.layers.GRU(2, return_sequences=True, unroll=True))(x)
+        y = k.layers.MultiHeadAttention(1, 4)(y, y)
+        return k.Model(x, k.layers.LSTM(2, stateful=True, unroll=True)(y))
+
+    template, model = export(kind, build(), desk.path("t")), build()
+    sources = [write(form, model, desk.folder) for form in ("checkpoint", "m.keras", "m.h5")]
+    expected = model(sequences)
+    for source in sources:
+        desk.serves(source, template, sequences, expected)
+
+
+@pytest.mark.parametrize(
+    ("kind", "form"),
+    [("ours", "checkpoint"), ("ours", "m.weights.h5"), ("stock", "checkpoint"), ("tf-keras", "w")],
+)
+def test_moving_averages(desk, kind, form):
+    k = KINDS[kind]
+    build = lambda: small(k, k.layers.BatchNormalization())  # noqa: E731
+    averaged = lambda: train(k, build(), use_ema=True, ema_momentum=0.5)  # noqa: E731
+    template, model = export(kind, averaged(), desk.path("t")), averaged()
+    source, last = write(form, model, desk.folder), model(X)
+    model.optimizer.finalize_variable_values(model.trainable_variables)
+    assert not np.allclose(last, model(X), atol=1e-3)
+    desk.serves(source, template, X, last)
+    desk.serves(source, template, X, model(X), moving_averages=True)
+    plain = write(form, train(k, build()), desk.folder)
+    desk.refuses(plain, template, "no moving averages", moving_averages=True)
+
+
+def test_a_template_that_wraps_the_model(desk):
+    wrapper = tf.Module()
+    wrapper.model = small(tf_keras)
+    serve = tf.function(lambda x: wrapper.model(x) * 2, input_signature=[tf.TensorSpec([None, 3])])
+    tf.saved_model.save(wrapper, desk.path("t"), signatures=serve)
+    model = train(tf_keras, small(tf_keras))
+    for form in ("checkpoint", "m.weights.h5", "w.h5"):
+        desk.serves(write(form, model, desk.folder), desk.path("t"), X, model(X) * 2)
+
+
+def test_a_setting_of_the_template_can_be_kept(desk, prepared):
+    template, model = prepared("ours", small)
+    source = write("m.keras", model, desk.folder)
+    with zipfile.ZipFile(source) as old, zipfile.ZipFile(desk.path("e.keras"), "w") as new:
+        config = json.loads(old.read("config.json"))
+        config["config"]["layers"][-1]["config"]["activation"] = "linear"
+        for name in old.namelist():
+            new.writestr(name, json.dumps(config) if name == "config.json" else old.read(name))
+    desk.refuses(desk.path("e.keras"), template, "has linear, the template tanh")
+    desk.serves(desk.path("e.keras"), template, X, model(X), keep=["*.activation"])
