@@ -2,7 +2,7 @@
 
 import re
 import zoneinfo
-from datetime import timedelta
+from datetime import date, timedelta
 from typing import Annotated, Any, Literal, Self
 
 from prefect.schedules import Schedule
@@ -21,7 +21,7 @@ _ONLY_CHECKPOINTS = ("policy", "pattern", "order", "settle", "events", "convert"
 _ONLY_STORED = ("template", "matching", "clear_devices", "source_options")
 _ONLY_VERSIONS = ("keep", "gates", "archive")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
-_CRON_FIELDS = ("minute", "hour", "day of the month", "month", "day of the week", "second")
+_CRON_FIELDS = ("minute", "hour", "day of the month", "month", "day of the week")
 _CRON_WORDS = {
     "month": "jan feb mar apr may jun jul aug sep oct nov dec",
     "day of the week": "mon tue wed thu fri sat sun",
@@ -32,12 +32,17 @@ def _duration(value: object) -> timedelta:
     found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhd]?)", str(value).strip())
     if not found or not float(found[1]):
         raise ValueError('Give seconds above 0, or a length such as "30s", "10m", "6h" or "1d".')
-    return timedelta(**{_UNITS[found[2] or "s"]: float(found[1])})
+    length = timedelta(**{_UNITS[found[2] or "s"]: float(found[1])})
+    if length > timedelta(days=366):
+        raise ValueError("Give at most a year.")
+    return length
 
 
 def _is_cron(line: str) -> bool:
     try:
         Schedule(cron=line)
+        if day := re.fullmatch(r"\S+ +\S+ +([0-9]+) +([0-9]+) +\*", line.strip()):
+            date(2000, int(day[2]), int(day[1]))  # Prefect accepts 31 February, and never runs it
     except ValueError:
         return False
     return True
@@ -50,7 +55,7 @@ def _cron(line: str) -> str:
     problem = "It needs five fields: minute, hour, day of the month, month and day of the week."
     if len(fields) == 5:
         problem = "No date fits it."
-        for place, (field, name) in enumerate(zip(fields, _CRON_FIELDS, strict=False)):
+        for place, (field, name) in enumerate(zip(fields, _CRON_FIELDS, strict=True)):
             if not _is_cron(" ".join(field if n == place else "*" for n in range(5))):
                 words = _CRON_WORDS.get(name, "").split()
                 unknown = [w for w in re.findall("[a-z]+", field.lower()) if w not in words]

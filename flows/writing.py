@@ -8,7 +8,7 @@ from prefect.utilities.annotations import quote
 from savedflow.flows.defining import discreet_flow
 from savedflow.flows.running import write_batches
 from savedflow.serializer.options import Compression, Matching
-from savedflow.serializer.snapshot import Layout
+from savedflow.serializer.snapshot import Layout, Snapshot
 from savedflow.serializer.steps.committing import SaveReport, abandoning_on_failure
 from savedflow.serializer.steps.converting import is_keras_file
 from savedflow.serializer.steps.factories import Factory
@@ -92,7 +92,7 @@ def export_model(
 
 @discreet_flow("source")
 def convert_model(
-    source: LocationLike,
+    source: LocationLike | Snapshot,
     destination: LocationLike,
     *,
     layout: Layout = "zarr",
@@ -114,7 +114,7 @@ def convert_model(
     """
     place = Location.of(destination, storage_options)
     snapshot = saving.open_snapshot(
-        Location.of(source, storage_options),
+        source if isinstance(source, Snapshot) else Location.of(source, storage_options),
         template=template and Location.of(template, storage_options),
         matching=matching,
         drop_optimizer=drop_optimizer,

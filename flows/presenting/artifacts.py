@@ -1,6 +1,7 @@
 """Sending artifacts. A server that refuses one never fails the run, whose work is already done."""
 
 import contextlib
+import contextvars
 import re
 import threading
 from collections.abc import Iterator
@@ -62,7 +63,7 @@ class Artifacts:
                 self._send_progress()
             self._send_progress()
 
-        thread = threading.Thread(target=draw, name="savedflow progress", daemon=True)
+        thread = threading.Thread(target=contextvars.copy_context().run, args=[draw], daemon=True)
         thread.start()
         try:
             yield note

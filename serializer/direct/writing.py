@@ -5,7 +5,7 @@ from typing import Any
 
 from savedflow.serializer.direct.running import fan_out, run
 from savedflow.serializer.options import Compression, Matching
-from savedflow.serializer.snapshot import Layout
+from savedflow.serializer.snapshot import Layout, Snapshot
 from savedflow.serializer.steps import committing, converting, planning, sources, writing
 from savedflow.serializer.steps.committing import SaveReport
 from savedflow.serializer.steps.planning import Plan
@@ -64,7 +64,7 @@ def save(
 
 
 def convert(
-    source: LocationLike,
+    source: LocationLike | Snapshot,
     destination: LocationLike,
     *,
     layout: Layout = "zarr",
@@ -89,7 +89,7 @@ def convert(
     place = Location.of(destination, storage_options)
     snapshot = run(
         converting.open_snapshot,
-        Location.of(source, storage_options),
+        source if isinstance(source, Snapshot) else Location.of(source, storage_options),
         template=template and Location.of(template, storage_options),
         matching=matching,
         drop_optimizer=drop_optimizer,

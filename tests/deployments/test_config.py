@@ -1,0 +1,155 @@
+import datetime
+import shutil
+
+import pytest
+
+from savedflow.deployments import deployments_of
+from savedflow.deployments.config import GatesTable, KeepTable, MatchingTable, Pipeline
+from savedflow.deployments.reading import Pipelines
+from savedflow.serializer.errors import InvalidArgumentError
+from support.command import savedflow
+from support.pages import ROOT
+
+START = '[pipelines.scorer]\ncheckpoints = "runs"\ndestination = "serving"\n'
+SECRET = "hunter2-secret"
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(text):
+        file = tmp_path / "my modèles" / "pipelines.toml"
+        file.parent.mkdir(exist_ok=True)
+        file.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return file
+
+    return write
+
+
+def refusal(file):
+    return savedflow("serve", file, "--check", status=1).err
+
+
+def test_the_example_is_valid():
+    found = savedflow("serve", ROOT / "examples/pipelines.toml", "--check", "--json").json
+    assert {p["name"]: p["runs"] for p in found["pipelines"]} == {
+        "nightly": "at 30 2 * * * (Europe/Berlin)",
+        "scorer": "on events and every 0:15:00",
+        "archive": "every 1:00:00",
+    }
+
+
+def test_the_reference_names_every_key():
+    page = (ROOT / "docs/pipelines.md").read_text(encoding="utf-8")
+    tables = (Pipeline, GatesTable, KeepTable, MatchingTable)
+    assert [key for t in tables for key in t.model_fields if f"`{key}`" not in page] == []
+
+
+@pytest.mark.parametrize(
+    ("more", "place", "words"),
+    [
+        ('\n# kep\ntemplat = "t"', "line 6, pipelines.scorer.templat", "Did you mean 'template'?"),
+        ('[pipelines.scorer.gates]\nwave = [\n"a",\n]', "line 5, pipelines.scorer.gates.wave", "'waive'"),
+        ("keep = { lats = 2 }", "line 4, pipelines.scorer.keep.lats", "'last'"),
+        ('[pipeline.other]\nmodel = "m"', "line 4, pipeline", "'pipelines'"),
+        ('[pipelines.b]\nmodel = "m"\ndestinaton = "d"', "line 6", "'destination'"),
+        ('[pipelines.b]\nmodel = "m"', "line 4, pipelines.b", "It needs `destination`."),
+        ('cron = "0 25 * * *"', "line 4, pipelines.scorer.cron", "Its hour cannot be '25'"),
+        ('cron = "0 2 * * fry"', "line 4", "Did you mean 'fri'?"),
+        ('cron = "0 2 * *"', "line 4", "five fields"),
+        ('cron = "0 2 31 2 *"', "line 4", "No date fits it"),
+        ('timezone = "europe/berlln"', "line 4", "Did you mean 'Europe/Berlin'?"),
+        ('interval = "often"', "line 4", '"10m"'),
+        ("interval = 0", "line 4", "above 0"),
+        ('interval = "999999999d"', "line 4", "a year"),
+        ('policy = "lastest"', "line 4", "Did you mean 'latest'?"),
+        ('pattern = "{epoch}"', "line 4", "{step}"),
+        ("keep = 0", "line 4, pipelines.scorer.keep", "from 1"),
+        ("keep = true", "line 4, pipelines.scorer.keep", "integer"),
+        ('gates = { waive = ["finit"] }', "line 4, pipelines.scorer.gates", "'finite'"),
+        ('gates.examples = "absent.json"', "line 4, pipelines.scorer.gates.examples", "not exist"),
+        ('gates.checks = ["absent.py:f"]', "line 4, pipelines.scorer.gates.checks", "not exist"),
+        ('model = "m"', "line 1, pipelines.scorer", "exactly one source"),
+        ('cron = "* * * * *"\ninterval = 5', "line 1", "`interval` does not go with `cron`"),
+        ('convert = "zarr"\nkeep = 2', "line 1", "`keep` does not go with `convert`"),
+        ('archive = "${SAVEDFLOW_UNSET}/a"', "line 4", "SAVEDFLOW_UNSET is not set"),
+        ('[pipelines."a/b"]\nmodel = "m"\ndestination = "d"', "line 4", "name may hold"),
+        ("keep = ", "line 4", "not valid TOML"),
+    ],
+)
+def test_a_mistake_is_refused_with_its_place_and_a_remedy(write, more, place, words):
+    (line,) = refusal(write(f"{START}{more}\n")).splitlines()
+    assert "pipelines.toml" in line
+    assert place in line
+    assert words in line
+
+
+@pytest.mark.parametrize("content", [b"", b"[pipelines]\n", START.encode("utf-16")])
+def test_a_file_with_no_readable_pipeline_is_refused(write, content):
+    assert "pipelines.toml" in refusal(write(content))
+
+
+def test_paths_are_relative_to_the_file_however_it_was_saved(write, monkeypatch, tmp_path):
+    text = START.replace("runs", "my rüns") + 'template = "../t"\narchive = "~/a"\n'
+    file = write(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
+    monkeypatch.chdir("/")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    found = Pipelines(file).resolve("scorer")
+    assert [*map(str, (found.source, found.destination, found.template, found.archive))] == [
+        *(str(file.parent / "my rüns"), str(file.parent / "serving")),
+        *(str(tmp_path / "t"), str(tmp_path / "a")),
+    ]
+
+
+def test_secrets_are_filled_in_and_never_shown(write, monkeypatch):
+    monkeypatch.setenv("MODEL_SECRET", SECRET)
+    file = write(
+        '[pipelines.a]\nmodel = "ftp://me:${MODEL_SECRET}@127.0.0.1/m"\ndestination = "s3://b/m"\n'
+        'storage_options = { client_kwargs = { token = "${MODEL_SECRET}" }, anon = false }\n'
+        "source_options = {}\n"
+    )
+    pipelines = Pipelines(file)
+    found = pipelines.resolve("a")
+    assert (found.source.url, found.source.storage_options) == (f"ftp://me:{SECRET}@127.0.0.1/m", {})
+    assert found.destination.storage_options == {"client_kwargs": {"token": SECRET}, "anon": False}
+    (deployment,) = deployments_of(file)
+    shown = [savedflow("serve", file, "--check").out, repr(deployment), repr(found)]
+    assert SECRET not in "".join(shown)
+    monkeypatch.setenv("MODEL_SECRET", f"{SECRET} two")
+    assert SECRET not in refusal(file)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f'storage_options = "{SECRET}"',
+        f'storage_optons = {{ secret = "{SECRET}" }}',
+        f'archive = ["s3://me:{SECRET}@b"]',
+        f'storage_options = {{ secret = "{SECRET} }}',
+    ],
+)
+def test_an_error_quotes_no_secret(write, line):
+    assert SECRET not in refusal(write(START + line))
+
+
+def test_each_pipeline_becomes_a_deployment_that_runs_alone(tmp_path):
+    folder = shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    nightly, scorer, archive = deployments_of(folder / "pipelines.toml", work_pool="pool")
+    assert {(d.concurrency_limit, d.work_pool_name) for d in (nightly, scorer, archive)} == {(1, "pool")}
+    assert nightly.parameters == {"file": str(folder / "pipelines.toml"), "name": "nightly"}
+    schedule = nightly.schedules[0].schedule
+    assert (schedule.cron, schedule.timezone) == ("30 2 * * *", "Europe/Berlin")
+    assert [len(d.triggers) for d in (nightly, scorer, archive)] == [0, 1, 0]
+
+
+def test_checkpoints_are_swept_for_even_with_no_schedule(write):
+    (deployment,) = deployments_of(write(START))
+    assert deployment.schedules[0].schedule.interval == datetime.timedelta(minutes=10)
+
+
+def test_an_unknown_pipeline_is_named_with_the_nearest(write):
+    with pytest.raises(InvalidArgumentError, match="Did you mean 'scorer'"):
+        Pipelines(write(START)).resolve("score")
+
+
+def test_serving_without_a_server_says_how_to_start_one(write):
+    assert "prefect server start" in savedflow("serve", write(START), status=1).err
