@@ -20,6 +20,7 @@ lint: $(DEV)/.installed
 	$(DEV)/lint-imports
 
 bench: $(DEV)/.installed
+	$(DEV)/uv pip install -q --python $(DEV)/python --compile-bytecode -c constraints.txt --group bench
 	PATH="$(CURDIR)/$(DEV):$$PATH" python benchmarks/run.py $(ARGS)
 
 constraints: $(DEV)/.installed

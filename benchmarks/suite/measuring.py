@@ -1,0 +1,152 @@
+"""Timing the contenders for one job in turn, each in a process of its own."""
+
+import contextlib
+import multiprocessing
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_SETTLE_SECONDS = 0.15  # the previous contender's idle threads spin for a while
+_TOLERANCE = 1e-3
+
+
+@dataclass(frozen=True)
+class Settings:
+    """``models`` outlives the job and ``scratch`` does not."""
+
+    models: Path
+    scratch: Path
+    quick: bool
+
+    def rounds(self, usual: int) -> int:
+        return 1 if self.quick else usual
+
+    def size(self, usual: int) -> int:
+        return usual // 16 if self.quick else usual
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Only ``run`` is timed, as the mean of ``calls`` in a row.
+
+    ``output`` turns its result into what all contenders must agree on. ``tidy`` follows every
+    round, and ``bytes_read`` is a counter that is read before and after.
+    """
+
+    run: Callable[[], Any]
+    output: Callable[[Any], Any] = lambda result: result
+    tidy: Callable[[], Any] = lambda: None
+    calls: int = 1
+    bytes_read: Callable[[], int] = lambda: 0
+
+
+class Finished(NamedTuple):
+    """The result of a trial that is a whole process."""
+
+    text: str
+    peak: int
+
+
+@dataclass
+class Result:
+    seconds: list[float] = field(default_factory=list)
+    peak: int = 0
+    bytes_read: int = 0
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.seconds)
+
+
+def new_process() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def apart(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call ``function`` in a process that then ends, with its memory and its servers."""
+    with new_process() as process:
+        return process.submit(function, *arguments).result()
+
+
+def execute(*command: str | Path) -> Finished:
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=errors)
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+        output.seek(0), errors.seek(0)
+        if process.returncode:
+            raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{errors.read()}")
+        return Finished(output.read(), usage.ru_maxrss * 1024)
+
+
+def sync(folder: Path) -> None:
+    """What ``durable=True`` does, for a peer that does not."""
+    for path in [*folder.rglob("*"), folder]:
+        descriptor = os.open(path, os.O_RDONLY)
+        os.fsync(descriptor)
+        os.close(descriptor)
+
+
+def race(
+    contenders: Mapping[str, Callable[[], Trial]], rounds: int, expected: Any, warm_up: bool = True
+) -> dict[str, Result]:
+    """Each contender's times. The first round's outputs must all equal ``expected``."""
+    results = {name: Result() for name in contenders}
+    with contextlib.ExitStack() as stack:
+        processes = {name: stack.enter_context(new_process()) for name in contenders}
+        for ready in [processes[name].submit(_prepare, make) for name, make in contenders.items()]:
+            ready.result()
+        os.sync()
+        for number in range(rounds + warm_up):
+            for name, process in processes.items():
+                time.sleep(_SETTLE_SECONDS)
+                seconds, peak, bytes_read, output = process.submit(_round, number == 0).result()
+                if number == 0 and not _agree(output, expected):
+                    sys.exit(f"{name} gave\n{output}\nin place of\n{expected}")
+                result = results[name]
+                result.bytes_read = max(result.bytes_read, bytes_read)
+                if number >= warm_up:
+                    result.seconds.append(seconds)
+                    result.peak = max(result.peak, peak)
+    return results
+
+
+def _agree(output: Any, expected: Any) -> bool:
+    """Predictions may differ by rounding; everything else is exact."""
+    if not isinstance(expected, np.ndarray):
+        return bool(output == expected)
+    error = _TOLERANCE * np.ptp(expected)
+    return output.shape == expected.shape and np.allclose(output, expected, rtol=0, atol=error)
+
+
+_trial: Trial  # of the contender that this process serves
+
+
+def _prepare(make: Callable[[], Trial]) -> None:
+    global _trial
+    _trial = make()
+
+
+def _round(check: bool) -> tuple[float, int, int, Any]:
+    Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far
+    before, start = _trial.bytes_read(), time.perf_counter()
+    for _ in range(_trial.calls):
+        result = _trial.run()
+    seconds, bytes_read = (time.perf_counter() - start) / _trial.calls, _trial.bytes_read() - before
+    peak = result.peak if isinstance(result, Finished) else peak_memory()
+    output = _trial.output(result) if check else None
+    _trial.tidy()
+    return seconds, peak, bytes_read, output
+
+
+def peak_memory() -> int:
+    return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])

@@ -1,0 +1,81 @@
+"""The rows of the table: which job each one reads, and its target."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from suite import bucket, commands, disk, inference
+from suite.measuring import Result, Settings
+
+Job = Callable[[Settings], dict[str, Result]]
+
+
+@dataclass(frozen=True)
+class Row:
+    """``limit`` is the most that ours may take, as a multiple of the peer's time or bytes."""
+
+    name: str
+    title: str
+    job: Job
+    limit: float | None
+    peer: str = "TensorFlow"
+    ours: str = "savedflow"
+    others: tuple[str, ...] = ()
+    counts_bytes: bool = False
+
+    def ratio(self, results: Mapping[str, Result]) -> float:
+        ours, peer = results[self.ours], results[self.peer]
+        return ours.bytes_read / peer.bytes_read if self.counts_bytes else ours.median / peer.median
+
+    def holds(self, results: Mapping[str, Result]) -> bool:
+        return self.limit is None or self.ratio(results) <= self.limit
+
+    @property
+    def needs_minio(self) -> bool:
+        return self.job.__module__ == bucket.__name__
+
+
+_LIBRARIES = ("safetensors", "tensorstore", "zarr", "plain files")
+ROWS = (
+    Row(
+        "publish",
+        "ResNet50 checkpoint to serving version, `--direct`",
+        commands.publish,
+        1 / 10,
+        ours="savedflow --direct",
+    ),
+    Row("publish-flow", "The same as a Prefect flow", commands.publish, 1 / 3),
+    Row("start", "Process start to first ResNet50 prediction", commands.first_prediction, 1 / 5),
+    Row("show", "`show` on ResNet50", commands.show, 1 / 10, "saved_model_cli"),
+    Row("resnet50", "Warm inference, ResNet50", partial(inference.warm, "resnet50"), 2.5),
+    Row("transformer", "Warm inference, transformer", partial(inference.warm, "transformer"), 2.5),
+    Row("lstm", "Warm inference, LSTM", partial(inference.warm, "lstm"), 2.5),
+    Row("write", "Write 1 GiB in 16 variables", disk.write, 1 / 1.5, others=_LIBRARIES),
+    Row("write-synced", "Write and sync 1 GiB", disk.write_durably, None, others=("plain files",)),
+    Row("read", "Read 1 GiB, verified", disk.read, 1.25, others=_LIBRARIES),
+    Row("small", "Save and load 2,000 variables of 4 KiB", disk.many_variables, 1),
+    Row(
+        "scaling",
+        "The same with 20,000, beside our 2,000",
+        disk.many_variables,
+        12,
+        peer="savedflow",
+        ours="savedflow, 20,000",
+    ),
+    Row(
+        "rows",
+        "Read 10 rows of a 4 GiB embedding on MinIO",
+        bucket.embedding_rows,
+        0.01,
+        counts_bytes=True,
+    ),
+    Row("upload", "1 GiB to MinIO", bucket.upload, 1.25, "s3fs", others=("sf.save from memory",)),
+    Row(
+        "download",
+        "1 GiB from MinIO",
+        bucket.download,
+        1.25,
+        "s3fs",
+        others=("sf.load into memory",),
+    ),
+)
