@@ -37,6 +37,7 @@ def publish_model(
     durable: bool = True,
     storage_options: StorageOptions | None = None,
     progress: ProgressCallback | None = None,
+    dask: str | None = None,
 ) -> PublishReport:
     """Check a model and make it the next numbered version, as ``savedflow.publish`` does."""
     request = preparing.make_request(
@@ -63,13 +64,13 @@ def publish_model(
     publication = publishing.plan_version(quote(snapshot), quote(request), progress)
     report = publication.draft
     if report.outcome != "unchanged":
-        write(publication.plan)
+        write(publication.plan, dask)
         with abandoning_on_failure(publication.plan):
             examination = publishing.check_version(quote(publication))
         report = publishing.promote(examination)
     if request.archive and (plan := publishing.plan_archive(quote(publication), report)):
         with finishing.yielding_to_rival(plan):
-            write(plan)
+            write(plan, dask)
     return publishing.retire(quote(publication), report)
 
 

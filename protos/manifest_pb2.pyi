@@ -108,7 +108,7 @@ class BaseState(_message.Message):
     def __init__(self, id: _Optional[str] = ..., action: _Optional[str] = ..., unix_ms: _Optional[int] = ..., highest: _Optional[int] = ..., kept: _Optional[_Iterable[_Union[KeptVersion, _Mapping]]] = ..., withdrawn: _Optional[_Iterable[_Union[GoneVersion, _Mapping]]] = ..., discarded: _Optional[_Iterable[_Union[GoneVersion, _Mapping]]] = ..., abandoned: _Optional[_Iterable[str]] = ..., provenance: _Optional[_Union[Provenance, _Mapping]] = ...) -> None: ...
 
 class KeptVersion(_message.Message):
-    __slots__ = ("number", "id", "digest", "record", "pinned", "step", "written", "metrics")
+    __slots__ = ("number", "id", "digest", "record", "pinned", "step", "written", "metrics", "traced_digest")
     class MetricsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -124,6 +124,7 @@ class KeptVersion(_message.Message):
     STEP_FIELD_NUMBER: _ClassVar[int]
     WRITTEN_FIELD_NUMBER: _ClassVar[int]
     METRICS_FIELD_NUMBER: _ClassVar[int]
+    TRACED_DIGEST_FIELD_NUMBER: _ClassVar[int]
     number: int
     id: str
     digest: str
@@ -132,17 +133,20 @@ class KeptVersion(_message.Message):
     step: int
     written: float
     metrics: _containers.ScalarMap[str, float]
-    def __init__(self, number: _Optional[int] = ..., id: _Optional[str] = ..., digest: _Optional[str] = ..., record: _Optional[int] = ..., pinned: bool = ..., step: _Optional[int] = ..., written: _Optional[float] = ..., metrics: _Optional[_Mapping[str, float]] = ...) -> None: ...
+    traced_digest: str
+    def __init__(self, number: _Optional[int] = ..., id: _Optional[str] = ..., digest: _Optional[str] = ..., record: _Optional[int] = ..., pinned: bool = ..., step: _Optional[int] = ..., written: _Optional[float] = ..., metrics: _Optional[_Mapping[str, float]] = ..., traced_digest: _Optional[str] = ...) -> None: ...
 
 class GoneVersion(_message.Message):
-    __slots__ = ("number", "id", "digest")
+    __slots__ = ("number", "id", "digest", "traced_digest")
     NUMBER_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
     DIGEST_FIELD_NUMBER: _ClassVar[int]
+    TRACED_DIGEST_FIELD_NUMBER: _ClassVar[int]
     number: int
     id: str
     digest: str
-    def __init__(self, number: _Optional[int] = ..., id: _Optional[str] = ..., digest: _Optional[str] = ...) -> None: ...
+    traced_digest: str
+    def __init__(self, number: _Optional[int] = ..., id: _Optional[str] = ..., digest: _Optional[str] = ..., traced_digest: _Optional[str] = ...) -> None: ...
 
 class Provenance(_message.Message):
     __slots__ = ("source", "template", "size", "gates", "step")

@@ -9,7 +9,16 @@ from cyclopts import Parameter
 
 from savedflow.cli.history import describe_history, describe_metrics
 from savedflow.cli.matching import show_match, summarize_match
-from savedflow.cli.options import COMMON, TEMPLATING, WRITING, Common, Templating, Writing
+from savedflow.cli.options import (
+    CLUSTERED,
+    COMMON,
+    TEMPLATING,
+    WRITING,
+    Clustered,
+    Common,
+    Templating,
+    Writing,
+)
 from savedflow.cli.terminal import emit, plain, progress_bar, say, size
 from savedflow.serializer.direct import publishing
 from savedflow.serializer.errors import InvalidArgumentError
@@ -91,7 +100,7 @@ def publish(
     gating: Gating = GATING,
     keeping: Keeping = KEEPING,
     templating: Templating = TEMPLATING,
-    common: Writing = WRITING,
+    common: Clustered = CLUSTERED,
 ) -> None:
     """Check a model or checkpoint, and make it the next version that TF Serving loads.
 

@@ -35,6 +35,7 @@ class Gone:
     number: int
     id: str
     digest: str
+    traced_digest: str = ""
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,11 @@ class Kept:
     step: int | None = None
     written: float | None = None
     metrics: Mapping[str, float] = field(default_factory=dict)
+    traced_digest: str = ""
+
+    @property
+    def gone(self) -> Gone:
+        return Gone(self.number, self.id, self.digest, self.traced_digest)
 
 
 @dataclass(frozen=True)
@@ -99,8 +105,8 @@ def read_base_record(log: Log, number: int) -> State | None:
         stored.unix_ms,
         stored.highest,
         tuple(map(_kept, stored.kept)),
-        tuple(Gone(gone.number, gone.id, gone.digest) for gone in stored.withdrawn),
-        tuple(Gone(gone.number, gone.id, gone.digest) for gone in stored.discarded),
+        tuple(map(_gone, stored.withdrawn)),
+        tuple(map(_gone, stored.discarded)),
         tuple(stored.abandoned),
         _provenance(stored.provenance) if stored.HasField("provenance") else None,
     )
@@ -116,7 +122,12 @@ def _kept(stored: manifest_pb2.KeptVersion) -> Kept:
         stored.step if stored.HasField("step") else None,
         stored.written if stored.HasField("written") else None,
         dict(sorted(stored.metrics.items())),
+        stored.traced_digest,
     )
+
+
+def _gone(stored: manifest_pb2.GoneVersion) -> Gone:
+    return Gone(stored.number, stored.id, stored.digest, stored.traced_digest)
 
 
 def _provenance(stored: manifest_pb2.Provenance) -> Provenance:

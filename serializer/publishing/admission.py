@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from savedflow.serializer.formats.base_records import Kept
+from savedflow.serializer.formats.base_records import Gone, Kept
 from savedflow.serializer.publishing.ledger import View
 from savedflow.serializer.publishing.options import Request
 from savedflow.serializer.publishing.outcomes import PublishReport, gate_result, raise_if_failed
@@ -21,15 +21,19 @@ def step_in_name(snapshot: Snapshot) -> int | None:
     return int(match[1]) if match else None
 
 
-def admit(view: View, request: Request, draft: PublishReport) -> PublishReport:
-    """``draft``, perhaps as unchanged. Its digest is used if it is known yet. A refusal raises."""
+def admit(view: View, request: Request, draft: PublishReport, traced: str = "") -> PublishReport:
+    """``draft``, perhaps as unchanged. Digests are used if they are known yet. A refusal raises."""
+
+    def is_same(version: Kept | Gone) -> bool:
+        return version.digest == draft.digest or bool(traced and version.traced_digest == traced)
+
     report = replace(draft, previous=view.live)
     findings: dict[str, str] = {}
     newest = _newest_checkpoint(view, request)
     if newest and (why := _is_stale(request, newest)) and not request.force:
         same = (request.step, request.written) == (newest.step, newest.written)
         return unchanged(report, newest.number if same else None, why)
-    known = (kept for kept in reversed(view.state.kept) if kept.digest == report.digest)
+    known = filter(is_same, reversed(view.state.kept))
     if not request.force and (kept := next(filter(view.holds, known), None)):
         return same_as(report, kept.number)
     if newest and _is_lower(request, newest):
@@ -37,9 +41,8 @@ def admit(view: View, request: Request, draft: PublishReport) -> PublishReport:
             f"It is step {request.step}, and version {newest.number} is step {newest.step}. "
             "If training has restarted, publish this one with force=True (--force)."
         )
-    for gone in view.state.withdrawn:
-        if gone.digest == report.digest:
-            findings["withdrawn"] = f"It is version {gone.number}, which a rollback withdrew."
+    for gone in filter(is_same, view.state.withdrawn):
+        findings["withdrawn"] = f"It is version {gone.number}, which a rollback withdrew."
     waived = [*findings] if request.force else request.gates.waive
     gates = tuple(gate_result(name, [found], waived) for name, found in findings.items())
     report = replace(report, gates=gates)

@@ -1,14 +1,12 @@
 """Removing what stopped runs have left in a base path."""
 
-import time
 from dataclasses import replace
 
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.base_records import State
 from savedflow.serializer.publishing.ledger import Run, View, look
+from savedflow.serializer.steps.cleaning import DAY, is_idle
 from savedflow.serializer.storage.location import Location
-
-DAY = 24 * 60 * 60.0
 
 
 def clean_base(base: Location, idle_seconds: float = DAY, durable: bool = True) -> list[str]:
@@ -31,10 +29,3 @@ def discard_idle(run: Run, idle_seconds: float = DAY) -> None:
         return replace(view.state, abandoned=idle) if idle else None
 
     run.amend("clean", decide)
-
-
-def is_idle(folder: Location, seconds: float) -> bool:
-    """A storage that keeps no times never shows that a folder is idle."""
-    stats = [*folder.walk().values(), *filter(None, [folder.stat()])]
-    times = [stat.modified for stat in stats if stat.modified is not None]
-    return bool(times) and max(times) <= time.time() - seconds

@@ -7,6 +7,7 @@ from savedflow.serializer.formats import names
 from savedflow.serializer.formats.manifest import FileEntry, Lineage, Manifest
 from savedflow.serializer.formats.reading import ranges, read_range, tensor_digest
 from savedflow.serializer.formats.saved_model import MetaGraph, Signature
+from savedflow.serializer.formats.seed_keys import read_seed_keys
 from savedflow.serializer.formats.sources import graph_of, require_model, stored_manifest
 from savedflow.serializer.publishing.outcomes import Changes
 from savedflow.serializer.snapshot import Snapshot
@@ -49,11 +50,8 @@ class Contents:
     @functools.cached_property
     def seeds(self) -> frozenset[str]:
         """The keys of random state, which differs in every process and is no change."""
-        if names.KEY_TABLE not in self.snapshot.files:
-            return frozenset()
-        from savedflow.serializer.formats.keras_keys import read_key_table  # imports pydantic
-
-        return read_key_table(self.snapshot.files[names.KEY_TABLE]).keys("seed")
+        key_table = self.snapshot.files.get(names.KEY_TABLE)
+        return read_seed_keys(key_table) if key_table else frozenset()
 
     @functools.cached_property
     def digest(self) -> str:

@@ -109,7 +109,7 @@ class View:
 
     def discarding(self, versions: Iterable[Kept]) -> State:
         """The state without these versions."""
-        gone = {kept.number: Gone(kept.number, kept.id, kept.digest) for kept in versions}
+        gone = {kept.number: kept.gone for kept in versions}
         earlier = dict.fromkeys([*self.leftovers, *self.state.discarded[-_REMEMBERED:]])
         return replace(
             self.state,

@@ -23,6 +23,11 @@ class Changes:
     signatures_added: tuple[str, ...]
     signatures_removed: tuple[str, ...]
 
+    @property
+    def none(self) -> bool:
+        tensors = self.tensors_changed + self.tensors_added + self.tensors_removed
+        return not (tensors or self.assets or self.graph)
+
     def __str__(self) -> str:
         shared = self.tensors_changed + self.tensors_equal
         parts = {

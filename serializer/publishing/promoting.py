@@ -15,12 +15,14 @@ from savedflow.serializer.publishing.admission import admit, same_as, step_in_na
 from savedflow.serializer.publishing.gates.running import GateRunner, Live
 from savedflow.serializer.publishing.ledger import View, look
 from savedflow.serializer.publishing.outcomes import (
+    Changes,
     PublishReport,
     RefusedError,
     raise_if_failed,
     storable,
 )
 from savedflow.serializer.publishing.preparing import Publication
+from savedflow.serializer.publishing.retracing import traced_digest
 
 
 class Examination:
@@ -37,6 +39,7 @@ class Examination:
         )
         self._live: Live | None = None
         staged = self._gates.contents
+        self._traced = traced_digest(staged) if publication.plan.snapshot.kind == "live" else ""
         self.report = self._draft = replace(
             publication.draft,
             digest=staged.digest,
@@ -49,26 +52,29 @@ class Examination:
 
     def judge(self, view: View) -> None:
         """Raises if the version may not follow those in ``view``."""
-        request, staged = self.publication.request, self._gates.contents
-        self.report = report = admit(view, request, self._draft)
+        request = self.publication.request
+        self.report = report = admit(view, request, self._draft, self._traced)
         if report.outcome == "unchanged":
             return
         live = self._follow_live(view)
-        try:
-            if live and view.live is not None:
-                report = replace(report, changes=staged.changes_since(live.contents))
-                ours = view.state.find(view.live)
-                if not (ours or request.force) and live.contents.digest == staged.digest:
-                    self.report = same_as(report, view.live)
-                    return
-        except TransientStorageError:
-            raise
-        except SavedflowError:
-            pass  # the compatibility gate says what is wrong with the live version
+        changes = self._changes_since(live) if live else None
+        report = replace(report, changes=changes)
+        # The log does not know what someone else's version holds.
+        if changes and changes.none and view.live is not None and not request.force:
+            self.report = same_as(report, view.live)
+            return
         gates = (*report.gates, *self._gates.results(live))
         self.report = replace(report, gates=gates, metrics=dict(self._gates.metrics))
         raise_if_failed(self.report)
         self._require_metric()
+
+    def _changes_since(self, live: Live) -> Changes | None:
+        try:
+            return self._gates.contents.changes_since(live.contents)
+        except TransientStorageError:
+            raise
+        except SavedflowError:  # the compatibility gate says what is wrong with the live version
+            return None
 
     def _follow_live(self, view: View) -> Live | None:
         if view.live is None:
@@ -105,6 +111,7 @@ class Examination:
             step=named if request.step is None else int(request.step),
             written=request.written,
             metrics={storable(name): value for name, value in report.metrics.items()},
+            traced_digest=self._traced,
         )
         source, template = storable(report.source), storable(report.template or "")
         provenance = Provenance(source, template, report.bytes, report.gates, report.step)

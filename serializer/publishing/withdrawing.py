@@ -4,7 +4,7 @@ import itertools
 from dataclasses import dataclass, replace
 
 from savedflow.serializer.errors import InvalidArgumentError
-from savedflow.serializer.formats.base_records import Gone, Kept, State
+from savedflow.serializer.formats.base_records import Kept, State
 from savedflow.serializer.publishing import folders
 from savedflow.serializer.publishing.ledger import Run, View, look, read_at, settle
 from savedflow.serializer.publishing.options import check_count
@@ -55,7 +55,7 @@ def withdraw(rollback: Rollback) -> RollbackReport:
 
     def decide(view: View) -> State | None:
         later = [] if rollback.unfinished else _later(view, rollback.to)
-        gone = (Gone(kept.number, kept.id, kept.digest) for kept in later)
+        gone = (kept.gone for kept in later)
         state = replace(view.discarding(later), withdrawn=(*view.state.withdrawn, *gone))
         return state if later else None
 

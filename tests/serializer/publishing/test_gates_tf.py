@@ -23,7 +23,8 @@ def session_model(folder, build, initialize=True):
     with tf.Graph().as_default(), tf1.Session() as session:
         words = tf1.placeholder(tf.string, [None])
         signature = tf1.saved_model.predict_signature_def({"words": words}, {"out": build(words)})
-        session.run(tf1.global_variables_initializer())
+        for variable in tf1.global_variables():
+            session.run(variable.initializer)
         builder = tf1.saved_model.Builder(str(folder))
         builder.add_meta_graph_and_variables(
             session,
@@ -119,7 +120,23 @@ def test_ops_that_need_a_gpu_are_warned_of(tmp_path):
     assert "NcclAllReduce" in found["gpu-ops"]
 
 
-def test_seed_state_is_no_change(tmp_path):
+def test_a_retraced_graph_is_a_change_only_if_it_computes_something_else(tmp_path):
+    def scaled(factors):
+        model = tf.Module()
+        model.f = tf.function(lambda x: x * factors, input_signature=[tf.TensorSpec([None])])
+        return model
+
+    ones = np.ones(5000, "float32")
+    factors = np.where(np.arange(5000) == 2500, 2, ones)
+    models = [scaled(ones), scaled(ones), scaled(factors)]
+    outcomes = [sf.publish(model, tmp_path).outcome for model in models]
+    assert outcomes == ["published", "unchanged", "published"]
+    sf.rollback(tmp_path)
+    with pytest.raises(sf.RefusedError, match="withdrew"):
+        sf.publish(scaled(factors), tmp_path)
+
+
+def test_seed_state_and_generated_names_are_no_change(tmp_path):
     model = keras.Sequential([keras.Input([3]), keras.layers.Dense(2), keras.layers.Dropout(0.5)])
     sf.publish(model, tmp_path)
     seed = model.layers[1].seed_generator.state
