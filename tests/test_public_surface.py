@@ -1,0 +1,76 @@
+"""Everything that users may rely on. A line of the list may be added, but never changed or removed.
+
+After adding to the surface, run this file as a script to rewrite the list.
+"""
+
+import dataclasses
+import importlib
+import inspect
+import typing
+from pathlib import Path
+
+import prefect
+
+import savedflow as sf
+from savedflow.cli import build_app
+from savedflow.serializer.report import Report
+
+LIST = Path(__file__).with_name("public_surface.txt")
+MODULES = ["", ".strings", ".flows", ".tasks", ".deployments"]
+NEEDS_KERAS = {"UploadCheckpoint"}
+
+
+def parameters(name, function):
+    for place, parameter in enumerate(inspect.signature(function).parameters.values()):
+        position = "" if parameter.kind is parameter.KEYWORD_ONLY else f" at {place}"
+        plain = isinstance(parameter.default, str | int | float | tuple | None)
+        default = f" = {parameter.default!r}" if plain else ""
+        yield f"{name}({parameter.name}{default}){position}"
+
+
+def fields(name, kind):
+    """A report's fields, and those of the dataclasses in it."""
+    for field, hint in typing.get_type_hints(kind).items():
+        yield f"{name}.{field}"
+        for inner in (hint, *typing.get_args(hint)):
+            if dataclasses.is_dataclass(inner):
+                yield from fields(f"{name}.{field}", inner)
+
+
+def names():
+    for suffix in MODULES:
+        module = importlib.import_module(f"savedflow{suffix}")
+        for attribute in module.__all__:
+            yield (name := f"{module.__name__}.{attribute}")
+            value = None if attribute in NEEDS_KERAS else getattr(module, attribute)
+            value = value.fn if isinstance(value, prefect.Flow | prefect.Task) else value
+            if inspect.isfunction(value) or (
+                inspect.isclass(value) and Exception not in value.mro()
+            ):
+                yield from parameters(name, value)
+            result = getattr(value, "__annotations__", {}).get("return")
+            if module is sf and inspect.isclass(result) and issubclass(result, Report):
+                yield from fields(f"{name} ->", result)
+
+
+def flags():
+    app = build_app()
+    for command in (name for name in app if not name.startswith("-")):
+        yield f"savedflow {command}"
+        for argument in app[command].assemble_argument_collection(
+            default_parameter=app.default_parameter
+        ):
+            if argument.show:
+                yield from (f"savedflow {command} {name}" for name in argument.names)
+
+
+def surface():
+    return [*names(), *flags()]
+
+
+def test_the_public_surface_is_the_listed_one():
+    assert set(surface()) == set(LIST.read_text().splitlines())
+
+
+if __name__ == "__main__":
+    LIST.write_text("".join(f"{line}\n" for line in surface()))
