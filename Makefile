@@ -24,11 +24,8 @@ bench: $(DEV)/.installed
 	PATH="$(CURDIR)/$(DEV):$$PATH" python benchmarks/run.py $(ARGS)
 
 constraints: $(DEV)/.installed
-	echo 'tensorflow>=2.22' | $(DEV)/uv pip compile -q pyproject.toml - --group dev \
-		--extra $(subst $(COMMA), --extra ,$(EXTRAS)) --universal --python-version 3.11 \
-		--no-header --no-annotate > constraints.txt
-
-COMMA := ,
+	$(DEV)/uv pip compile -q pyproject.toml --all-extras --group dev --group bench --universal \
+		--python-version 3.11 --no-header --no-annotate > constraints.txt
 
 # $(call install,bin folder,what): uv is many times faster than pip at this.
 define install
