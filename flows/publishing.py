@@ -1,7 +1,7 @@
 """The flows that publish and roll back."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from prefect.utilities.annotations import quote
 
@@ -15,6 +15,8 @@ from savedflow.serializer.steps.committing import abandoning_on_failure
 from savedflow.serializer.steps.progress import ProgressCallback
 from savedflow.serializer.storage.location import Location, LocationLike, StorageOptions
 from savedflow.tasks import publishing
+
+_T = TypeVar("_T")
 
 
 @discreet_flow("source", "base")
@@ -54,24 +56,24 @@ def publish_model(
         storage_options=storage_options,
     )
     snapshot = publishing.open_candidate(
-        quote(source),
-        quote(request),
+        _whole(source),
+        _whole(request),
         matching=matching,
         drop_optimizer=drop_optimizer,
         clear_devices=clear_devices,
         custom_objects=custom_objects,
     )
-    publication = publishing.plan_version(quote(snapshot), quote(request), progress)
+    publication = publishing.plan_version(_whole(snapshot), _whole(request), progress)
     report = publication.draft
     if report.outcome != "unchanged":
         write(publication.plan, dask)
         with abandoning_on_failure(publication.plan):
-            examination = publishing.check_version(quote(publication))
+            examination = publishing.check_version(_whole(publication))
         report = publishing.promote(examination)
-    if request.archive and (plan := publishing.plan_archive(quote(publication), report)):
+    if request.archive and (plan := publishing.plan_archive(_whole(publication), report)):
         with finishing.yielding_to_rival(plan):
             write(plan, dask)
-    return publishing.retire(quote(publication), report)
+    return publishing.retire(_whole(publication), report)
 
 
 @discreet_flow("base")
@@ -85,3 +87,8 @@ def rollback_model(
     """Make an earlier version live, as ``savedflow.rollback`` does."""
     plan = publishing.plan_rollback(Location.of(base, storage_options), to, durable)
     return publishing.withdraw(plan)
+
+
+def _whole(value: _T) -> _T:
+    """Spares Prefect a walk through every tensor and example in search of futures."""
+    return cast(_T, quote(value))

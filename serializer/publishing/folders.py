@@ -89,4 +89,5 @@ def remove(folder: Location, aside: Location, durable: bool) -> None:
         else:
             remove_graphs(folder)
             folder.remove_tree()
-    aside.remove_tree()
+    if aside.is_local:
+        aside.remove_tree()

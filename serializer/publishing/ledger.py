@@ -75,7 +75,7 @@ class View:
     base: Location
     state: State
     listing: Mapping[str, Stat]
-    versions: Mapping[int, Location]
+    versions: dict[int, Location]
     leftovers: tuple[Gone, ...]
     live: int | None
 

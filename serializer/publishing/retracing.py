@@ -44,7 +44,7 @@ class _Outline:
         if name not in self._functions:
             self._functions[name] = b""  # what a function that calls itself gets
             function = self._meta.library.function(name)
-            places = _places(item.name for item in (*function.inputs, *function.nodes))
+            places = _places([a.name for a in function.inputs] + [n.name for n in function.nodes])
             outline = (
                 [argument.dtype for argument in function.inputs],
                 self._nodes(function.nodes, places),
