@@ -1,5 +1,6 @@
 """Where a checkpoint keeps the moving average of each weight."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
@@ -7,6 +8,7 @@ from savedflow.serializer.matching.purposes import AVERAGE, TRAINED
 from savedflow.serializer.matching.sides import Side
 
 _KERAS_LIST = "_model_variables_moving_average"
+_NAMED = re.compile(rf"(.+)/{AVERAGE}|(?:.+?/)??average/(.+)")
 
 
 def moving_averages(source: Side, template: Side, pairs: Mapping[str, str]) -> dict[str, set[str]]:
@@ -39,29 +41,27 @@ def _by_names(source: Side) -> Iterator[tuple[str, str]]:
     bearers: defaultdict[str, list[str]] = defaultdict(list)
     for key, name in source.full_names.items():
         bearers[name].append(key)
-    for key, name in source.full_names.items():
-        for spelling in (f"{name}/{AVERAGE}", f"average/{name}"):
-            if len(bearers[name]) == 1:
-                yield from ((key, average) for average in bearers.get(spelling, ()))
+    for average, name in source.full_names.items():
+        if match := _NAMED.fullmatch(name):
+            keys = bearers.get(match[1] or match[2], [])
+            if len(keys) == 1:
+                yield keys[0], average
 
 
 def _by_key_table(
     source: Side, template: Side, pairs: Mapping[str, str]
 ) -> Iterator[tuple[str, str]]:
     """An HDF5 file only numbers the optimizer's state, so the template needs the same optimizer."""
-    entries = template.key_table.variables if template.key_table else ()
-    state = [entry for entry in entries if entry.role == "optimizer"]
-    stored = {key for key, purpose in source.purposes.items() if purpose == "optimizer"}
-    if {key for entry in state for key in entry.weights_keys} != stored or not all(
-        source.spec(key) == template.spec(entry.key)
-        for entry in state
-        for key in entry.weights_keys
-    ):
+    if not (template.key_table and "optimizer" in template.nodes[0].children):
         return
-    averages: defaultdict[str, list[str]] = defaultdict(list)
-    for entry in state:
-        averages[entry.path.rpartition("/")[2]] += entry.weights_keys
-    for entry in entries:
-        if entry.key in pairs:
-            name = f"{entry.path.replace('/', '_')}_average"
-            yield from ((pairs[entry.key], average) for average in averages[name])
+    listed = template.listed(template.nodes[0].children["optimizer"], "variables")
+    state = {f"optimizer/vars/{number}": key for number, key in enumerate(listed)}
+    stored = {key: source.spec(key) for key in source.tensors if key.startswith("optimizer/")}
+    if stored != {dataset: template.spec(key) for dataset, key in state.items()}:
+        return
+    datasets: defaultdict[str, list[str]] = defaultdict(list)
+    for dataset, key in state.items():
+        datasets[template.full_names.get(key, "").rpartition("/")[2]].append(dataset)
+    for ours, theirs in pairs.items():
+        name = template.full_names.get(ours, "").replace("/", "_")
+        yield from ((theirs, dataset) for dataset in datasets[f"{name}_average"])

@@ -4,14 +4,12 @@ import dataclasses
 from collections import defaultdict
 from collections.abc import Iterator
 
-import numpy as np
-
 from savedflow.serializer.formats.checkpoint_graph import TABLE_PARTS
 from savedflow.serializer.match_report import MatchReport, Pairing, Purpose, Status, Unused
 from savedflow.serializer.matching import architecture, baked, purposes, rules, walking
 from savedflow.serializer.matching.averages import moving_averages
 from savedflow.serializer.matching.choices import Choices
-from savedflow.serializer.matching.sides import Side
+from savedflow.serializer.matching.sides import Side, are_equal
 from savedflow.serializer.matching.steps_taken import training_step
 from savedflow.serializer.options import Matching
 from savedflow.serializer.snapshot import Snapshot
@@ -37,7 +35,7 @@ class Match:
         self._baked = baked.baked_keys(template)
         self._weights = {key for key, use in template.purposes.items() if use == "weight"}
         self._needed = self._needed_keys()
-        wanted = self._needed - choices.kept - choices.mapped.keys()
+        wanted = self._needed - choices.kept - choices.mapped.keys() - template.doubles.keys()
         self._found = found = rules.pair(source, template, wanted, matching.root)
         taken = set(choices.mapped.values())
         self._pairs = {
@@ -106,7 +104,7 @@ class Match:
         )
 
     def _variable(self, key: str) -> Pairing:
-        status, theirs, note = self._verdict(key)
+        status, theirs, note = self._verdict(self._template.doubles.get(key, key))
         if status == "matched" and theirs is not None:
             self._values[key] = theirs
         name = None if theirs is None else self._source.names[theirs]
@@ -127,7 +125,7 @@ class Match:
                 unread = "serving does not read it"
                 return "kept", None, unread if key in self._weights else template.purposes[key]
             for other in self._found.copies.get(key, ()):
-                if not _are_equal(source, theirs, source, other):
+                if not are_equal(source, theirs, source, other):
                     return "ambiguous", None, f"{theirs!r} and {other!r} both name it, and differ"
             averages = sorted(self._averages.get(theirs, ()))
             if len(averages) > 1:
@@ -143,7 +141,7 @@ class Match:
                 theirs,
                 f"it is {template.spec(key)}, but the checkpoint has {stored}",
             )
-        if key in self._baked and not _are_equal(template, key, source, theirs):
+        if key in self._baked and not are_equal(template, key, source, theirs):
             return "stale", theirs, baked.STALE
         return "matched", theirs, ""
 
@@ -223,7 +221,7 @@ class Match:
             return source.purposes[key]
         if place in self._template.tensors and self._template.purposes[place] != "weight":
             return self._template.purposes[place]
-        if place in self._template.tensors or key in self._choices.ignored:
+        if place in self._template.tensors or key in self._choices.ignored or key in source.doubles:
             return "ignored"
         outside = inside is not None and key not in inside
         if purposes.is_counter(source.names[key], tensor) or (outside and not tensor.shape):
@@ -236,12 +234,12 @@ class Match:
         return "state" if recurrent else "weight"
 
     def _is_held(self, key: str) -> bool:
-        """Whether the template has these statistics anyway: as a constant, or under another name."""
+        """Whether the template has these statistics anyway: as a constant or by another name."""
         twins = (
             other for other in self._values.values() if baked.is_statistic(self._source, other)
         )
         return baked.is_in_graph(self._source, key, self._template) or any(
-            _are_equal(self._source, key, self._source, other) for other in twins
+            are_equal(self._source, key, self._source, other) for other in twins
         )
 
     def _warnings(self) -> Iterator[str]:
@@ -263,17 +261,6 @@ class Match:
         unread = self._weights - self._needed - self._values.keys() - self._choices.kept
         if names := sorted(template.names[key] for key in unread if self._is_trainable(key)):
             yield f"No signature reads {', '.join(names[:5])}, which keep the template's values."
-
-
-def _are_equal(side: Side, key: str, other_side: Side, other: str) -> bool:
-    if side.spec(key) != other_side.spec(other):
-        return False
-    first, second = side.read(key), other_side.read(other)
-    return (
-        bool(np.array_equal(first, second))
-        if first.dtype.hasobject
-        else first.tobytes() == second.tobytes()
-    )
 
 
 def _sentences(refused: list[Pairing], unused: list[Unused]) -> Iterator[str]:

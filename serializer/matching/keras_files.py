@@ -64,7 +64,7 @@ def numbered(variables: list[Named]) -> Iterator[Named]:
 
 
 class TfKerasGroups:
-    """Finds the group of each layer of a tf-keras template: its attribute, or its class and rank."""
+    """Finds the group of each layer of a tf-keras template, by attribute or by class and rank."""
 
     def __init__(self, source: Side, weights: WeightFile, template: Side, root: str) -> None:
         self._source, self._template = source, template
@@ -123,7 +123,9 @@ class TfKerasGroups:
             elif current not in seen:
                 seen.add(current)
                 ordered &= current in layers or all(map(str.isdecimal, children))
-                stack += [(c, ordered) for n, c in reversed(children.items()) if n != "keras_api"]
+                stack += [
+                    (c, ordered) for n, c in reversed(list(children.items())) if n != "keras_api"
+                ]
         return members
 
     def _own_variables(self, node: int) -> list[str]:
@@ -176,7 +178,7 @@ def _texts(attributes: Mapping[str, Any], name: str) -> list[str]:
 
 def by_legacy_order(stored: dict[str, list[Named]], template: Side) -> Found:
     """The Nth layer with weights meets the Nth. Within it, names decide: freezing reorders it."""
-    found, names = Found("layer positions", {}), {}
+    found, names = Found("layer positions", {}), dict[str, tuple[str, str]]()
     children = template.nodes[0].children
     nodes = _numbered_children(children, WEIGHTED) or _numbered_children(children, "layer-")
     nodes = nodes or [child for child in children.values() if child in template.layers]

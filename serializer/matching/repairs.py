@@ -63,7 +63,7 @@ def _patched(snapshot: Snapshot, draft: GraphDraft) -> Snapshot:
 def _optimizer_objects(
     graph: ObjectGraph, model: Side, keys: Set[str]
 ) -> tuple[set[int], set[int]]:
-    """The optimizers, and all that only they hold: in the model's graph, and in its checkpoint's."""
+    """The optimizers and all that only they hold, in the model's graph and in its checkpoint's."""
     pairs = pair_nodes(graph.nodes, model.nodes)
     cut = {
         n for n, node in enumerate(model.nodes) if keys & {a.key for a in node.attributes.values()}

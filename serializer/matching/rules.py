@@ -65,10 +65,16 @@ def _name_part(side: Side, key: str, depth: int) -> str:
     return parts[-depth] if depth <= len(parts) else ""
 
 
+def _listed(side: Side) -> dict[str, None]:
+    """The keys whose order Keras recorded."""
+    nodes = weight_paths(side.nodes)
+    lists = (side.listed(node, "variables") for node in nodes)
+    return dict.fromkeys(key for keys in lists for key in keys)
+
+
 def _model_order(side: Side) -> list[str]:
-    listed = side.listed(0, "variables") if side.nodes else []
-    keys = dict.fromkeys([*listed, *sorted(side.tensors, key=_natural)])
-    return [key for key in keys if side.purposes[key] == "weight"]
+    keys = dict.fromkeys([*_listed(side), *sorted(side.tensors, key=_natural)])
+    return [key for key in keys if side.purposes[key] == "weight" and key not in side.doubles]
 
 
 def _natural(key: str) -> str:
@@ -117,9 +123,10 @@ def _by_hdf5(source: Side, file: WeightFile, keys: list[str], template: Side, ro
         weights = [key for key in keys if source.purposes[key] == "weight"]
         theirs = list(keras_files.named_datasets(file, weights))
     ours = naming.named(template, _model_order(template))
-    return naming.by_names(
-        theirs, template, ours if legacy is not None else list(keras_files.numbered(ours))
-    )
+    if legacy is None:  # the file numbers each layer's variables, so their order must be known
+        listed = _listed(template)
+        ours = list(keras_files.numbered([item for item in ours if item.key in listed]))
+    return naming.by_names(theirs, template, ours)
 
 
 def _by_paths(source: Side, names: dict[str, str], template: Side, wanted: Set[str]) -> Found:
@@ -149,7 +156,7 @@ def _exactly(
     rule: str, names: dict[str, str], template: Side, spellings: Callable[[str], Iterable[str]]
 ) -> Found:
     bearers: defaultdict[str, set[str]] = defaultdict(set)
-    for key in template.tensors:
+    for key in template.tensors.keys() - template.doubles.keys():
         for name in spellings(key):
             bearers[name].add(key)
     return _collected(rule, ((bearers[name], name, key) for name, key in names.items()))

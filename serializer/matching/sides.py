@@ -68,7 +68,7 @@ class Side:
 
     @functools.cached_property
     def held(self) -> list[dict[str, str]]:
-        """Each node's keys, by their last part. One attribute, such as a table, may have several."""
+        """Each node's keys, by their last part. A table is one attribute with two keys."""
         owned: defaultdict[str, dict[str, str]] = defaultdict(dict)
         for key in self.tensors:
             owner, _, name = key.rpartition(_ATTRIBUTES)
@@ -92,6 +92,23 @@ class Side:
     def is_flat(self) -> bool:
         """Keras' own ``export()`` keeps one list of variables, and nothing of the layers."""
         return bool(self.nodes) and "_all_variables" in self.nodes[0].children
+
+    @functools.cached_property
+    def doubles(self) -> dict[str, str]:
+        """Early Keras 3 exports store each weight twice. The listed key for each second one."""
+        if not self.is_flat:
+            return {}
+        bearers: defaultdict[str, list[str]] = defaultdict(list)
+        for key, name in self.full_names.items():
+            bearers[name].append(key)
+        pairs = (sorted(keys) for keys in bearers.values() if len(keys) == 2)
+        return {
+            second: first
+            for second, first in pairs
+            if second.startswith(_UNOWNED)
+            and first.startswith("variables/")
+            and are_equal(self, first, self, second)
+        }
 
     @functools.cached_property
     def variables(self) -> dict[str, StoredVariable]:
@@ -118,8 +135,9 @@ class Side:
         """One name for each value, for people. Keras' keys are only numbers in a list."""
         names = {key: short_key(key) for key in self.tensors}
         if self.is_flat or self.layers:
-            uses = Counter([*self.full_names.values(), *names.values()])
-            names |= {key: name for key, name in self.full_names.items() if uses[name] == 1}
+            full = {key: name for key, name in self.full_names.items() if key not in self.doubles}
+            uses = Counter([*full.values(), *names.values()])
+            names |= {key: name for key, name in full.items() if uses[name] == 1}
         return names
 
     def aliases(self, key: str) -> set[str]:
@@ -143,6 +161,8 @@ class Side:
             found |= {entry.key: entry.role for entry in self.key_table.variables}
         elif self.snapshot.graph:
             found |= dict.fromkeys([*self._recurrent_state(), *self.captured_arrays], "state")
+            counts = (key for key in self.tensors if key.startswith("_misc_assets/"))
+            found |= {key: "counter" for key in counts if not self.tensors[key].rows}  # of adapt()
         return {key: found.get(key, "weight") for key in self.tensors}
 
     @functools.cached_property
@@ -167,7 +187,8 @@ class Side:
         if unknown and self.snapshot.graph:  # state of another kind, if the graph names it at all
             graph = self.snapshot.graph.read()
             unknown = {key for key in unknown if key.encode(errors="surrogateescape") in graph}
-        return (self.serving.reads | unknown) & self.tensors.keys()
+        keys = (self.serving.reads | unknown) & self.tensors.keys()
+        return keys | {self.doubles.get(key, key) for key in keys}
 
     def keys_below(self, node: int) -> list[str]:
         """The weights that ``node`` leads to, nearest first."""
@@ -179,6 +200,16 @@ class Side:
         child = self.nodes[node].children.get(name)
         members = () if child is None else self.nodes[child].children.values()
         return [key for member in members for key in self.held[member].values()]
+
+
+def are_equal(side: Side, key: str, other_side: Side, other: str) -> bool:
+    """Bit for bit."""
+    if side.spec(key) != other_side.spec(other):
+        return False
+    first, second = side.read(key), other_side.read(other)
+    if first.dtype.hasobject:
+        return bool(first.tolist() == second.tolist())
+    return first.tobytes() == second.tobytes()
 
 
 def short_key(key: str) -> str:

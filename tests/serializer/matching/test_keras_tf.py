@@ -265,13 +265,31 @@ def test_moving_averages(desk, kind, form):
     desk.refuses(plain, template, "no moving averages", moving_averages=True)
 
 
-def test_a_template_that_wraps_the_model(desk):
-    wrapper = tf.Module()
-    wrapper.model = small(tf_keras)
+def test_an_early_export_that_stores_each_weight_twice(desk):
+    def twin():
+        return [tf.Variable(v.numpy(), name=v.path) for v in model.weights]
+
+    model, export = (
+        keras.Sequential([keras.Input((3,)), keras.layers.Dense(2)]),
+        tf.train.Checkpoint(),
+    )
+    export.variables, export._all_variables = twin(), twin()
+    kernel, bias = export._all_variables
+    serve = tf.function(lambda x: x @ kernel + bias, input_signature=[tf.TensorSpec([None, 3])])
+    tf.saved_model.save(export, desk.path("t"), signatures=serve)
+    train(keras, model)
+    for form in ("checkpoint", "m.weights.h5", "m.npz"):
+        desk.serves(write(form, model, desk.folder), desk.path("t"), X, model(X))
+
+
+@pytest.mark.parametrize("k", [keras, tf_keras])
+def test_a_template_that_wraps_the_model(desk, k):
+    wrapper, build = tf.Module(), lambda: small(k, k.layers.BatchNormalization())
+    wrapper.model = build()
     serve = tf.function(lambda x: wrapper.model(x) * 2, input_signature=[tf.TensorSpec([None, 3])])
     tf.saved_model.save(wrapper, desk.path("t"), signatures=serve)
-    model = train(tf_keras, small(tf_keras))
-    for form in ("checkpoint", "m.weights.h5", "w.h5"):
+    model = train(k, build())
+    for form in ("checkpoint", "m.weights.h5", "m.h5"):
         desk.serves(write(form, model, desk.folder), desk.path("t"), X, model(X) * 2)
 
 

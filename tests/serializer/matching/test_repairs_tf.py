@@ -1,5 +1,7 @@
 """Both of TensorFlow's loaders, and ours, still load what was repaired."""
 
+import json
+
 import keras
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 import savedflow as sf
 from savedflow.serializer.errors import InvalidArgumentError
+from support.corpus import checker
 
 v1 = tf.compat.v1
 X = np.array([[1, 2], [3, -1]], "float32")
@@ -141,3 +144,19 @@ def test_pins_inside_functions_are_cleared(desk):
     assert b"device:GPU" in (desk.folder / "in/saved_model.pb").read_bytes()
     folder, _ = repaired(desk, X * [2, 3], clear_devices=True)
     assert b"device:GPU" not in (folder / "saved_model.pb").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "name", ["keras-loss-scale-tf22", "mlmath", "mlnet-cifar", "sts-image-cnn", "tfx-trainer-keras"]
+)
+def test_real_exports_of_older_versions(shared, corpus, serving, tmp_path, name):
+    tools, case, folder = checker(shared), corpus / name, tmp_path / "out"
+    repairs = {"drop_optimizer": True, "clear_devices": True}
+    sf.convert(case / "model", folder, layout="savedmodel", durable=False, **repairs)
+    assert len(sf.read_variables(folder)) < len(sf.read_variables(case / "model")) * 2 / 3
+    call = tools["whole_calls"](json.loads((case / "expected.json").read_text()))[0]
+    inputs, model = tools["feeds"](call, case), tf.saved_model.load(str(folder), call["tags"])
+    in_python = model.signatures[call["signature"]](**inputs)
+    for outputs in (in_python, serving.run(folder, call["signature"], inputs, call["tags"])):
+        for key, want in call["outputs"].items():
+            tools["compare"](key, outputs[key], tools["decode"](want, case))

@@ -5,7 +5,6 @@ import pytest
 import tensorflow as tf
 import tf_keras
 
-import savedflow as sf
 from savedflow.serializer.errors import InvalidArgumentError
 
 v1 = tf.compat.v1
@@ -124,12 +123,16 @@ def test_a_variable_that_was_copied_into_the_graph_is_compared(desk):
     desk.refuses(other, template, "stale: center")
 
 
-def graph_model(folder, *, resource, steps, serve_averages=False):
-    """Returns the checkpoint, the export, and the answers of the weights and their averages."""
+def graph_model(folder, *, resource, steps, whole=False):
+    """Returns the checkpoint, the export, and the answers of the weights and their averages.
+
+    A ``whole`` model has no partitions, and its export restores the averages.
+    """
     with tf.Graph().as_default(), v1.Session() as session:
         with v1.variable_scope("net", use_resource=resource):
             x = v1.placeholder(tf.float32, [None, 2])
-            parts = v1.get_variable("a", [2, 2], partitioner=v1.fixed_size_partitioner(2))
+            partitioner = None if whole else v1.fixed_size_partitioner(2)
+            parts = v1.get_variable("a", [2, 2], partitioner=partitioner)
             second, third = v1.get_variable("b", [2, 2]), v1.get_variable("c", [2, 2])
         y = tf.tanh(x @ tf.convert_to_tensor(parts)) @ second @ third
         step = v1.train.AdamOptimizer(0.1).minimize(y, v1.train.get_or_create_global_step())
@@ -142,7 +145,7 @@ def graph_model(folder, *, resource, steps, serve_averages=False):
         checkpoint = v1.train.Saver().save(session, str(folder / "model.ckpt"))
         builder = v1.saved_model.Builder(str(folder / "export"))
         signatures = {"serving_default": v1.saved_model.predict_signature_def({"x": x}, {"y": y})}
-        saver = v1.train.Saver(ema.variables_to_restore()) if serve_averages else None
+        saver = v1.train.Saver(ema.variables_to_restore()) if whole else None
         builder.add_meta_graph_and_variables(session, ["serve"], signatures, saver=saver)
         builder.save()
         last = session.run(y, {x: X})
@@ -159,6 +162,6 @@ def test_a_saver_checkpoint_with_partitions_and_averages(desk, resource):
 
 
 def test_a_template_whose_saver_restores_averages(desk):
-    template = graph_model(desk.folder / "old", resource=False, steps=0, serve_averages=True)[1]
-    source, _, _, averaged = graph_model(desk.folder / "new", resource=False, steps=3)
+    template = graph_model(desk.folder / "old", resource=False, steps=0, whole=True)[1]
+    source, _, _, averaged = graph_model(desk.folder / "new", resource=False, steps=3, whole=True)
     desk.serves(source, template, {"x": X}, averaged)
