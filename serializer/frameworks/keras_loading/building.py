@@ -20,14 +20,15 @@ from savedflow.serializer.frameworks.keras_loading.saved import (
     legal_name,
     name_of,
 )
-from savedflow.serializer.frameworks.keras_loading.topology import Topology
+from savedflow.serializer.frameworks.keras_loading.stand_ins import AddedLoss
+from savedflow.serializer.frameworks.keras_loading.topology import Topology, output_names
 from savedflow.serializer.frameworks.keras_loading.traced_layers import (
     Source,
     TracedLayer,
     TracedModel,
 )
 from savedflow.serializer.frameworks.keras_loading.traces import Args, symbolic
-from savedflow.serializer.frameworks.keras_loading.translation import translate, translate_call
+from savedflow.serializer.frameworks.keras_loading.translation import following_layers, translate, translate_call
 from savedflow.serializer.frameworks.keras_loading.vocabularies import (
     restore_adapted,
     without_vocabulary,
@@ -42,27 +43,17 @@ class Choices:
         distrusted: The layers that must use their traces, and why.
         guess_masks: See ``traced_layers.Source``.
         prefer_keras_ops: Whether Keras 2's op layers may become ``keras.ops`` calls.
+        keras2_attention: Whether attention must treat masks as Keras 2 did.
     """
 
     distrusted: dict[SavedLayer, str] = field(default_factory=dict)
     guess_masks: bool = False
     prefer_keras_ops: bool = True
+    keras2_attention: bool = False
 
 
 class StartOverError(Exception):
     """A layer that others may hold already has been distrusted."""
-
-
-class AddedLoss(keras.layers.Layer):  # type: ignore[misc]
-    """Keras 2's ``model.add_loss(tensor)``. Keras 3 runs only what leads to an output."""
-
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(autocast=False, **kwargs)
-        self.supports_masking = True
-
-    def call(self, output: Any, loss: Any) -> Any:
-        self.add_loss(keras.ops.mean(loss))
-        return output
 
 
 def reason_of(error: Exception) -> str:
@@ -80,6 +71,7 @@ class Builder:
     def __init__(self, root: SavedLayer, names: Names, choices: Choices) -> None:
         self._root, self._names, self._choices = root, names, choices
         self._described: dict[object, SavedLayer] = {}
+        self._followers: dict[SavedLayer, list[Any]] = {}
         self.revived: dict[SavedLayer, Any] = {}
         self.wired: set[SavedLayer] = set()
 
@@ -149,8 +141,6 @@ class Builder:
         else:
             return self._from_class(saved)
         self.wired.add(saved)
-        if not saved.trainable:
-            model.trainable = False
         return model
 
     def _from_class(self, saved: SavedLayer) -> Any:
@@ -161,6 +151,8 @@ class Builder:
             self._names.resolve(self._translated(saved, entry | {"config": {}}))
             entry["config"] = self._lift_layers(saved, entry["config"], held)
         entry = self._translated(saved, entry)
+        if self._choices.keras2_attention and entry["class_name"] == "MultiHeadAttention":
+            entry |= {"class_name": "Keras2Attention", "registered_name": None}
         with serialization_lib.ObjectSharingScope():
             for key, layer in held.items():
                 serialization_lib.record_object_after_deserialization(layer, key)
@@ -225,7 +217,17 @@ class Builder:
         layer = self._layer(saved)
         if saved.keras2 and not isinstance(layer, TracedLayer):
             args, kwargs = translate_call(layer, saved.config, args[0], kwargs)
-        return self._attempt(saved, lambda: layer(*args, **kwargs))
+        outputs = self._attempt(saved, lambda: layer(*args, **kwargs))
+        for follower in self._stack(saved)[1:]:
+            outputs = follower(outputs)
+        return outputs
+
+    def _stack(self, saved: SavedLayer) -> list[Any]:
+        """The layers that do, one after another, what ``saved`` did."""
+        layer = self._layer(saved)
+        if saved not in self._followers:
+            self._followers[saved] = following_layers(layer) if saved.keras2 else []
+        return [layer, *self._followers[saved]]
 
     def _functional(self, saved: SavedLayer) -> Any:
         topology = Topology(saved.config, saved.keras2, self._names)
@@ -261,7 +263,7 @@ class Builder:
         outputs = keras.tree.pack_sequence_as(outputs, flat)
         kind = self._model_class(saved, keras.Model)
         model = kind(inputs=inputs, outputs=outputs, name=legal_name(saved.name))
-        model.output_names = list(map(legal_name, topology.output_names))
+        model.output_names = list(map(legal_name, output_names(saved.config)))
         return model
 
     def _sequential(self, saved: SavedLayer) -> Any:
@@ -273,7 +275,8 @@ class Builder:
         if (x := inputs) is not None:
             for layer in layers:
                 x = self._call(layer, (x,), {})
-        stack = [*([] if inputs is None else [inputs]), *map(self._layer, layers)]
+        stack = [] if inputs is None else [inputs]
+        stack += [part for layer in layers for part in self._stack(layer)]
         return self._model_class(saved, keras.Sequential)(stack, name=legal_name(saved.name))
 
     def _implied_input(self, saved: SavedLayer, first: SavedLayer) -> Any:

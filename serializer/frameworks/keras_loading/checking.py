@@ -12,8 +12,9 @@ import tensorflow as tf
 from savedflow.serializer.frameworks.keras_loading.building import reason_of
 from savedflow.serializer.frameworks.keras_loading.samples import REFUSALS, Sampler
 from savedflow.serializer.frameworks.keras_loading.saved import Json, SavedLayer
+from savedflow.serializer.frameworks.keras_loading.topology import output_names
 from savedflow.serializer.frameworks.keras_loading.traced_layers import TracedLayer
-from savedflow.serializer.frameworks.keras_loading.traces import Args, plain, run_concrete
+from savedflow.serializer.frameworks.keras_loading.traces import Args, fresh, plain, run_concrete
 from savedflow.serializer.frameworks.keras_loading.weights import all_layers
 
 _TOLERANCE = 5e-4
@@ -83,7 +84,7 @@ def disagreement(
         if found := difference(ours, theirs, tolerance):
             is_random = any(difference(again()[index], theirs, tolerance) for _ in range(_REPEATS))
             if not is_random or difference(ours, theirs, tolerance, values=False):
-                return found
+                return found if len(got) == 1 else f"{found} in output {index}"
     return None
 
 
@@ -170,13 +171,13 @@ class Checker:
         return Verdict(problem, watch.suspects)
 
     def _compare(self, model: Any, sample: Arguments, want: Any) -> str | None:
-        args, kwargs = tf.nest.map_structure(_fresh, sample)
+        args, kwargs = fresh(sample)
         try:
             with unchanged(self._changing):
                 got = model(*args, **kwargs, training=False)
         except Exception as error:  # the layers' own code ran
             return f"fails ({reason_of(error)})"
-        order = _output_order(model, got, want)
+        order = _output_order(self._root, got, want)
         return disagreement(
             _flat(got), order(want), lambda: order(self._answer(sample)), tolerance_for(model)
         )
@@ -196,22 +197,16 @@ class Checker:
                     layer(*args, **kwargs, training=False)
 
 
-def _fresh(value: Any) -> Any:
-    """Keras hangs masks on the tensors that pass through it."""
-    return tf.identity(value) if isinstance(value, tf.Tensor) else value
-
-
-def _output_order(model: Any, got: Any, want: Any) -> Callable[[Any], list[Any]]:
+def _output_order(root: SavedLayer, got: Any, want: Any) -> Callable[[Any], list[Any]]:
     """Keras 2's signature flattens the outputs into a dict, with keys made from their names."""
     if not isinstance(want, dict) or (isinstance(got, dict) and got.keys() == want.keys()):
         return _flat
     names, counts = [], dict[str, int]()
-    for name in getattr(model, "output_names", None) or ():
+    for name in output_names(root.config):
         names.append(f"{name}_{counts[name]}" if name in counts else name)
         counts[name] = counts.get(name, 0) + 1
-    legal = {key.replace("/", "_"): key for key in want}
-    if set(names) == set(legal):
-        keys = [legal[name] for name in names]
+    if set(names) == set(want):
+        keys = names
     else:  # output_1, output_2 and so on, or paths into a nested structure
         keys = sorted(want, key=lambda key: [part.zfill(9) for part in key.split("_")])
     return lambda outputs: [item for key in keys for item in _flat(outputs[key])]
@@ -243,15 +238,15 @@ class _Watch:
         self.called.add(saved)
         changing = saved.changing_variables()
         before = [variable.read_value() for variable in changing]
+        given, others = fresh((args, {k: v for k, v in kwargs.items() if k != "training"}))
 
         def traced() -> list[Any]:
             assert saved.trace is not None
-            others = {name: value for name, value in kwargs.items() if name != "training"}
             with unchanged(changing):
                 for variable, value in zip(changing, before, strict=True):
                     variable.assign(value)
                 training = bool(kwargs.get("training"))
-                return _flat(saved.trace.run(args, others, training, exactly=True).outputs)
+                return _flat(saved.trace.run(given, others, training, exactly=True).outputs)
 
         try:
             outputs = call(*args, **kwargs)

@@ -6,10 +6,11 @@ from typing import Any
 import keras
 
 from savedflow.serializer.errors import UnsupportedError
-from savedflow.serializer.frameworks.keras_loading.building import AddedLoss, reason_of
+from savedflow.serializer.frameworks.keras_loading.building import reason_of
 from savedflow.serializer.frameworks.keras_loading.checking import disagreement, tolerance_for
 from savedflow.serializer.frameworks.keras_loading.operations import TensorFlowOp
 from savedflow.serializer.frameworks.keras_loading.reviving import Revival
+from savedflow.serializer.frameworks.keras_loading.stand_ins import STAND_INS
 from savedflow.serializer.frameworks.keras_loading.vocabularies import (
     move_vocabularies_into_configs,
 )
@@ -45,8 +46,8 @@ def _refuse_stand_ins(revival: Revival) -> None:
     for layer in all_layers(revival.model):
         if isinstance(layer, TensorFlowOp):
             lines.append(f"{layer.name!r}: keras.ops has nothing like {layer.operation.name!r}")
-        elif isinstance(layer, AddedLoss):
-            lines.append(f"{layer.name!r}: Keras 3 has no model.add_loss(tensor)")
+        elif type(layer) in STAND_INS.values():
+            lines.append(f"{layer.name!r}: {layer.lack}")
     if lines:
         raise UnsupportedError(
             f"A .keras file holds only configs and weights, and these layers of {revival.origin} "

@@ -19,6 +19,8 @@ from savedflow.serializer.snapshot import ArrayTensor
 _KERAS2_MODELS = {"_tf_keras_model", "_tf_keras_network", "_tf_keras_sequential"}
 _KERAS2_METRIC = "_tf_keras_metric"
 _KERAS2_BOOKKEEPING = {
+    "_random_generator",
+    "_rng",
     "keras_api",
     "metrics",
     "non_trainable_variables",

@@ -15,6 +15,7 @@ from keras.src import api_export
 from keras.src.legacy import backend as keras2_backend
 
 from savedflow.serializer.frameworks.keras_loading.saved import Json, RevivalError
+from savedflow.serializer.frameworks.keras_loading.stand_ins import STAND_INS
 
 _MARKERS = {"__keras_tensor__", "__tensor__", "__numpy__", "__bytes__", "__ellipsis__", "__slice__"}
 _BUILDING_BLOCKS = (
@@ -48,6 +49,7 @@ _HOME_BY_KEY = {
 }
 _MODEL_HOMES = {
     "Functional": "keras.src.models.functional",
+    "Layer": "keras.src.layers.layer",
     "Model": "keras",
     "Sequential": "keras",
 }
@@ -82,7 +84,7 @@ class Names:
     """The caller's objects, those registered with Keras, and Keras' own."""
 
     def __init__(self, custom_objects: Mapping[str, Any] | None) -> None:
-        self.custom_objects = dict(custom_objects or {})
+        self.custom_objects = STAND_INS | dict(custom_objects or {})
 
     def custom(self, name: str) -> Any:
         return keras.saving.get_registered_object(name, self.custom_objects)

@@ -1,8 +1,7 @@
 """Build, check, and build again with fewer configs, until the model agrees with the saved one."""
 
-import dataclasses
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from savedflow.serializer.errors import UnsupportedError
@@ -103,16 +102,16 @@ class _Attempts:
         raise RevivalError(problem)
 
     def _alternatives(self) -> list[Choices]:
-        """Keras 2 leaves two things to be guessed, and only the whole model can tell."""
+        """Keras 2 leaves some things to be guessed, and only the whole model can tell."""
         layers = list(self._root.descendants())
         alternatives = [Choices()]
         if any(isinstance(x.trace, Keras2Trace) and x.trace.takes_masks for x in layers):
             alternatives.insert(0, Choices(guess_masks=True))
-        if any(layer.keras2 and layer.class_name in OPERATION_CLASSES for layer in layers):
-            alternatives += [
-                dataclasses.replace(choices, distrusted={}, prefer_keras_ops=False)
-                for choices in alternatives
-            ]
+        kinds = {layer.class_name for layer in layers if layer.keras2}
+        if "MultiHeadAttention" in kinds:
+            alternatives += [replace(c, distrusted={}, keras2_attention=True) for c in alternatives]
+        if kinds & OPERATION_CLASSES:
+            alternatives += [replace(c, distrusted={}, prefer_keras_ops=False) for c in alternatives]
         return alternatives
 
     def _settle(self, choices: Choices) -> tuple[Any, Weights, str | None]:

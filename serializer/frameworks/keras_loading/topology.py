@@ -41,6 +41,12 @@ def _alone(value: Any) -> Any:
     return value[0] if isinstance(value, list) and len(value) == 1 else value
 
 
+def output_names(config: Json) -> list[str]:
+    """The layer that gives each of a functional model's flattened outputs."""
+    parts = tf.nest.flatten(config.get("output_layers"))
+    return [part for part in parts if isinstance(part, str)]
+
+
 class Topology:
     """``entries`` are the configs of the layers, by name."""
 
@@ -57,10 +63,6 @@ class Topology:
         self._outputs = _alone(self._parse(config["output_layers"]))
         if keras2:
             self._inputs = _alone(self._inputs)
-
-    @property
-    def output_names(self) -> list[str]:
-        return [reference.layer for reference in _references(self._outputs)]
 
     def _is_reference(self, value: Any) -> bool:
         match value:

@@ -36,6 +36,20 @@ def mask_of(value: Any) -> Any:
     return getattr(value, "_keras_mask", None)
 
 
+def fresh(values: Any) -> Any:
+    """Copies with the same masks. Keras sets and removes masks on the tensors that it is given."""
+
+    def copy(value: Any) -> Any:
+        if not isinstance(value, tf.Tensor):
+            return value
+        twin = tf.identity(value)
+        if mask_of(value) is not None:
+            twin._keras_mask = mask_of(value)
+        return twin
+
+    return tf.nest.map_structure(copy, values)
+
+
 def is_spec(value: Any) -> bool:
     return isinstance(value, tf.TypeSpec)
 

@@ -11,6 +11,7 @@ import keras
 
 from savedflow.serializer.frameworks.keras_loading.names import Names, is_object
 from savedflow.serializer.frameworks.keras_loading.saved import Json, RevivalError, legal_name
+from savedflow.serializer.frameworks.keras_loading.vocabularies import LOOKUPS
 
 _ANY = object()
 _UNUSED_KERNEL = dict.fromkeys(
@@ -28,6 +29,7 @@ _DROPPED: dict[str, Json] = {
     "SeparableConv.D": {"groups": 1, **_UNUSED_KERNEL},
     "Embedding": {"input_length": _ANY, "sparse": False},
     "BatchNormalization": {"fused": _ANY, "virtual_batch_size": None, "adjustment": None},
+    "SpatialDropout.D": {"trainable": _ANY, "noise_shape": _ANY},
     "Softmax": {"robust_masking": _ANY},
     "MultiHeadAttention": dict.fromkeys(
         ("query_shape", "key_shape", "value_shape", "softmax_robust_masking"), _ANY
@@ -135,6 +137,15 @@ def _translate_lambda(config: Json) -> None:
                 config[option] = function_entry(config[option]) | {"module": "the caller's"}
             case "lambda":
                 config[option] = {"class_name": "__lambda__", "config": {}}
+
+
+def following_layers(layer: Any) -> list[Any]:
+    """What has to follow ``layer``. Keras 2's lookups gave their encodings as floats."""
+    is_lookup = isinstance(layer, LOOKUPS | keras.layers.TextVectorization)
+    mode = layer.get_config()["output_mode"] if is_lookup else None
+    if mode in ("one_hot", "multi_hot", "count"):
+        return [keras.layers.Rescaling(1.0, name=f"{layer.name}_to_float")]
+    return []
 
 
 def translate_call(
