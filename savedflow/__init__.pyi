@@ -1,5 +1,6 @@
 from . import strings as strings
 from .serializer.direct.background import save_async as save_async
+from .serializer.direct.cleaning import clean as clean
 from .serializer.direct.publishing import history as history
 from .serializer.direct.publishing import pin as pin
 from .serializer.direct.publishing import publish as publish

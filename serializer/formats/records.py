@@ -1,16 +1,20 @@
 """The records in an archive's log."""
 
+import contextlib
+import time
 from dataclasses import dataclass
 
 from savedflow.protos import manifest_pb2
 from savedflow.serializer import limits
-from savedflow.serializer.errors import NotFoundError
+from savedflow.serializer.errors import CorruptModelError, NotFoundError
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.sealing import seal, unseal
 from savedflow.serializer.storage.files import MemoryFile, missing
+from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.log import Log
 
 MAX_RECORD_BYTES = 64 * 2**20
+_RIVAL_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -35,19 +39,45 @@ def encode_record(record: ArchiveRecord) -> bytes:
 def read_message(log: Log, number: int) -> manifest_pb2.Record:
     """A record of either kind of log, known to be whole and in its place."""
     place = log.place(number)
-    stat = place.stat()
-    limits.check_limit(stat.size if stat else 0, MAX_RECORD_BYTES, place, "bytes")
     try:
-        file = MemoryFile(str(place), place.read())
+        file = MemoryFile(str(place), _read(place))
     except NotFoundError as error:
         raise missing(place, "later records follow it") from error
-    message = unseal(file, manifest_pb2.Record)
+    try:
+        message = unseal(file, manifest_pb2.Record)
+    except CorruptModelError:
+        message = unseal(MemoryFile(file.name, _completed(log, number)), manifest_pb2.Record)
     if message.number != number:
         raise file.damaged(f"it holds record {message.number}")
     folders = filter(None, [message.archive.generation, *message.archive.discarded])
     if not all(map(names.GENERATION.fullmatch, folders)):
         raise file.damaged("it names a folder that is no generation")
     return message
+
+
+def _completed(log: Log, number: int) -> bytes:
+    """A mounted bucket writes a record in place, so a stop can tear it. Its draft then counts."""
+    drafts = _whole_drafts(log, number)
+    if len(drafts) > 1:  # a rival that has lost the number is about to remove its own
+        time.sleep(_RIVAL_SECONDS)
+        drafts = _whole_drafts(log, number)
+    data = log.place(number).read()  # last, since a writer that finishes removes its draft
+    return next((draft for draft in drafts if draft.startswith(data)), data)
+
+
+def _whole_drafts(log: Log, number: int) -> dict[bytes, manifest_pb2.Record]:
+    found = {}
+    for place in log.drafts(number):
+        with contextlib.suppress(NotFoundError, CorruptModelError):
+            data = _read(place)
+            found[data] = unseal(MemoryFile(str(place), data), manifest_pb2.Record)
+    return found
+
+
+def _read(place: Location) -> bytes:
+    stat = place.stat()
+    limits.check_limit(stat.size if stat else 0, MAX_RECORD_BYTES, place, "bytes")
+    return place.read()
 
 
 def read_record(log: Log, number: int) -> ArchiveRecord | None:

@@ -70,7 +70,14 @@ def verify(
 
 def _check_log(log: Log) -> None:
     for number in range(1, log.newest() + 1):
-        read_message(log, number)
+        try:
+            read_message(log, number)
+        except CorruptModelError as error:
+            raise CorruptModelError(
+                f"{log.place(number)} is {'damaged' if log.place(number).stat() else 'missing'}. "
+                "Restore it from a copy. Saving again does not replace old records, so otherwise "
+                "convert or publish the model to a new place."
+            ) from error
 
 
 def _check_restorable(snapshot: Snapshot, meta: MetaGraph) -> None:

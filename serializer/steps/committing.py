@@ -9,7 +9,10 @@ from savedflow.serializer.errors import (
     ConflictError,
     CorruptModelError,
     InvalidArgumentError,
+    NotFoundError,
     SavedflowError,
+    ServerError,
+    StorageError,
     TransientStorageError,
 )
 from savedflow.serializer.formats import names
@@ -84,9 +87,13 @@ def abandoning_on_failure(plan: Plan) -> Iterator[None]:
     try:
         yield
     except BaseException as error:
-        resumable = isinstance(error, TransientStorageError) or not isinstance(error, Exception)
+        outage = isinstance(error, TransientStorageError | ServerError)
+        resumable = outage or not isinstance(error, Exception)
         with contextlib.suppress(SavedflowError):  # `clean` or the next save gets what is left
             plan.target.abandon(resumable=resumable)
+        if isinstance(error, NotFoundError):
+            with contextlib.suppress(StorageError):
+                plan.target.committed()  # names the rival, if one has discarded this run
         raise
 
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from savedflow.serializer.errors import SavedflowError, TransientStorageError
 from savedflow.serializer.formats import names
@@ -41,16 +41,20 @@ class Staging:
                 yield neighbour / found.path, found.stamp
 
     def _adopt(self, entry: FileEntry, candidate: Location, stamp: str) -> bool:
-        """Link or copy ``candidate``. Saving again must mend damage, so nothing is assumed."""
+        """Link or copy ``candidate``. Saving again must mend damage, so nothing is assumed.
+
+        It is checked before the copy, since a step that runs twice may do so after the commit.
+        """
         stat = candidate.stat()
         if stat is None or stat.size != entry.size:
             return False
-        place = self.root / entry.path
+        file = StoredFile(candidate, stat, entry.hashes)
         try:
-            place.copy_from(candidate, durable=self.durable)
             if not (stamp and stamp == stat.stamp):
-                for _ in StoredFile(place, replace(stat, stamp=""), entry.hashes).blocks():
+                for _ in file.blocks():
                     pass
+            (self.root / entry.path).copy_from(candidate, durable=self.durable)
+            file.check_unchanged(candidate.stat())
         except TransientStorageError:
             raise
         except SavedflowError:  # it differs, has just been discarded, or cannot be copied

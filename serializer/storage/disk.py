@@ -36,17 +36,29 @@ def sync_folder(path: Path) -> None:
 def sync_tree(path: Path) -> None:
     for folder, _, _ in os.walk(path):
         sync_folder(Path(folder))
-    sync_folder(path.parent)
+    with contextlib.suppress(PermissionError):  # then this run has not made that folder
+        while not path.is_mount():  # any folder on the way here may be new
+            sync_folder(path := path.parent)
 
 
-def copy(source: Path, target: Path, durable: bool) -> None:
-    target.unlink(missing_ok=True)
-    target.parent.mkdir(parents=True, exist_ok=True)
+def draft_prefix(name: str) -> str:
+    return f".{name}."
+
+
+def _link(source: Path, target: Path) -> bool:
     try:
         os.link(source, target)
     except OSError as error:
         if error.errno not in UNSUPPORTED | {errno.EMLINK}:
             raise
+        return False
+    return True
+
+
+def copy(source: Path, target: Path, durable: bool) -> None:
+    target.unlink(missing_ok=True)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if not _link(source, target):
         shutil.copyfile(source, target)
     if durable:
         with target.open("rb") as file:
@@ -108,17 +120,22 @@ class Disk:
         return result
 
     def create(self, data: bytes, durable: bool) -> None:
-        draft = Disk(self.path.with_name(f".{self.path.name}.{secrets.token_hex(8)}"))
+        """Without links the file can be torn, and then its whole draft stays beside it."""
+        draft = Disk(self.path.with_name(draft_prefix(self.path.name) + secrets.token_hex(8)))
+        torn = False
         try:
             draft._write_new(lambda sink: sink(data), durable)
-            os.link(draft.path, self.path)
-        except OSError as error:
-            if error.errno not in UNSUPPORTED:
-                raise
-            self._write_new(lambda sink: sink(data), durable)
+            if not _link(draft.path, self.path):
+                torn = True
+                self._write_new(lambda sink: sink(data), durable)
+                torn = False
+        except FileExistsError:
+            torn = False
+            raise
         finally:
-            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-                draft.remove()
+            if not (torn and self.path.exists()):
+                with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+                    draft.remove()
         if durable:
             sync_folder(self.path.parent)
             sync_folder(self.path.parent.parent)
@@ -130,5 +147,11 @@ class Disk:
         if self.path.is_symlink() or self.path.is_file():
             self.path.unlink()
         while self.path.exists():
-            with contextlib.suppress(FileNotFoundError):  # a rival is removing it too
+            try:
                 shutil.rmtree(self.path)
+            except FileNotFoundError:  # a rival is removing it too
+                continue
+            except OSError as error:
+                if error.errno != errno.ENOTEMPTY:
+                    raise
+                return  # a discarded run is still writing here, and removes the rest as it fails

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import itertools
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -198,7 +199,11 @@ class Location:
     def rename_to(self, target: "Location") -> bool:
         """Move a file or folder in one step; ``False`` if the storage cannot."""
 
+        attempts = itertools.count()
+
         def attempt(_: Backend) -> bool:
+            if next(attempts) and not os.path.lexists(self.url) and os.path.lexists(target.url):
+                return True  # only the reply was lost, as happens on NFS
             try:
                 os.rename(self.url, target.url)
             except OSError as error:

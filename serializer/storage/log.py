@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from savedflow.serializer.storage.disk import draft_prefix
 from savedflow.serializer.storage.location import Location
 
 LOG_FOLDER = "_log"
@@ -25,6 +26,12 @@ class Log:
         while self.place(number + 1).stat():
             number += 1
         return number
+
+    def drafts(self, number: int) -> list[Location]:
+        """What writers on a disk meant the record to be, newest first."""
+        folder, prefix = self.root / LOG_FOLDER, draft_prefix(self.place(number).name)
+        found = [(stat.modified or 0, name) for name, stat in folder.list().items()]
+        return [folder / n for _, n in sorted(found, reverse=True) if n.startswith(prefix)]
 
     def append(self, number: int, data: bytes, *, durable: bool) -> bool:
         """Add the record unless its number is taken.

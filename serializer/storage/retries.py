@@ -62,6 +62,8 @@ def classify(error: BaseException) -> type[StorageError]:
     status = status_of(error)
     if "SSLError" in types and "CERTIFICATE_VERIFY_FAILED" in str(error):
         return StorageError
+    if status == 507:  # full, which s3fs reports as EIO
+        return StorageError
     if isinstance(error, FileNotFoundError) and error.__cause__ is not None:
         # Some drivers report every failed look-up as a missing file.
         cause = classify(error.__cause__)

@@ -63,14 +63,18 @@ def uses_minio():
 
 @functools.cache
 def s3_options():
+    return start_s3(KEY, SECRET)
+
+
+def start_s3(key, secret):
     """MinIO if it is on PATH, which CI requires, and otherwise moto."""
     port = free_port()
     if uses_minio():
         require_program("minio")
         command = ["minio", "server", "data", "--quiet", "--certs-dir", "certs"]
         environment = {
-            "MINIO_ROOT_USER": KEY,
-            "MINIO_ROOT_PASSWORD": SECRET,
+            "MINIO_ROOT_USER": key,
+            "MINIO_ROOT_PASSWORD": secret,
             "MINIO_BROWSER": "off",
             "MINIO_UPDATE": "off",
             "MINIO_CALLHOME_ENABLE": "off",
@@ -80,7 +84,7 @@ def s3_options():
     else:
         url = serve([sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)], port)
     region = {"region_name": "us-east-1"}
-    return {"key": KEY, "secret": SECRET, "endpoint_url": url, "client_kwargs": region}
+    return {"key": key, "secret": secret, "endpoint_url": url, "client_kwargs": region}
 
 
 @functools.cache

@@ -1,8 +1,10 @@
 """From a location as people type it to the model or checkpoint that they mean."""
 
+import contextlib
 from collections.abc import Mapping
 
 from savedflow.serializer.errors import (
+    AccessDeniedError,
     NotAModelError,
     NotFoundError,
     UnfinishedModelError,
@@ -79,7 +81,9 @@ def _open_model_folder(root: Location, listing: Mapping[str, Stat]) -> Snapshot 
     folder = Folder(root, listing)
     for name in names.GRAPH_NAMES:
         if (name in listing or not listing) and folder.find(name):
-            return open_saved_model(root, name)
+            with contextlib.suppress(UnfinishedModelError):  # what it replaces still counts
+                return open_saved_model(root, name)
+            break
     if LOG_FOLDER in listing or not listing:
         log = Log(root)
         record = read_record(log, log.newest())
@@ -112,10 +116,14 @@ def _open_collection(root: Location, listing: Mapping[str, Stat]) -> Snapshot | 
 
 
 def _refusal(place: Location, stat: Stat | None, listing: Mapping[str, Stat]) -> Exception:
-    beside = place.parent.list() if place.is_local and not listing else {}
-    prefix = names.staging_prefix(place.name)
-    if any(n.startswith(prefix) or names.GENERATION.fullmatch(n) for n in [*listing, *beside]):
+    real, beside = place.resolved(), {}
+    with contextlib.suppress(AccessDeniedError):
+        beside = real.parent.list() if place.is_local else {}
+    staged = any(n.startswith(names.staging_prefix(real.name)) for n in [*listing, *beside])
+    if staged:
         return unfinished(place)
+    if any(map(names.GENERATION.fullmatch, listing)):
+        return unfinished(place, Log(place).place(1))
     if LOG_FOLDER in listing or any(map(names.VERSION_STAGING.fullmatch, listing)):
         return UnfinishedModelError(
             f"{place} is unfinished: it has no whole version yet. Wait for the publish that is "

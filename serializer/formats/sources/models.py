@@ -2,7 +2,12 @@
 
 from collections.abc import Mapping
 
-from savedflow.serializer.errors import ConflictError, CorruptModelError, UnfinishedModelError
+from savedflow.serializer.errors import (
+    ConflictError,
+    CorruptModelError,
+    NotFoundError,
+    UnfinishedModelError,
+)
 from savedflow.serializer.formats import graph_file, names
 from savedflow.serializer.formats.archive.places import GROUP_PATH
 from savedflow.serializer.formats.archive.reader import read_group
@@ -13,7 +18,7 @@ from savedflow.serializer.formats.records import ArchiveRecord, read_record
 from savedflow.serializer.formats.saved_model import read_meta_graphs
 from savedflow.serializer.formats.sources.folder import Folder
 from savedflow.serializer.snapshot import Snapshot, Tensor
-from savedflow.serializer.storage.files import File, hash_bytes, missing
+from savedflow.serializer.storage.files import File, StoredFile, hash_bytes, missing
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.log import Log
 
@@ -21,6 +26,44 @@ _REWRITTEN = f" (if another tool rewrote the model on purpose, delete {names.SAV
 
 
 def open_saved_model(root: Location, graph_name: str) -> Snapshot:
+    before = (root / graph_name).stat()
+    try:
+        return _open_saved_model(root, graph_name)
+    except (CorruptModelError, NotFoundError) as error:
+        if graph_is_arriving(root):
+            raise unfinished(root) from error
+        if before is None or (root / graph_name).stat() != before:
+            raise _replaced(root) from error
+        raise
+
+
+def graph_is_arriving(root: Location) -> bool:
+    """Whether the graph, a copy's last file, is incomplete while its staging is still there."""
+    manifest = saved_model_manifest(root)
+    if manifest is None or has_whole_graphs(root, manifest):
+        return False
+    run = manifest.lineage.id
+    staging = names.staging_prefix(root.resolved().name) + run
+    above = root.resolved().parent
+    places = (root / staging, above / staging, above / names.version_staging(run))
+    return bool(names.STAGING.fullmatch(staging)) and any(place.stat() for place in places)
+
+
+def has_whole_graphs(root: Location, manifest: Manifest) -> bool:
+    graphs = (entry for entry in manifest.files if entry.path in names.GRAPH_NAMES)
+    return all(getattr((root / e.path).stat(), "size", None) == e.size for e in graphs)
+
+
+def saved_model_manifest(root: Location) -> Manifest | None:
+    """The manifest of a savedmodel, unless it is absent or damaged."""
+    place = root / names.SAVED_MODEL_MANIFEST
+    try:
+        return read_manifest(StoredFile(place, stat)) if (stat := place.stat()) else None
+    except (CorruptModelError, ConflictError):  # the latter if it is being written or removed
+        return None
+
+
+def _open_saved_model(root: Location, graph_name: str) -> Snapshot:
     listing = {p: stat for p, stat in root.walk().items() if not names.is_working(p.split("/")[0])}
     folder = Folder(root, listing)
     manifest = stored = None
@@ -64,23 +107,27 @@ def open_archive(root: Location, record: ArchiveRecord) -> Snapshot:
         raise unfinished(root)
     try:
         return _open_generation(root, record)
-    except CorruptModelError as error:
+    except (CorruptModelError, NotFoundError) as error:
         log = Log(root)
         now = read_record(log, log.newest())
         if now and now.generation == record.generation:
             raise
-        raise ConflictError(f"{root} was replaced while it was being opened. Try again.") from error
+        raise _replaced(root) from error
+
+
+def _replaced(root: Location) -> ConflictError:
+    return ConflictError(f"{root} was replaced while it was being opened. Try again.")
 
 
 def _open_generation(root: Location, record: ArchiveRecord) -> Snapshot:
-    generation = root / record.generation
+    generation, naming = root / record.generation, Log(root).place(record.number)
     folder = Folder(generation, generation.walk())
     if not folder.find(names.ARCHIVE_MANIFEST):
-        raise missing(generation / names.ARCHIVE_MANIFEST, "the archive's log names it")
+        raise missing(generation / names.ARCHIVE_MANIFEST, f"{naming} names it")
     stored = folder.open(names.ARCHIVE_MANIFEST)
     manifest = read_manifest(stored)
     if hash_bytes(stored.read()) != record.manifest_hash:
-        raise stored.damaged("it is not the manifest that the archive's log names")
+        raise stored.damaged(f"it is not the manifest that {naming} names")
     by_path = {entry.path: folder.open_listed(entry) for entry in manifest.files}
     if GROUP_PATH not in by_path:
         raise stored.damaged("it lists no variables")
@@ -98,8 +145,9 @@ def stored_manifest(snapshot: Snapshot) -> Manifest | None:
     return snapshot.manifest and read_manifest(snapshot.manifest)
 
 
-def unfinished(root: Location) -> UnfinishedModelError:
+def unfinished(root: Location, lacking: Location | None = None) -> UnfinishedModelError:
+    sign = f", or has lost {lacking}" if lacking else ""
     return UnfinishedModelError(
-        f"{root} is unfinished: a save to it has started and has not been committed. "
+        f"{root} is unfinished: a save to it has started and has not been committed{sign}. "
         "Wait for that save, or run it again."
     )

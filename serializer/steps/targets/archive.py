@@ -63,7 +63,7 @@ class ArchiveTarget:
             if self.committed():
                 return None
             now.check_writable(self.overwrite)
-            discarded = {*self.start.generations, now.record.generation} - {""}
+            discarded = {*self.start.generations, now.record.generation} - {"", self.id}
             return ArchiveRecord(
                 now.record.number + 1, self.id, hash_bytes(manifest), tuple(sorted(discarded))
             )
@@ -71,13 +71,18 @@ class ArchiveTarget:
         _add_record(self.destination, decide, self.staging.durable)
 
     def tidy(self) -> None:
-        if self.start.has_graph or self.start.listing.keys() & names.SAVED_MODEL_PARTS:
+        start = self.start
+        if start.has_graph or start.stagings or removal.has_remains(start):
             removal.remove_saved_model(self.destination)
+        if start.record.generation and not start.record.manifest_hash:
+            # The damaged record has no say any more, but would fail every later `verify`.
+            blank = encode_record(ArchiveRecord(start.record.number))
+            Log(start.root).place(start.record.number).write(blank, durable=self.staging.durable)
         for record in self._records_since_start():
             for generation in record.discarded:
                 (self.destination / generation).remove_tree()
-        for staging in self.start.stagings:
-            staging.remove_tree()
+        for staging in start.stagings:
+            removal.remove_staging(staging)
 
     def abandon(self, *, resumable: bool) -> None:
         if resumable:

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from savedflow.serializer.errors import ConflictError
 from savedflow.serializer.formats import names
+from savedflow.serializer.formats.sources.models import has_whole_graphs
 from savedflow.serializer.snapshot import Layout
 from savedflow.serializer.steps.staging import Staging
 from savedflow.serializer.steps.targets import removal
@@ -51,10 +52,8 @@ class FolderTarget:
 
     def committed(self) -> bool:
         manifest = saved_model_manifest(self.destination)
-        if manifest is None or manifest.lineage.id != self.id:
-            return False
-        graphs = _graphs([entry.path for entry in manifest.files])
-        return all((self.destination / path).stat() for path in graphs)
+        ours = manifest and manifest.lineage.id == self.id
+        return bool(manifest and ours and has_whole_graphs(self.destination, manifest))
 
     def commit(self, manifest: bytes) -> None:
         now = survey(self.destination)
@@ -84,14 +83,13 @@ class FolderTarget:
     def tidy(self) -> None:
         removal.remove_archive(survey(self.destination))
         for folder in (self.staging.root, self._aside, *self.start.stagings):
-            folder.remove_tree()
+            removal.remove_staging(folder)
 
     def abandon(self, *, resumable: bool) -> None:
         now = survey(self.destination)
-        half_moved = self._aside.stat() or any(not names.is_working(name) for name in now.listing)
-        if half_moved and not now.holds_model and saved_model_manifest(self.staging.root):
-            return  # the only whole copy
-        self.staging.root.remove_tree()
+        if (self.start.holds_model or now.others) and now.needs(self.staging.root):
+            return
+        removal.remove_staging(self.staging.root)
         if not self.start.listing and self.destination.contains(self.staging.root):
             removal.remove_if_empty(self.destination)
 
@@ -102,7 +100,7 @@ def copy_model(staged: Location, root: Location, durable: bool) -> None:
     if manifest is None:
         raise ConflictError(f"Another save to {root} has removed {staged}. Run this one again.")
     paths = [entry.path for entry in manifest.files]
-    graphs = _graphs(paths)
+    graphs = [name for name in names.GRAPH_NAMES if name in paths]
     removal.remove_saved_model(root)
 
     def copy(path: str) -> None:
@@ -117,10 +115,6 @@ def copy_model(staged: Location, root: Location, durable: bool) -> None:
         copy(path)
     if durable:
         root.sync()
-
-
-def _graphs(paths: list[str]) -> list[str]:
-    return [name for name in names.GRAPH_NAMES if name in paths]
 
 
 def _holds_only_a_model(found: Survey) -> bool:

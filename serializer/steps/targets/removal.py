@@ -22,6 +22,13 @@ def saved_model_files(root: Location) -> tuple[list[str], list[str]]:
     return parts, others
 
 
+def has_remains(found: Survey) -> bool:
+    """Whether a stopped removal has left something. The variables and the manifest go last."""
+    manifest = "assets.extra" in found.listing and (found.root / names.SAVED_MODEL_MANIFEST).stat()
+    variables = (found.root / "variables").list() if "variables" in found.listing else {}
+    return bool(manifest) or any(names.BUNDLE_FILE.fullmatch(f"variables/{n}") for n in variables)
+
+
 def remove_graphs(root: Location) -> None:
     """From here on nothing loads the savedmodel, whole or in part."""
     for name in reversed(names.GRAPH_NAMES):
@@ -43,9 +50,20 @@ def remove_saved_model(root: Location) -> None:
 
 def remove_archive(found: Survey) -> None:
     if LOG_FOLDER in found.listing:
-        (found.root / LOG_FOLDER).remove_tree()
+        log = found.root / LOG_FOLDER
+        for name in sorted(log.walk(), reverse=True):  # newest first, so that it never has a gap
+            (log / name).remove()
+        log.remove_tree()
     for generation in found.generations:
         (found.root / generation).remove_tree()
+
+
+def remove_staging(folder: Location) -> None:
+    """Its manifest goes first, as that is what says that it is whole."""
+    place = folder / names.SAVED_MODEL_MANIFEST
+    if place.stat() and folder.contains(place.parent):  # an old model may link to another's
+        place.remove()
+    folder.remove_tree()
 
 
 def remove_empty(root: Location, path: str) -> None:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from savedflow.serializer.errors import CorruptModelError, DestinationExistsError
 from savedflow.serializer.formats import names
-from savedflow.serializer.formats.manifest import Manifest, read_manifest
 from savedflow.serializer.formats.records import ArchiveRecord, read_record
 from savedflow.serializer.formats.sources import version_folders
+from savedflow.serializer.formats.sources.models import graph_is_arriving
+from savedflow.serializer.formats.sources.models import saved_model_manifest as saved_model_manifest
 from savedflow.serializer.storage.backend import Stat
-from savedflow.serializer.storage.files import StoredFile
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.log import LOG_FOLDER, Log
 
@@ -20,12 +20,16 @@ _CLUTTER = frozenset({".DS_Store", ".gitkeep", ".keep", "Thumbs.db", "lost+found
 
 @dataclass(frozen=True)
 class Survey:
-    """``stagings`` are the folders, inside or beside it, of savedmodels on their way here."""
+    """``stagings`` are the folders, inside or beside it, of savedmodels on their way here.
+
+    ``arriving`` means that the graph of one of them has been copied only in part.
+    """
 
     root: Location
     listing: Mapping[str, Stat]
     record: ArchiveRecord
     stagings: tuple[Location, ...]
+    arriving: bool
 
     @property
     def generations(self) -> list[str]:
@@ -33,11 +37,22 @@ class Survey:
 
     @property
     def has_graph(self) -> bool:
-        return any(name in self.listing for name in names.GRAPH_NAMES)
+        return not self.arriving and any(name in self.listing for name in names.GRAPH_NAMES)
 
     @property
     def holds_model(self) -> bool:
         return self.has_graph or bool(self.record.generation)
+
+    @property
+    def others(self) -> list[str]:
+        """The names that neither an archive nor a running save accounts for."""
+        return sorted(n for n in self.listing if n not in _CLUTTER and not names.is_working(n))
+
+    def needs(self, staging: Location) -> bool:
+        """Whether ``staging`` may hold the only whole copy, of the new model or of the old one."""
+        if self.holds_model and not self.arriving:
+            return False
+        return staging.name.endswith(".old") or saved_model_manifest(staging) is not None
 
     def check_writable(self, overwrite: bool) -> None:
         if self.holds_model:
@@ -47,10 +62,9 @@ class Survey:
                     "it with overwrite=True (--overwrite)."
                 )
             return
-        others = sorted(n for n in self.listing if n not in _CLUTTER and not names.is_working(n))
         # A whole staged model shows that these are what its interrupted move left behind.
-        if others and not any(saved_model_manifest(staging) for staging in self.stagings):
-            raise _not_a_model(self.root, self.listing, others[0])
+        if self.others and not any(saved_model_manifest(staging) for staging in self.stagings):
+            raise _not_a_model(self.root, self.listing, self.others[0])
 
 
 def survey(root: Location) -> Survey:
@@ -61,7 +75,9 @@ def survey(root: Location) -> Survey:
         )
     listing = root.list()
     record = newest_record(root, listing) if LOG_FOLDER in listing else ArchiveRecord()
-    return Survey(root, listing, record, find_stagings(root, listing))
+    stagings = find_stagings(root, listing)
+    begun = bool(stagings and listing.keys() & {*names.GRAPH_NAMES})
+    return Survey(root, listing, record, stagings, begun and graph_is_arriving(root))
 
 
 def newest_record(root: Location, listing: Mapping[str, Stat]) -> ArchiveRecord:
@@ -92,15 +108,6 @@ def find_stagings(root: Location, listing: Mapping[str, Stat]) -> tuple[Location
         beside = filter(names.STAGING.fullmatch, root.parent.list())
         found += [root.parent / name for name in beside if name.startswith(prefix)]
     return tuple(found)
-
-
-def saved_model_manifest(root: Location) -> Manifest | None:
-    """The manifest of a savedmodel, unless it is absent or damaged."""
-    place = root / names.SAVED_MODEL_MANIFEST
-    try:
-        return read_manifest(StoredFile(place, stat)) if (stat := place.stat()) else None
-    except CorruptModelError:
-        return None
 
 
 def _not_a_model(root: Location, listing: Mapping[str, Stat], example: str) -> Exception:

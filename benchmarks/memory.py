@@ -1,0 +1,155 @@
+"""Peak memory and time for 8 GiB with one tensor of 4 GiB, and a watcher over 500 checkpoints.
+
+Needs 17 GiB free under TMPDIR. Run: python benchmarks/memory.py [large | watcher]
+"""
+
+import dataclasses
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+
+import savedflow as sf
+from savedflow.protos.saved_model_pb2 import SavedModel
+from savedflow.serializer.direct.writing import write
+from savedflow.serializer.dtypes import DType
+from savedflow.serializer.formats.names import SAVED_MODEL_MANIFEST
+from savedflow.serializer.publishing.watching.jobs import job_of
+from savedflow.serializer.publishing.watching.options import Watching
+from savedflow.serializer.publishing.watching.watcher import watch
+from savedflow.serializer.snapshot import Tensor
+from savedflow.serializer.steps.planning import plan
+from savedflow.serializer.steps.sources import trace_functions
+from savedflow.serializer.storage.files import MemoryFile
+
+LIMIT_MIB = 512
+WIDTH = 1024
+ROWS = {13: 1 << 20, 11: 1 << 14}  # traced with the first, stored with the second: 4 GiB, 64 MiB
+CHECKPOINTS = 500
+
+
+class Embeddings(sf.Module):
+    def __init__(self, small: int) -> None:
+        self.table = sf.Variable(np.zeros((13, WIDTH), "float32"))
+        self.others = [sf.Variable(np.zeros((11, WIDTH), "float32")) for _ in range(small)]
+
+    @sf.function(input_signature=[sf.TensorSpec([None], "int64")])
+    def __call__(self, ids):
+        return {"vector": sum((other[ids] for other in self.others), self.table[ids])}
+
+
+class Generated(Tensor):
+    """Rows that are made up as they are read, so that the model never has to fit in memory."""
+
+    def __init__(self, rows: int, seed: int) -> None:
+        self.dtype, self.shape, self.origin, self._seed = DType.float32, (rows, WIDTH), "", seed
+
+    def read_into(self, start, stop, out):
+        out[...] = np.arange(start, stop)[:, None] + self._seed / 128
+
+
+def enlarge(message) -> None:
+    for field, value in message.ListFields():
+        if field.name == "dim":
+            for dimension in value:
+                dimension.size = ROWS.get(dimension.size, dimension.size)
+        elif field.message_type:
+            children = value.values() if hasattr(value, "values") else value
+            for child in [value] if hasattr(value, "ListFields") else children:
+                if hasattr(child, "ListFields"):
+                    enlarge(child)
+
+
+def write_large_model(destination: Path) -> None:
+    small = trace_functions(Embeddings(64))
+    message = SavedModel.FromString(small.graph.read())
+    enlarge(message)
+    tensors = {
+        key: Generated(ROWS[tensor.shape[0]], seed) if tensor.shape else tensor
+        for seed, (key, tensor) in enumerate(small.tensors.items())
+    }
+    graph = MemoryFile("graph", message.SerializeToString())
+    write(plan(dataclasses.replace(small, tensors=tensors, graph=graph), destination))
+
+
+# A child's own ru_maxrss starts at its parent's size, so the command reports its high-water mark.
+MEASURED = """
+import sys
+from savedflow.cli import main
+main(sys.argv[2:])
+open(sys.argv[1], "w").write(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+"""
+
+
+def measure(title: str, *arguments: object) -> tuple[float, str]:
+    """The command's peak MiB, and the digest that it reports."""
+    with tempfile.NamedTemporaryFile("r") as peak:
+        command = [sys.executable, "-c", MEASURED, peak.name, *map(str, arguments), "--json"]
+        start, before = time.perf_counter(), os.times()
+        report = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+        seconds, cpu = time.perf_counter() - start, sum(os.times()[2:4]) - sum(before[2:4])
+        mebibytes = int(peak.read()) / 1024
+    size = report["bytes"] / 2**30
+    print(
+        f"{title:46}{size:4.1f} GiB{mebibytes:6.0f} MiB{seconds:5.0f} s{cpu:5.0f} s CPU", flush=True
+    )
+    return mebibytes, report["digest"]
+
+
+def large(folder: Path) -> bool:
+    from support.prefect_server import running_server
+
+    os.environ.update(running_server().environment)
+    archive, plain, base = (folder / name for name in ("archive", "plain", "base"))
+    write_large_model(archive)
+    runs = [measure("archive to savedmodel", "convert", archive, plain, "--layout", "savedmodel")]
+    shutil.rmtree(archive)
+    (plain / SAVED_MODEL_MANIFEST).unlink()
+    runs += [measure("savedmodel without a manifest to archive", "convert", plain, archive)]
+    shutil.rmtree(plain)
+    runs += [measure("publish, default gates", "publish", archive, base)]
+    peaks, digests = zip(*runs, strict=True)
+    return max(peaks) < LIMIT_MIB and len(set(digests)) == 1
+
+
+def watcher(folder: Path) -> bool:
+    """A trainer that keeps three checkpoints, and a watcher that publishes each of them."""
+    run, base, stop, sizes = folder / "run", sf.Location(folder / "served"), threading.Event(), {}
+    sf.save(Embeddings(0), folder / "template")
+    run.mkdir()
+
+    def train(step: int) -> None:
+        np.savez(run / f"ckpt-{step}.npz", table=np.full((13, WIDTH), step, "float32"))
+        (run / f"ckpt-{step - 3}.npz").unlink(missing_ok=True)
+
+    def published(result) -> None:
+        if result.outcome != "published":
+            raise RuntimeError(result.reason)
+        if result.step % 100 == 0 or result.step == 10:
+            status = Path("/proc/self/status").read_text()
+            sizes[result.step] = size = int(status.split("VmRSS:")[1].split()[0]) / 1024
+            files = len(os.listdir("/proc/self/fd"))
+            print(f"watcher after {result.step:3} checkpoints{size:8.1f} MiB{files:4} open files")
+        stop.set() if result.step == CHECKPOINTS else train(result.step + 1)
+
+    train(1)
+    job = job_of(sf.publish, base, None, {"keep": 3}, template=folder / "template", durable=False)
+    options = Watching(policy="all", settle=0, interval=0.001)
+    watch(sf.Location(run), base, job, options, once=False, on_result=published, stop=stop)
+    return sizes[CHECKPOINTS] < sizes[100] + 5
+
+
+if __name__ == "__main__":
+    sys.path.append(str(Path(__file__).parents[1] / "tests"))
+    os.environ.update(DO_NOT_TRACK="1", PREFECT_SERVER_ANALYTICS_ENABLED="false")
+    parts = {"watcher": watcher, "large": large}
+    with tempfile.TemporaryDirectory() as scratch:
+        missed = [name for name in sys.argv[1:] or parts if not parts[name](Path(scratch))]
+    sys.exit(f"Over the limit: {', '.join(missed)}" if missed else 0)

@@ -1,0 +1,49 @@
+"""Removing what stopped runs have left behind."""
+
+from dataclasses import dataclass
+
+from savedflow.serializer.direct.running import run
+from savedflow.serializer.errors import InvalidArgumentError, NotAModelError, NotFoundError
+from savedflow.serializer.formats import names
+from savedflow.serializer.publishing.cleaning import clean_base
+from savedflow.serializer.publishing.ledger import is_base
+from savedflow.serializer.report import Report
+from savedflow.serializer.steps.cleaning import clean_model
+from savedflow.serializer.steps.targets.survey import survey
+from savedflow.serializer.storage.location import Location, LocationLike, StorageOptions
+
+
+@dataclass(frozen=True)
+class CleanReport(Report):
+    location: str
+    removed: list[str]
+
+
+def clean(
+    location: LocationLike, *, idle_hours: float = 24, storage_options: StorageOptions | None = None
+) -> CleanReport:
+    """Remove the folders that stopped runs have left at a model or a serving base path.
+
+    A folder counts as abandoned once nothing in it has changed for ``idle_hours``. If its writer
+    is alive after all, that run fails.
+    """
+    if not isinstance(idle_hours, int | float) or not idle_hours >= 0:
+        raise InvalidArgumentError(f"`idle_hours` must be 0 or more, not {idle_hours!r}.")
+    root = Location.of(location, storage_options).resolved()
+    return CleanReport(str(root), [str(place) for place in run(_clean, root, idle_hours * 3600)])
+
+
+def _clean(root: Location, idle_seconds: float) -> list[Location]:
+    if is_base(root):
+        return [root / name for name in clean_base(root, idle_seconds)]
+    found = survey(root)
+    if found.has_graph or found.stagings or any(map(names.is_working, found.listing)):
+        return clean_model(root, idle_seconds)
+    if found.listing:
+        raise NotAModelError(
+            f"{root} is neither a model nor a serving base path. Give the destination of a save "
+            "or a publish."
+        )
+    if not root.stat():
+        raise NotFoundError(f"{root} does not exist. Check the path.")
+    return []

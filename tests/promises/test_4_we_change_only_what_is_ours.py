@@ -1,0 +1,83 @@
+import posix
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import savedflow as sf
+from support import faults, jobs, promises
+from support.command import savedflow
+
+
+@pytest.mark.parametrize("layout", jobs.LAYOUTS)
+@pytest.mark.parametrize("changes", [0, 9, 1000])
+def test_saving_leaves_the_live_model_as_it_was_also_when_it_fails(tmp_path, layout, changes):
+    model = jobs.Numbered(3, (5,))
+    before, layer, failed = dict(vars(model)), model.layers[0], False
+    with faults.Fault("full disk", changes).on(sf.Location(tmp_path)) as fault:
+        try:
+            sf.save(model, tmp_path / "model", layout=layout, durable=False)
+        except sf.SavedflowError:
+            failed = True
+    assert failed == fault.struck == (changes < 1000)
+    assert all(vars(model)[name] is value for name, value in before.items())
+    assert np.array_equal(layer.numpy(), np.arange(5) + 3)
+    model.bias.assign(10)  # still writable, and still the one that the function reads
+    assert model(np.ones(1, "float32"))["y"].tolist() == [13]
+
+
+def test_we_delete_only_what_we_wrote(folder):
+    promises.we_delete_only_what_we_wrote(folder)
+
+
+@pytest.mark.parametrize("layout", jobs.LAYOUTS)
+def test_overwriting_never_follows_a_link_out_of_the_model(folder, tmp_path, layout):
+    shared = tmp_path / "shared"
+    jobs.save(shared, 1, "savedmodel")
+    jobs.save(folder / "model", 2, "savedmodel")
+    for name in ("assets", "assets.extra"):
+        (folder / "model" / name).remove_tree()
+        posix.symlink(shared / name, (folder / "model" / name).url)  # past the mount's refusal
+    jobs.save(folder / "model", 3, layout, overwrite=True)
+    assert jobs.identify(folder / "model") == 3
+    assert jobs.identify(sf.Location(shared)) == 1
+
+
+@pytest.mark.parametrize("layout", jobs.LAYOUTS)
+def test_clean_removes_idle_leftovers_and_their_writer_fails(folder, layout):
+    promises.clean_removes_idle_leftovers_and_their_writer_fails(folder, layout)
+
+
+def test_the_clean_command_says_what_it_removed(tmp_path):
+    promises.stop_after_batches(tmp_path / "model", 1, 1)
+    (leftover,) = (tmp_path / "model").iterdir()
+    assert "Nothing to remove" in savedflow("clean", tmp_path / "model").out
+    done = savedflow("clean", tmp_path / "model", "--idle-hours", "0", "--json")
+    assert done.json["removed"] == [str(leftover)]
+    assert not leftover.exists()
+    jobs.save(tmp_path / "model", 1)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["absent"], "does not exist"),
+        (["."], "neither a model nor"),
+        (["notes.txt"], "is a file"),
+        ([".", "--idle-hours", "nan"], "0 or more"),
+    ],
+)
+def test_clean_refuses_what_is_no_destination(tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "notes.txt").write_text("mine")
+    assert message in savedflow("clean", *arguments, status=1).err
+    assert (tmp_path / "notes.txt").exists()
+
+
+def test_clean_never_imports_prefect(tmp_path):
+    jobs.save(tmp_path, 1)
+    command = [sys.executable, "-X", "importtime", "-m", "savedflow", "clean", tmp_path]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "savedflow.cli" in imports
+    assert "prefect" not in imports

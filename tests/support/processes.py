@@ -1,0 +1,201 @@
+"""Real processes that get killed, or that race each other."""
+
+import contextlib
+import functools
+import multiprocessing
+import random
+import time
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+
+import pytest
+
+import savedflow as sf
+from savedflow.serializer import errors
+from savedflow.serializer.publishing.retention import apply_retention
+from support import jobs
+from support.stores import mount
+
+SIZES = (70_000, 70_000)  # each has an array of its own
+_PATIENCE = 300
+FORKS = multiprocessing.get_context("forkserver")  # a fork of this process would have its threads
+PRELOADED = [
+    "pytest",
+    "s3fs",
+    "zarr",
+    "savedflow.serializer.direct.publishing",
+    "savedflow.strings",
+]
+FORKS.set_forkserver_preload(PRELOADED)
+_barrier = None
+
+
+def _work(job, root, mounted, pipe):
+    if mounted:
+        mount(root.parent.url, pytest.MonkeyPatch())
+    job.prepare(root)
+    jobs.model(jobs.NEW, job.sizes)
+    root.stat()
+    pipe.send("ready")
+    job.run(root)
+    pipe.send("done")
+
+
+def run_until(seconds, target, *arguments):
+    """SIGKILL the target this long after its first message. Gives its time if it got done."""
+    ours, theirs = FORKS.Pipe()
+    process = FORKS.Process(target=target, args=(*arguments, theirs))
+    process.start()
+    theirs.close()
+    try:
+        ours.recv()
+        start = time.monotonic()
+        return ours.poll(seconds) and ours.recv() and time.monotonic() - start
+    finally:
+        process.kill()
+        process.join()
+
+
+def kill_at_random(job, store, kills, mounted=False):
+    """Count what ``kills`` kills of a running job leave. Each is followed by a rerun."""
+    left, moments = Counter(), random.Random(str(job))
+    roots = (store / f"run {number}" / "model" for number in range(100 * kills))
+    duration = run_until(_PATIENCE, _work, job, next(roots), mounted)
+    while left.total() < kills:
+        root = next(roots)
+        took = run_until(moments.uniform(0, duration), _work, job, root, mounted)
+        duration = took or duration
+        state = job.state(root)
+        job.finish(root, state, changed=bool(left.total() % 2))
+        left.update([] if took else [state])
+        root.parent.remove_tree()
+    return left
+
+
+def _join(barrier):
+    global _barrier
+    _barrier = barrier
+
+
+def _at_the_signal(call, delay):
+    _barrier.wait(_PATIENCE)
+    time.sleep(delay)
+    try:
+        return call()
+    except errors.SavedflowError as error:
+        return error
+
+
+@contextlib.contextmanager
+def crowd(size):
+    """Gives a function that starts ``size`` calls together, and returns their results or errors."""
+    moments = random.Random(size)
+
+    def together(*calls, spread=0):
+        delays = [moments.uniform(0, spread) for _ in calls]
+        return list(pool.map(_at_the_signal, calls, delays, timeout=_PATIENCE))
+
+    with ProcessPoolExecutor(size, FORKS, _join, (FORKS.Barrier(size),)) as pool:
+        yield together
+
+
+def _timed(call):
+    start = time.monotonic()
+    call()
+    return time.monotonic() - start
+
+
+def race_publishers(store, rounds):
+    with crowd(8) as together:
+        for turn in range(rounds):
+            base = store / f"publishers {turn}" / "base"
+            reports = together(*(functools.partial(jobs.publish, base, n) for n in range(8)))
+            assert not [report for report in reports if isinstance(report, Exception)]
+            assert jobs.served(base) == {report.version: n for n, report in enumerate(reports)}
+            assert sorted(report.version for report in reports) == [*range(1, 9)]
+            assert not jobs.strays(base)
+    return Counter({"whole versions": 8 * rounds})
+
+
+def race_overwriters(store, rounds):
+    root, outcomes = store / "overwriters" / "model", Counter()
+    save = functools.partial(jobs.save, root, sizes=SIZES, overwrite=True)
+    save(0)
+    spread = _timed(lambda: save(1))
+    with crowd(2) as together:
+        for turn in range(1, rounds + 1):
+            numbers = (2 * turn, 2 * turn + 1)
+            results = together(*(functools.partial(save, n) for n in numbers), spread=spread)
+            failed = {
+                n: r for n, r in zip(numbers, results, strict=True) if isinstance(r, Exception)
+            }
+            assert all(isinstance(error, errors.ConflictError) for error in failed.values()), failed
+            assert jobs.identify(root, SIZES) in {*numbers} - {*failed}
+            sf.verify(root)
+            outcomes["one was refused" if failed else "both committed"] += 1
+    sf.clean(root, idle_hours=0)
+    assert not jobs.strays(root)
+    return outcomes
+
+
+def _overwrite(root, layout, rounds, mounted):
+    with pytest.MonkeyPatch.context() as patch:
+        if mounted:
+            mount(root.parent.url, patch)
+        try:
+            for number in range(1, rounds + 1):
+                jobs.save(root, number, layout, SIZES, overwrite=True)
+        finally:
+            (root.parent / "done").write(b"done")
+
+
+def _keep_loading(root):
+    outcomes, done = Counter(), False
+    while not done:
+        done = (root.parent / "done").stat()
+        try:
+            loaded = sf.load(root)
+        except (errors.ConflictError, errors.UnfinishedModelError):
+            outcomes["clear errors"] += 1
+            continue
+        bias, three = loaded([0.0, 2.0])["y"]
+        assert three == 3 * bias  # the graph is that of the variables
+        assert [layer.numpy()[0] for layer in loaded.layers] == [bias] * len(SIZES)
+        outcomes["whole models"] += 1
+    return outcomes
+
+
+def race_reader(store, rounds, layout, mounted=False):
+    root = store / f"reader of {layout}" / "model"
+    jobs.save(root, 0, layout, SIZES)
+    with crowd(2) as together:
+        failure, outcomes = together(
+            functools.partial(_overwrite, root, layout, rounds, mounted),
+            functools.partial(_keep_loading, root),
+        )
+    assert failure is None, failure
+    assert isinstance(outcomes, Counter), outcomes
+    assert outcomes["whole models"]
+    return outcomes
+
+
+def race_retention(store, rounds):
+    outcomes = Counter()
+    with crowd(2) as together:
+        for turn in range(rounds):
+            base = store / f"retention {turn}" / "base"
+            jobs.publish(base, 1)
+            spread = _timed(functools.partial(jobs.publish, base, 2))
+            retired, rollback = together(
+                functools.partial(apply_retention, base, sf.Retention(last=1), False),
+                functools.partial(sf.rollback, base, durable=False),
+                spread=spread,
+            )
+            assert not isinstance(retired, Exception), retired
+            lost = isinstance(rollback, Exception)
+            assert not lost or isinstance(
+                rollback, errors.InvalidArgumentError | errors.ConflictError
+            ), rollback
+            assert jobs.served(base) == ({2: 2} if lost else {1: 1})
+            outcomes["retention came first" if lost else "rollback came first"] += 1
+    return outcomes
