@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from savedflow.serializer.errors import NotFoundError
 from savedflow.serializer.formats import names
+from savedflow.serializer.formats.sources.models import graph_is_arriving
 from savedflow.serializer.steps.targets.removal import remove_graphs
 from savedflow.serializer.steps.targets.survey import saved_model_manifest
 from savedflow.serializer.storage.location import Location
@@ -16,7 +17,9 @@ _COPIES_AT_ONCE = 8
 
 
 def has_graph(folder: Location) -> bool:
-    return any((folder / name).stat() for name in names.GRAPH_NAMES)
+    """On a mounted bucket, a stopped copy can leave a part of it, which does not count."""
+    found = any((folder / name).stat() for name in names.GRAPH_NAMES)
+    return found and not (folder.is_local and graph_is_arriving(folder))
 
 
 def written_by(folder: Location, run: str) -> bool:
