@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from savedflow.serializer.dtypes import Array
+from savedflow.serializer.formats.object_graph import ConcreteFunctionObject
 from savedflow.serializer.formats.saved_model import MetaGraph
 from savedflow.serializer.formats.stored_variables import VARIABLE_OPS, restored_tensors
 from savedflow.serializer.graph.ir import Function, Node
@@ -58,6 +59,19 @@ class Serving:
     @property
     def writes(self) -> set[str]:
         return self._use[1]
+
+    def captured(self) -> Iterator[int]:
+        """The objects that signatures capture, if the top-level graph does not restore them.
+
+        ``tf.saved_model.save`` writes Keras 3 layers so, and only Python's loader can run them.
+        """
+        for meta, call in self._calls:
+            names = {node.name for node in call.nodes if node.op in VARIABLE_OPS}
+            if (graph := meta.object_graph) and names - self.restored[meta].keys():
+                signatures = graph.nodes[0].children.get("signatures")
+                for child in graph.nodes[signatures].children.values() if signatures else ():
+                    if isinstance(kind := graph.nodes[child].kind, ConcreteFunctionObject):
+                        yield from graph.trace(kind.trace).captures
 
     def nodes(self, signatures: Iterable[str]) -> Iterator[Node]:
         """The nodes behind these signatures, those of each function in their order."""

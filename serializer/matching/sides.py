@@ -188,6 +188,8 @@ class Side:
             graph = self.snapshot.graph.read()
             unknown = {key for key in unknown if key.encode(errors="surrogateescape") in graph}
         keys = (self.serving.reads | unknown) & self.tensors.keys()
+        if captured := set(self.serving.captured()):
+            keys |= {key for key, item in self.variables.items() if item.node in captured}
         return keys | {self.doubles.get(key, key) for key in keys}
 
     def keys_below(self, node: int) -> list[str]:

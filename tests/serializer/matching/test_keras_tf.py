@@ -282,15 +282,30 @@ def test_an_early_export_that_stores_each_weight_twice(desk):
         desk.serves(write(form, model, desk.folder), desk.path("t"), X, model(X))
 
 
-@pytest.mark.parametrize("k", [keras, tf_keras])
-def test_a_template_that_wraps_the_model(desk, k):
+def wrapped(k, path):
+    """Saves a module around a model, and returns another such model, trained."""
     wrapper, build = tf.Module(), lambda: small(k, k.layers.BatchNormalization())
     wrapper.model = build()
     serve = tf.function(lambda x: wrapper.model(x) * 2, input_signature=[tf.TensorSpec([None, 3])])
-    tf.saved_model.save(wrapper, desk.path("t"), signatures=serve)
-    model = train(k, build())
+    tf.saved_model.save(wrapper, path, signatures=serve)
+    return train(k, build())
+
+
+def test_a_template_that_wraps_the_model(desk):
+    model = wrapped(tf_keras, desk.path("t"))
     for form in ("checkpoint", "m.weights.h5", "m.h5"):
         desk.serves(write(form, model, desk.folder), desk.path("t"), X, model(X) * 2)
+
+
+def test_keras_3_layers_that_tensorflow_saved_itself(desk):
+    """The C++ loader cannot run such a template at all, but Python's can."""
+    template, out = desk.path("t"), desk.path("out")
+    model = wrapped(keras, template)
+    sf.convert(write("checkpoint", model, desk.folder), out, template=template, layout="savedmodel")
+    loaded = tf.saved_model.load(out)
+    [answer] = loaded.signatures["serving_default"](x=X).values()
+    np.testing.assert_allclose(answer, model(X) * 2, rtol=1e-5)
+    desk.refuses(write("checkpoint", small(keras), desk.folder), template, "missing")
 
 
 def test_a_setting_of_the_template_can_be_kept(desk, prepared):
