@@ -51,6 +51,8 @@ def step_task(
 
 def short_name(location: Any) -> str:
     """The end of a location, without credentials. Anything else is named by its type."""
+    if isinstance(location, str) and "/" not in location:
+        return location
     if isinstance(location, Snapshot):
         return "/".join(location.origin.split("/")[-2:])
     try:

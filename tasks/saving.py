@@ -1,11 +1,16 @@
 """The tasks that write a model."""
 
+from savedflow.serializer.publishing.preparing import StagingTarget
 from savedflow.serializer.steps import committing, converting, factories, planning, sources, writing
 from savedflow.tasks.defining import short_name, step_task
 
 
 def _destination(parameters: dict[str, planning.Plan]) -> str:
-    return short_name(parameters["plan"].target.destination)
+    """A version is only staged by these tasks, and nobody should take it for a served one."""
+    target = parameters["plan"].target
+    return ("staging for " if isinstance(target, StagingTarget) else "") + short_name(
+        target.destination
+    )
 
 
 build_model = step_task(

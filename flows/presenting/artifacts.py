@@ -40,7 +40,7 @@ class Artifacts:
             self._create("markdown", "report", text(title), page)
 
     def versions(self, base: Location) -> None:
-        """Its key is the base path's, so the Artifacts page keeps one current table for each."""
+        """Its key is the base path's, so Prefect keeps each one's tables as one history."""
         slug = re.sub("[^a-z0-9]+", "-", base.name.lower()).strip("-")[:60]
         key = f"versions-{slug}-{hash_bytes(ascii(str(base)).encode())[:3].hex()}"
         with self._trying():

@@ -48,7 +48,11 @@ def test_the_reference_names_every_key():
     ("more", "place", "words"),
     [
         ('\n# kep\ntemplat = "t"', "line 6, pipelines.scorer.templat", "Did you mean 'template'?"),
-        ('[pipelines.scorer.gates]\nwave = [\n"a",\n]', "line 5, pipelines.scorer.gates.wave", "'waive'"),
+        (
+            '[pipelines.scorer.gates]\nwave = [\n"a",\n]',
+            "line 5, pipelines.scorer.gates.wave",
+            "'waive'",
+        ),
         ("keep = { lats = 2 }", "line 4, pipelines.scorer.keep.lats", "'last'"),
         ('[pipeline.other]\nmodel = "m"', "line 4, pipeline", "'pipelines'"),
         ('[pipelines.b]\nmodel = "m"\ndestinaton = "d"', "line 6", "'destination'"),
@@ -109,7 +113,10 @@ def test_secrets_are_filled_in_and_never_shown(write, monkeypatch):
     )
     pipelines = Pipelines(file)
     found = pipelines.resolve("a")
-    assert (found.source.url, found.source.storage_options) == (f"ftp://me:{SECRET}@127.0.0.1/m", {})
+    assert (found.source.url, found.source.storage_options) == (
+        f"ftp://me:{SECRET}@127.0.0.1/m",
+        {},
+    )
     assert found.destination.storage_options == {"client_kwargs": {"token": SECRET}, "anon": False}
     (deployment,) = deployments_of(file)
     shown = [savedflow("serve", file, "--check").out, repr(deployment), repr(found)]
@@ -134,7 +141,9 @@ def test_an_error_quotes_no_secret(write, line):
 def test_each_pipeline_becomes_a_deployment_that_runs_alone(tmp_path):
     folder = shutil.copytree(ROOT / "examples", tmp_path / "examples")
     nightly, scorer, archive = deployments_of(folder / "pipelines.toml", work_pool="pool")
-    assert {(d.concurrency_limit, d.work_pool_name) for d in (nightly, scorer, archive)} == {(1, "pool")}
+    assert {(d.concurrency_limit, d.work_pool_name) for d in (nightly, scorer, archive)} == {
+        (1, "pool")
+    }
     assert nightly.parameters == {"file": str(folder / "pipelines.toml"), "name": "nightly"}
     schedule = nightly.schedules[0].schedule
     assert (schedule.cron, schedule.timezone) == ("30 2 * * *", "Europe/Berlin")

@@ -36,7 +36,11 @@ class PrefectServer:
         )
 
     def post(self, path, **body):
-        return httpx.post(f"{self.url}/api{path}", json=body, timeout=60).raise_for_status().json()
+        def attempt():
+            answer = httpx.post(f"{self.url}/api{path}", json=body, timeout=60)
+            return answer.status_code != 503 and answer  # its database is busy
+
+        return eventually(attempt).raise_for_status().json()
 
     def flow_runs(self, tag):
         return self.post("/flow_runs/filter", flow_runs={"tags": {"all_": [tag]}})

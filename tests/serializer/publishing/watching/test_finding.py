@@ -50,7 +50,10 @@ def test_steps_are_ordered_as_numbers(tmp_path):
 def test_time_decides_when_asked_or_when_a_step_is_missing(tmp_path):
     by_time = [("ckpt-10.npz", None), ("ckpt-9.npz", None)]
     assert found(tmp_path, "ckpt-10.npz", "ckpt-9.npz", order="time") == by_time
-    assert found(tmp_path, "ckpt-10.npz", "ckpt-9.npz", "best.npz") == [*by_time, ("best.npz", None)]
+    assert found(tmp_path, "ckpt-10.npz", "ckpt-9.npz", "best.npz") == [
+        *by_time,
+        ("best.npz", None),
+    ]
 
 
 def test_parts_and_temporary_files_are_no_checkpoints(tmp_path):

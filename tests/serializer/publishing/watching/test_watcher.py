@@ -34,7 +34,9 @@ class Run:
 
     def watch(self, before=None, *, once=True, stop=None, on_result=None, **options):
         """``before(checkpoint)`` runs between the opening of each checkpoint and its job."""
-        publish = jobs.job_of(sf.publish, self.base, None, {}, template=self.template, durable=False)
+        publish = jobs.job_of(
+            sf.publish, self.base, None, {}, template=self.template, durable=False
+        )
 
         def job(checkpoint, source):
             if before:
@@ -68,7 +70,11 @@ def test_all_are_published_in_order_and_once(tmp_path, store):
 
 def test_only_the_latest_is_published(run):
     run.write(8, 9, 10)
-    assert outcomes(run.watch()) == {"ckpt-10": "published", "ckpt-9": "skipped", "ckpt-8": "skipped"}
+    assert outcomes(run.watch()) == {
+        "ckpt-10": "published",
+        "ckpt-9": "skipped",
+        "ckpt-8": "skipped",
+    }
     assert sources(run.base) == ["ckpt-10.npz"]
     assert run.watch().handled == ()
 
@@ -76,7 +82,11 @@ def test_only_the_latest_is_published(run):
 def test_the_latest_good_one_is_published_when_the_last_diverged(run):
     run.write(1, 2)
     write_checkpoint(run.source / "ckpt-3.npz", NAN)
-    assert outcomes(run.watch()) == {"ckpt-3": "refused", "ckpt-2": "published", "ckpt-1": "skipped"}
+    assert outcomes(run.watch()) == {
+        "ckpt-3": "refused",
+        "ckpt-2": "published",
+        "ckpt-1": "skipped",
+    }
 
 
 def test_an_older_checkpoint_never_replaces_a_newer_one(run):
@@ -105,7 +115,10 @@ def test_a_restarted_training_is_reported_once(run, polled_between):
 def test_a_checkpoint_with_no_step_is_reported_when_steps_decide(run):
     run.write(1)
     write_checkpoint(run.source / "best.npz", 2)
-    assert outcomes(run.watch(order="step", policy="all")) == {"best": "refused", "ckpt-1": "published"}
+    assert outcomes(run.watch(order="step", policy="all")) == {
+        "best": "refused",
+        "ckpt-1": "published",
+    }
 
 
 @pytest.mark.parametrize("named", [False, True])
@@ -155,7 +168,9 @@ def test_bad_checkpoints_are_reported_once_and_block_nothing(run):
     run.write(6)
     report = run.watch(policy="all")
     causes = ["damaged", "damaged", "finite", "does not fit"]
-    assert [cause in r.reason for r, cause in zip(report.refused, causes, strict=True)] == [True] * 4
+    assert [cause in r.reason for r, cause in zip(report.refused, causes, strict=True)] == [
+        True
+    ] * 4
     assert sources(run.base) == ["ckpt-1.npz", "ckpt-6.npz"]
     assert run.watch(pytest.fail, policy="all").handled == ()
 
@@ -172,7 +187,7 @@ def test_a_fault_of_the_template_is_not_held_against_the_checkpoint(run, tmp_pat
     good, run.template = run.template, None if fault == "none" else sf.Location(tmp_path / "other")
     if fault == "damaged":
         models.flip(export(tmp_path / "other", 0) / "saved_model.pb")
-    with pytest.raises(sf.SavedflowError, match="other|--template"):
+    with pytest.raises(sf.SavedflowError, match=r"other|--template"):
         run.watch()
     run.template = good
     assert outcomes(run.watch()) == {"ckpt-1": "published"}
@@ -193,7 +208,9 @@ def test_three_deleted_in_a_row_fail_the_run(tmp_path, deletions):
         if checkpoint.step <= deletions:
             checkpoint.location.remove()
             run.write(checkpoint.step + 1)
-            raise errors.ConflictError(f"{checkpoint.location} was deleted while it was being read.")
+            raise errors.ConflictError(
+                f"{checkpoint.location} was deleted while it was being read."
+            )
 
     run.write(1)
     if deletions == 3:
@@ -241,7 +258,9 @@ def test_a_lasting_watch_outlasts_an_outage(run, caplog):
 
     with ThreadPoolExecutor(1) as pool:
         results = []
-        watching = pool.submit(run.watch, fail_once, once=False, stop=stop, on_result=results.append)
+        watching = pool.submit(
+            run.watch, fail_once, once=False, stop=stop, on_result=results.append
+        )
         try:
             for step in (1, 2):
                 run.write(step)
@@ -300,7 +319,9 @@ def test_memory_and_open_files_are_flat_over_500_checkpoints(tmp_path, monkeypat
         write_checkpoint(source / f"ckpt-{result.step + 1}.npz", 1)
         if result.step in (100, 500):
             gc.collect()
-            ours = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(False, "*pathlib*")])
+            ours = tracemalloc.take_snapshot().filter_traces(
+                [tracemalloc.Filter(False, "*pathlib*")]
+            )
             used[result.step] = sum(t.size for t in ours.traces), len(os.listdir("/dev/fd"))
         if result.step == 500:
             stop.set()

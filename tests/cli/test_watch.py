@@ -1,0 +1,48 @@
+import pytest
+
+from support.command import savedflow
+from support.training import export, served, sources, write_checkpoint
+
+
+@pytest.fixture
+def watch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    export("template", 0)
+    for step, value in enumerate([1, float("nan"), 3], 1):
+        write_checkpoint(f"my run/ckpt-{step}.npz", value)
+    usual = ["--template", "template", "--once", "--direct", "--settle", "0"]
+    return lambda *more, **check: savedflow("watch", *more, *usual, **check)
+
+
+def test_a_refusal_is_told_once_and_gives_status_1(watch):
+    done = watch("my run", "base", "--policy", "all", "--keep", "1", status=1)
+    assert "ckpt-2.npz: refused." in done.out
+    assert done.out.endswith("my run: 2 published, 1 refused.\n")
+    assert served("base") == 3
+    assert watch("my run", "base", "--policy", "all").out.startswith("Nothing new in ")
+
+
+def test_a_refused_checkpoint_can_be_tried_again_with_other_gates(watch):
+    options = ["my run", "base", "--pattern", "ckpt-2.npz", "--json"]
+    assert watch(*options, status=1).json["refused"][0]["step"] == 2
+    assert watch(*options, "--waive", "finite").json["published"] == []
+    watch(*options, "--waive", "finite", "--retry")
+    assert sources("base") == ["ckpt-2.npz"]
+
+
+def test_checkpoints_can_be_just_converted(watch):
+    watch("my run", "models", "--convert", "savedmodel")
+    assert served("models/ckpt-3") == 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["absent", "base"], "absent does not exist"),
+        (["my run", "."], "lie in their destination"),
+        (["my run", "base", "--convert", "zarr", "--keep", "2"], "takes no keep"),
+        (["my run", "base", "--interval=-1"], "0 or more seconds"),
+    ],
+)
+def test_a_mistake_gets_one_message(watch, arguments, words):
+    assert words in watch(*arguments, status=1).err
