@@ -22,7 +22,7 @@ model.export(sys.argv[2], verbose=False)
 _PREDICT = """
 import sys, numpy as np, {library}
 serve = {load}(sys.argv[1]).signatures["serving_default"]
-(answer,) = serve(np.load(sys.argv[2])).values()
+(answer,) = serve(keras_tensor=np.load(sys.argv[2])).values()
 print(np.asarray(answer).tolist())
 """
 _PREDICTORS = {

@@ -27,7 +27,7 @@ def _calling(library: str, folder: Path) -> Trial:
     model, example = load(str(folder / "export")), np.load(folder / "input.npy")
 
     def run() -> np.ndarray:
-        (answer,) = model.signatures["serving_default"](example).values()
+        (answer,) = model.signatures["serving_default"](keras_tensor=example).values()
         return np.asarray(answer)
 
     return Trial(run, calls=5)

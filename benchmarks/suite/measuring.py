@@ -3,6 +3,7 @@
 import contextlib
 import multiprocessing
 import os
+import resource
 import statistics
 import subprocess
 import sys
@@ -57,15 +58,39 @@ class Finished(NamedTuple):
     peak: int
 
 
+class Sample(NamedTuple):
+    seconds: float
+    cpu: float
+    peak: int
+    bytes_read: int
+
+
 @dataclass
 class Result:
-    seconds: list[float] = field(default_factory=list)
-    peak: int = 0
-    bytes_read: int = 0
+    """The rounds that count, of one contender."""
+
+    samples: list[Sample] = field(default_factory=list)
 
     @property
     def median(self) -> float:
-        return statistics.median(self.seconds)
+        return statistics.median(sample.seconds for sample in self.samples)
+
+    @property
+    def spread(self) -> float:
+        """Half of the range, as a share of the median."""
+        return float(np.ptp([sample.seconds for sample in self.samples])) / 2 / self.median
+
+    @property
+    def cpu(self) -> float:
+        return statistics.median(sample.cpu for sample in self.samples)
+
+    @property
+    def peak(self) -> int:
+        return max(sample.peak for sample in self.samples)
+
+    @property
+    def bytes_read(self) -> int:
+        return max(sample.bytes_read for sample in self.samples)
 
 
 def new_process() -> ProcessPoolExecutor:
@@ -109,14 +134,11 @@ def race(
         for number in range(rounds + warm_up):
             for name, process in processes.items():
                 time.sleep(_SETTLE_SECONDS)
-                seconds, peak, bytes_read, output = process.submit(_round, number == 0).result()
+                sample, output = process.submit(_round, number == 0).result()
                 if number == 0 and not _agree(output, expected):
                     sys.exit(f"{name} gave\n{output}\nin place of\n{expected}")
-                result = results[name]
-                result.bytes_read = max(result.bytes_read, bytes_read)
                 if number >= warm_up:
-                    result.seconds.append(seconds)
-                    result.peak = max(result.peak, peak)
+                    results[name].samples.append(sample)
     return results
 
 
@@ -136,17 +158,23 @@ def _prepare(make: Callable[[], Trial]) -> None:
     _trial = make()
 
 
-def _round(check: bool) -> tuple[float, int, int, Any]:
+def _round(check: bool) -> tuple[Sample, Any]:
     Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far
-    before, start = _trial.bytes_read(), time.perf_counter()
+    before = _counters()
     for _ in range(_trial.calls):
         result = _trial.run()
-    seconds, bytes_read = (time.perf_counter() - start) / _trial.calls, _trial.bytes_read() - before
-    peak = result.peak if isinstance(result, Finished) else peak_memory()
+    seconds, cpu, bytes_read = ((_counters() - before) / _trial.calls).tolist()
+    peak = result.peak if isinstance(result, Finished) else _peak_memory()
     output = _trial.output(result) if check else None
     _trial.tidy()
-    return seconds, peak, bytes_read, output
+    return Sample(seconds, cpu, peak, int(bytes_read)), output
 
 
-def peak_memory() -> int:
+def _counters() -> np.ndarray:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    cpu = time.process_time() + children.ru_utime + children.ru_stime
+    return np.array([time.perf_counter(), cpu, _trial.bytes_read()])
+
+
+def _peak_memory() -> int:
     return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])

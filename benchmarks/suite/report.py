@@ -34,9 +34,8 @@ def comparison(row: Row, ratio: float) -> str:
 
 
 def _time(result: Result) -> str:
-    spread = (max(result.seconds) - min(result.seconds)) / 2 / result.median
     read = f", {mebibytes(result.bytes_read)} read" if result.bytes_read else ""
-    return f"{duration(result.median)} ±{spread:.0%}{read}"
+    return f"{duration(result.median)} ±{result.spread:.0%}{read}"
 
 
 def _target(row: Row, results: Mapping[str, Result]) -> str:
@@ -51,21 +50,25 @@ def _table(*lines: list[str]) -> str:
     return "".join(f"| {' | '.join(line)} |\n" for line in [header, ["---"] * len(header), *body])
 
 
+def _costs(*results: Result) -> list[str]:
+    return [
+        " / ".join(duration(result.cpu) for result in results),
+        " / ".join(mebibytes(result.peak) for result in results),
+    ]
+
+
 def markdown(measured: Measured, seconds: float) -> str:
-    main, beside = [], []
+    main = [["Job", "savedflow", "Peer", "Result", "Target", "CPU time", "Peak memory"]]
+    beside = [["Job", "Also measured", "Time", "CPU time", "Peak memory"]]
     for row, results in measured.items():
         ours, peer = results[row.ours], results[row.peer]
         times = [_time(ours), f"{row.peer} {_time(peer)}"]
         verdict = [comparison(row, row.ratio(results)), _target(row, results)]
-        main.append(
-            [row.title, *times, *verdict, f"{mebibytes(ours.peak)} / {mebibytes(peer.peak)}"]
-        )
+        main.append([row.title, *times, *verdict, *_costs(ours, peer)])
         for name in row.others:
-            beside.append([row.title, name, _time(results[name]), mebibytes(results[name].peak)])
-    parts = [_table(["Job", "savedflow", "Peer", "Result", "Target", "Peak memory"], *main)]
-    if beside:
-        parts.append(_table(["Job", "Also measured", "Time", "Peak memory"], *beside))
-    return "\n".join([*parts, _machine(seconds)])
+            beside.append([row.title, name, _time(results[name]), *_costs(results[name])])
+    tables = [_table(*lines) for lines in (main, beside) if len(lines) > 1]
+    return "\n".join([*tables, _machine(seconds)])
 
 
 def _machine(seconds: float) -> str:

@@ -1,5 +1,8 @@
 """The ``savedflow`` command. Each command's module is imported only when it runs."""
 
+import atexit
+import gc
+import os
 import sys
 from collections.abc import Sequence
 from pkgutil import resolve_name
@@ -10,6 +13,7 @@ from savedflow.cli.terminal import fail
 from savedflow.serializer.errors import SavedflowError
 from savedflow.serializer.version import VERSION
 
+_OBJECTS_PER_COLLECTION = 200_000
 _COMMANDS = {
     "export": "writing:export",
     "convert": "writing:convert",
@@ -44,9 +48,16 @@ def build_app(command: str | None = None) -> App:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:  # the process is ours, and mostly makes objects that last until its end
+        arguments = sys.argv[1:]
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        atexit.register(gc.freeze)
     try:
         build_app(arguments[0] if arguments else None)(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:  # a reader such as `head` has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes on exit
+        sys.exit(141)
     except SavedflowError as error:
         fail(error, as_json="--json" in arguments)
     except KeyboardInterrupt:

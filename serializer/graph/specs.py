@@ -18,7 +18,7 @@ Dims: TypeAlias = tuple[int | None, ...] | None
 
 def fits(shape: Dims, other: Dims) -> bool:
     """Whether one array could have both of these partly known shapes."""
-    if shape is None or other is None:
+    if shape is None or other is None or shape == other:
         return True
     return len(shape) == len(other) and all(
         a is None or b is None or a == b for a, b in zip(shape, other, strict=True)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from savedflow.serializer.formats.saved_model import read_meta_graphs, select_meta_graph
+from savedflow.serializer.garbage import collecting_afterwards
 from savedflow.serializer.objects.graph_model import GraphModel
 from savedflow.serializer.objects.module import LoadedObject
 from savedflow.serializer.objects.restoring import restore_state
@@ -13,6 +14,7 @@ from savedflow.serializer.runtime.executor import Executor
 from savedflow.serializer.snapshot import FetchedModel
 
 
+@collecting_afterwards()
 def restore(model: FetchedModel, options: RestoreOptions) -> Any:
     """The model's root object, with its variables restored and its initializers run."""
     meta = select_meta_graph(read_meta_graphs(model.graph, model.origin), options.tags)

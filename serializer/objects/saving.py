@@ -7,6 +7,7 @@ from typing import Any
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats import keras_metadata
 from savedflow.serializer.formats.names import ASSETS, GRAPH_NAMES, WARMUP
+from savedflow.serializer.garbage import collecting_afterwards
 from savedflow.serializer.objects.exports import DEFAULT_KEY, chosen_functions
 from savedflow.serializer.objects.gathering import SIGNATURES, Gathering, is_optimizer
 from savedflow.serializer.objects.graph_model import GraphModel
@@ -24,6 +25,7 @@ def is_savable(obj: object) -> bool:
     return isinstance(obj, (Module, *FUNCTIONS)) or saver_for(type(obj)) is not None
 
 
+@collecting_afterwards()
 def snapshot(model: Any, options: TraceOptions) -> Snapshot:
     """A loaded model that has only changed its values keeps its graph, byte for byte."""
     if options.options is not None:

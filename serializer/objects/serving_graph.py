@@ -64,7 +64,7 @@ class ServingGraph:
 
     def _put(self, node: Node) -> Output:
         name = unique_name(node.name, self.nodes)
-        self.nodes[name] = dataclasses.replace(node, name=name)
+        self.nodes[name] = node if name == node.name else dataclasses.replace(node, name=name)
         return Output(name)
 
     def _placeholder(self, name: str, spec: TensorSpec) -> Output:

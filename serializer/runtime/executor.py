@@ -9,8 +9,9 @@ import numpy as np
 
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import ExecutionError, InvalidArgumentError, UnsupportedError
+from savedflow.serializer.garbage import collecting_afterwards
 from savedflow.serializer.graph.ir import Function, Node, Output
-from savedflow.serializer.graph.library import Library
+from savedflow.serializer.graph.library import Library, damaged_node
 from savedflow.serializer.runtime import pruning
 from savedflow.serializer.runtime.cells import TableCell, VariableCell, content
 from savedflow.serializer.runtime.environment import Checkpoints, Environment, resource_name
@@ -101,11 +102,16 @@ class Executor:
 
     def _create(self, node: Node) -> Any:
         signature = self.library.require_signature(node.op)
-        run = bind(kernels()[node.op], node, signature, environment=self._environment, scope="")
-        return run()[0]
+        try:
+            run = bind(kernels()[node.op], node, signature, environment=self._environment, scope="")
+            return run()[0]
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise damaged_node(node, error) from error
 
     def _checked_plan(self, function: Function) -> Plan:
-        if id(function) not in self._runnable:
+        if id(function) in self._runnable:
+            return self._plan(function)
+        with collecting_afterwards():
             missing = pruning.missing_ops(pruning.function_ops(self.library, function))
             if missing:
                 raise UnsupportedError(
@@ -113,7 +119,7 @@ class Executor:
                     'Load the model with runtime="tensorflow", or supply them with '
                     "savedflow.register_kernel."
                 )
-        plan = self._plan(function)
+            plan = self._plan(function)
         self._runnable.add(id(function))
         return plan
 

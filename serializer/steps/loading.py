@@ -19,6 +19,7 @@ from savedflow.serializer.formats.reading import (
     ranges,
 )
 from savedflow.serializer.formats.sources import graph_of, open_model
+from savedflow.serializer.garbage import collecting_afterwards
 from savedflow.serializer.options import RestoreOptions, Runtime, Tags
 from savedflow.serializer.snapshot import ArrayTensor, FetchedModel, Snapshot
 from savedflow.serializer.steps.batches import balance
@@ -57,6 +58,7 @@ class Reading:
         return self.snapshot.origin
 
 
+@collecting_afterwards()
 def read_metadata(
     source: LocationLike,
     *,

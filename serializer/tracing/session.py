@@ -44,8 +44,9 @@ class Trace:
 def unique_name(wanted: str, taken: Container[str]) -> str:
     """``wanted`` in the characters that TensorFlow allows, numbered if it is taken."""
     base = re.sub(r"[^A-Za-z0-9_]", "_", wanted)
-    names = (f"{base}_{number}" if number else base for number in count())
-    return next(name for name in names if name not in taken)
+    if base not in taken:
+        return base
+    return next(name for number in count(1) if (name := f"{base}_{number}") not in taken)
 
 
 def fingerprint(array: Array) -> Hashable:
