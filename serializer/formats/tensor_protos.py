@@ -5,12 +5,14 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
+from google.protobuf.message import DecodeError
 
-from savedflow.protos.tensor_pb2 import TensorProto, TensorShapeProto
+from savedflow.protos.tensor_pb2 import TensorProto, TensorShapeProto, VariantTensorDataProto
 from savedflow.serializer import limits
 from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.errors import CorruptModelError, UnsupportedError
 from savedflow.serializer.formats.bundle.coding import read_varint
+from savedflow.serializer.graph.ir import ListConstant, Shape
 from savedflow.serializer.graph.specs import Dims
 
 # The repeated field that lists a type's values, and the type of that field's items.
@@ -55,13 +57,33 @@ def _listed(proto: TensorProto, dtype: DType) -> Array:
     return values[: len(values) // 2 * 2].view(dtype.numpy) if dtype.numpy.kind == "c" else values
 
 
+def _varints(content: bytes, position: int, count: int) -> tuple[list[int], int]:
+    numbers = []
+    for _ in range(count):
+        number, position = read_varint(content, position)
+        numbers.append(number)
+    return numbers, position
+
+
+def _tensor_list(proto: VariantTensorDataProto) -> Array:
+    """Its metadata lists the unset places, and then has the type, the limit and the shape."""
+    try:
+        count, position = read_varint(proto.metadata, 0)
+        (*places, number, limit), position = _varints(proto.metadata, position, count + 2)
+        shape = decode_shape(TensorShapeProto.FromString(proto.metadata[position:]))
+    except (ValueError, DecodeError) as error:
+        raise _damaged("is a tensor list with damaged metadata") from error
+    items: list[Array | None] = list(map(decode_tensor, proto.tensors))
+    for place in sorted(places):
+        items.insert(min(place, len(items)), None)
+    signed_limit = limit if limit < 2**31 else -1
+    return np.array(ListConstant((*items,), DType.from_number(number), Shape(shape), signed_limit))
+
+
 def _packed_strings(content: bytes, count: int) -> Array:
     """All the lengths come first, and then all the bytes."""
-    lengths, position = [], 0
     try:
-        for _ in range(count):
-            length, position = read_varint(content, position)
-            lengths.append(length)
+        lengths, position = _varints(content, 0, count)
     except ValueError as error:
         raise _damaged(f"holds fewer than its {count} strings") from error
     bounds = list(accumulate(lengths, initial=position))
@@ -74,6 +96,9 @@ def decode_tensor(proto: TensorProto) -> Array:
     """A read-only array. One value that stands for many is stored once."""
     dtype, shape = DType.from_number(proto.dtype), [dim.size for dim in proto.tensor_shape.dim]
     content = proto.tensor_content
+    kinds = [variant.type_name for variant in proto.variant_val]
+    if dtype is DType.variant and not shape and kinds == ["tensorflow::TensorList"]:
+        return _tensor_list(proto.variant_val[0])
     if dtype in (DType.resource, DType.variant):
         raise UnsupportedError(
             f"The graph holds an encoded {dtype} constant, which savedflow cannot read. "
@@ -105,6 +130,11 @@ def encode_tensor(array: Array, dtype: DType | None = None) -> TensorProto:
     """``dtype`` is needed only for the quantized types, which NumPy holds as plain integers."""
     dtype = dtype or DType.of(array.dtype)
     proto = TensorProto(dtype=dtype.value, tensor_shape=encode_shape(array.shape))  # type: ignore[arg-type]
+    if array.shape == () and isinstance(array[()], ListConstant):
+        raise UnsupportedError(
+            "The model captures a constant tensor list, which savedflow cannot write into a new "
+            "graph. Save the model as it was loaded."
+        )
     if dtype is DType.string:
         proto.string_val.extend(array.flat)
     else:

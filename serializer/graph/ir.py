@@ -14,6 +14,16 @@ class Shape:
     dims: tuple[int | None, ...] | None
 
 
+@dataclass(frozen=True, eq=False)
+class ListConstant:
+    """What a constant variant tensor holds. An item is ``None`` if it is unset."""
+
+    items: tuple[Array | None, ...]
+    dtype: DType
+    shape: Shape
+    limit: int
+
+
 @dataclass(frozen=True)
 class FunctionRef:
     name: str

@@ -11,6 +11,13 @@ from savedflow.serializer.graph.ir import Function, FunctionRef, Node
 from savedflow.serializer.graph.ops import OpSignature, Port, stock_signature
 
 
+def damaged_node(node: Node, error: Exception) -> CorruptModelError:
+    return CorruptModelError(
+        f"The node {node.name!r} ({node.op}) has a missing or damaged attribute ({error}). "
+        "Export the model again."
+    )
+
+
 @dataclass(frozen=True)
 class Library:
     functions: Mapping[str, Function] = field(default_factory=dict)
@@ -40,7 +47,10 @@ class Library:
 
     def output_types(self, node: Node) -> list[DType]:
         attrs, ports = self.attrs(node), self.require_signature(node.op).outputs
-        return [dtype for port in ports for dtype in port.dtypes(attrs)]
+        try:
+            return [DType(dtype) for port in ports for dtype in port.dtypes(attrs)]
+        except (KeyError, TypeError, ValueError) as error:
+            raise damaged_node(node, error) from error
 
     def function(self, name: str) -> Function:
         if name not in self.functions:

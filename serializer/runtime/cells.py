@@ -59,6 +59,7 @@ class VariableCell(_Locked):
         """``value`` is adopted without a copy; without one, the variable is uninitialized."""
         super().__init__()
         self.dtype, self.shape, self.name = dtype, shape, name
+        self.remedy = "Restore it from a checkpoint, or assign it."  # for having no value
         self._value: Array | None = None
         if value is not None:
             self.assign(value, copy=False)
@@ -72,7 +73,7 @@ class VariableCell(_Locked):
         if self._value is None:
             raise ExecutionError(
                 f"The variable {self.name!r} has no value: it was neither restored nor "
-                "initialized. Restore it from a checkpoint, or assign it."
+                f"initialized. {self.remedy}"
             )
         return self._value
 

@@ -115,6 +115,8 @@ class Lowering:
         ]
 
     def _lower(self, node: Node, body: _Body, awaited: bool) -> list[Value]:
+        if node.op == "ControlTrigger":  # it only waits, and is alive even after what is dead
+            return []
         inputs = [body.value(output) for output in node.inputs]
         guards = [body.tokens[name] for name in node.controls if name in body.tokens]
         mortal = bool(guards) or any(value.mortal for value in inputs)

@@ -24,7 +24,7 @@ OVERWRITERS: dict[str, Callable[..., Any]] = {
     "Mul": np.multiply,
     "Neg": np.negative,
     "RealDiv": np.divide,
-    "Relu": lambda x, out: np.maximum(x, 0, out=out),
+    "Relu": lambda x, out: x.clip(0, np.inf, out=out),
     "Relu6": lambda x, out: x.clip(0, 6, out=out),
     "Sqrt": np.sqrt,
     "Square": np.square,

@@ -24,7 +24,13 @@ def _placeholder() -> Array:
     raise ValueError("this placeholder needs a value")
 
 
-@kernel("NoOp")
+@kernel("DeviceIndex")
+def _device_index(*, device_names: Sequence[bytes]) -> Array:
+    """Picks the branch of a ``Case`` that was written for a CPU, or else the last."""
+    return np.array([*device_names, b"CPU"].index(b"CPU"), np.int32)
+
+
+@kernel("NoOp", "ControlTrigger")
 def _nothing() -> None:
     """Only its control edges matter."""
 

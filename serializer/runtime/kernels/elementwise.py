@@ -9,6 +9,7 @@ import numpy as np
 from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.runtime.kernels.operands import require_shape
 from savedflow.serializer.runtime.kernels.precision import float_info, is_integer, widen, widened
+from savedflow.serializer.runtime.kernels.variants import add_variants
 from savedflow.serializer.runtime.registry import kernel
 
 _UNARY: dict[str, Callable[[Array], Any]] = {
@@ -103,6 +104,8 @@ def _round(x: Array) -> Any:
 def _add_n(inputs: list[Array]) -> Any:
     for item in inputs:
         require_shape(item, inputs[0].shape, "every input")
+    if inputs[0].dtype == object:
+        return functools.reduce(add_variants, inputs)
     total = functools.reduce(np.add, map(widen, inputs))
     return total.astype(inputs[0].dtype, copy=False)
 

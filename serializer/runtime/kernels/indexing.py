@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from savedflow.serializer.dtypes import Array
+from savedflow.serializer.graph.ir import Node
 from savedflow.serializer.runtime.kernels.operands import (
     axis_of,
     require_indices,
@@ -182,3 +183,15 @@ def _select(condition: Array, t: Array, e: Array) -> Array:
         require_shape(condition, t.shape[:1], "a condition that picks rows")
         condition = condition.reshape(len(t), *[1] * (t.ndim - 1))
     return np.where(condition, t, e)
+
+
+@kernel("InplaceAdd", "InplaceSub", "InplaceUpdate")
+def _change_rows(x: Array, rows: Array, values: Array, *, node: Node) -> Array:
+    """Despite their names, these give a new tensor. Row numbers wrap around."""
+    require_shape(values, (*rows.shape, *x.shape[1:]), "v")
+    result, places = x.copy(), rows % max(len(x), 1)
+    if node.op == "InplaceUpdate":
+        result[places] = values
+    else:
+        (np.add if node.op == "InplaceAdd" else np.subtract).at(result, places, values)
+    return result

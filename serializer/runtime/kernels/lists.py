@@ -1,13 +1,12 @@
-"""Tensor lists and optionals: values inside variant tensors, which a change replaces."""
+"""Tensor lists: values inside variant tensors, which a change replaces."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 
 from savedflow.serializer.dtypes import Array, DType
-from savedflow.serializer.graph.ir import Shape
+from savedflow.serializer.graph.ir import ListConstant, Shape
 from savedflow.serializer.graph.specs import Dims, fits
 from savedflow.serializer.runtime.cells import content, handle
 from savedflow.serializer.runtime.kernels.elements import (
@@ -75,8 +74,16 @@ def _dims(shape: Array) -> Dims:
     return tuple(None if size < 0 else size for size in vector(shape, "element_shape"))
 
 
+def live_list(tensor: Array) -> Array:
+    """``tensor``, with a list that the graph stores as a constant made ready for use."""
+    held = tensor.flat[0] if tensor.size else None
+    if isinstance(held, ListConstant):
+        return handle(TensorList(held.items, held.dtype, held.shape.dims, held.limit))
+    return tensor
+
+
 def _list(tensor: Array) -> TensorList:
-    return content(tensor, TensorList)
+    return content(live_list(tensor), TensorList)
 
 
 @kernel("EmptyTensorList")
@@ -212,26 +219,3 @@ def _concat_v1(tensor: Array, *, element_shape: Shape) -> tuple[Array, Array]:
 @kernel("TensorListConcatV2")
 def _concat_v2(tensor: Array, shape: Array, leading: Array) -> tuple[Array, Array]:
     return _concat(_list(tensor), _dims(shape), leading.ravel().tolist())
-
-
-@dataclass
-class _Optional:
-    components: Sequence[Array] | None
-
-
-@kernel("OptionalFromValue", "OptionalNone")
-def _optional(components: list[Array] | None = None) -> Array:
-    return handle(_Optional(components))
-
-
-@kernel("OptionalHasValue")
-def _has_value(optional: Array) -> Array:
-    return np.array(content(optional, _Optional).components is not None)
-
-
-@kernel("OptionalGetValue")
-def _get_value(optional: Array) -> Sequence[Array]:
-    components = content(optional, _Optional).components
-    if components is None:
-        raise ValueError("the optional has no value")
-    return components

@@ -68,6 +68,32 @@ def _fused_batch_norm(
     return y.astype(x.dtype, copy=False), *running, *used, *reserve
 
 
+@kernel("FusedBatchNormGrad", "FusedBatchNormGradV2", "FusedBatchNormGradV3")
+def _fused_batch_norm_grad(
+    dy: Array,
+    x: Array,
+    scale: Array,
+    mean: Array,
+    variance: Array,
+    reserve: Array | None = None,
+    *,
+    epsilon: float,
+    data_format: bytes,
+    is_training: bool,
+) -> tuple[Array, ...]:
+    layout = Layout(data_format)
+    slopes, wide = (layout.enter(widen(each), x.ndim) for each in (dy, x))
+    axes, inverse = tuple(range(x.ndim - 1)), 1 / np.sqrt(variance + epsilon)
+    normal = (wide - _per_channel(mean, wide, b"NHWC")) * inverse
+    for_offset, for_scale = (
+        terms.sum(axes, np.float64).astype(scale.dtype) for terms in (slopes, slopes * normal)
+    )
+    if is_training:
+        slopes = slopes - (for_offset + normal * for_scale) / math.prod(wide.shape[:-1])
+    dx, unused = layout.leave(slopes * (scale * inverse)), np.zeros(0, scale.dtype)
+    return dx.astype(x.dtype, copy=False), for_scale, for_offset, unused, unused
+
+
 @kernel("LRN")
 def _local_response_norm(
     x: Array, *, depth_radius: int, bias: float, alpha: float, beta: float

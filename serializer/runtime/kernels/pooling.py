@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from savedflow.serializer.dtypes import Array, DType
+from savedflow.serializer.runtime.kernels.operands import require_shape, sizes
 from savedflow.serializer.runtime.kernels.precision import lowest, widen
 from savedflow.serializer.runtime.kernels.windows import Axis, Layout, counts, overlaps, slide
 from savedflow.serializer.runtime.registry import kernel
@@ -54,6 +55,12 @@ def _max_pool_v2(
     )
 
 
+def _window_sizes(axes: Sequence[Axis], like: Array) -> Array:
+    """How many items each window holds. Padding does not count."""
+    lengths = [_pool(np.ones(axis.length, like.dtype), [axis], np.add, 0) for axis in axes]
+    return functools.reduce(np.multiply.outer, lengths)[..., None]
+
+
 @kernel("AvgPool", "AvgPool3D")
 def _average_pool(
     x: Array, *, ksize: Sequence[int], strides: Sequence[int], padding: bytes, data_format: bytes
@@ -61,8 +68,7 @@ def _average_pool(
     layout = Layout(data_format)
     images = layout.enter(widen(x), len(ksize))
     axes = slide(images.shape, layout.order(ksize), layout.order(strides), padding)
-    sizes = [_pool(np.ones(axis.length, images.dtype), [axis], np.add, 0) for axis in axes[1:-1]]
-    divisor = functools.reduce(np.multiply.outer, sizes)[..., None]  # padding does not count
+    divisor = _window_sizes(axes[1:-1], images)
     return layout.leave(_pool(images, axes, np.add, 0) / divisor).astype(x.dtype, copy=False)
 
 
@@ -88,3 +94,50 @@ def _max_pool_with_argmax(
         np.copyto(best[stops], x[items], where=better)
         np.copyto(where[stops], places[items], where=better)
     return best, where
+
+
+@kernel("AvgPoolGrad", "AvgPool3DGrad")
+def _average_pool_grad(
+    shape: Array,
+    dy: Array,
+    *,
+    ksize: Sequence[int],
+    strides: Sequence[int],
+    padding: bytes,
+    data_format: bytes,
+) -> Array:
+    layout = Layout(data_format)
+    dims, slopes = layout.order(sizes(shape)), layout.enter(widen(dy), len(ksize))
+    axes = slide(dims[1:-1], layout.spatial(ksize), layout.spatial(strides), padding)
+    require_shape(slopes, (dims[0], *counts(axes), dims[-1]), "grad")
+    dx, shares = np.zeros(dims, slopes.dtype), slopes / _window_sizes(axes, slopes)
+    for _, stops, items in overlaps(axes):
+        dx[items] += shares[stops]
+    return layout.leave(dx).astype(dy.dtype, copy=False)
+
+
+@kernel("MaxPoolGrad")
+def _max_pool_grad(
+    x: Array,
+    y: Array,
+    dy: Array,
+    *,
+    ksize: Sequence[int],
+    strides: Sequence[int],
+    padding: bytes,
+    data_format: bytes,
+    explicit_paddings: Sequence[int],
+) -> Array:
+    """Of equal items in a window, the first gets the gradient."""
+    layout = Layout(data_format)
+    x, y, slopes = (layout.enter(widen(each), 4) for each in (x, y, dy))
+    explicit = layout.paddings(explicit_paddings)[1:-1]
+    taps, steps = layout.spatial(ksize), layout.spatial(strides)
+    axes = slide(x.shape[1:-1], taps, steps, padding, (), explicit)
+    require_shape(slopes, (len(x), *counts(axes), x.shape[-1]), "grad")
+    dx, waiting = np.zeros_like(x), np.ones(y.shape, bool)
+    for _, stops, items in overlaps(axes):
+        chosen = waiting[stops] & (x[items] == y[stops])
+        dx[items] += np.where(chosen, slopes[stops], 0)
+        waiting[stops] &= ~chosen
+    return layout.leave(dx).astype(dy.dtype, copy=False)

@@ -3,6 +3,7 @@
 import functools
 import math
 import string
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,9 @@ from savedflow.serializer.runtime.kernels.operands import (
 )
 from savedflow.serializer.runtime.kernels.precision import widen, widened
 from savedflow.serializer.runtime.registry import kernel
+
+_SMALL_PRODUCT = 2**20  # multiplications, up to which OpenBLAS works in place and on one thread
+_PANEL_ROWS, _PANEL_COLUMNS = 32, 64
 
 
 def adjoint_of(x: Array) -> Array:
@@ -39,11 +43,50 @@ def _product(x: Array, y: Array) -> Any:
     return (_for_blas(x) @ _for_blas(y)).astype(x.dtype, copy=False)
 
 
-@kernel("MatMul")
 def _mat_mul(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool) -> Any:
     require_rank(a, 2, "a")
     require_rank(b, 2, "b")
     return _product(a.T if transpose_a else a, b.T if transpose_b else b)
+
+
+def _suits_panels(a: Array, b: Array) -> bool:
+    return (
+        a.ndim == b.ndim == 2
+        and a.dtype == b.dtype == np.float32
+        and 1 < len(a) <= _PANEL_ROWS
+        and a.shape[1] == len(b)
+        and b.shape[1] % _PANEL_COLUMNS == 0
+        and b.size <= _SMALL_PRODUCT < len(a) * b.size
+    )
+
+
+@kernel("MatMul", per_node=True)
+def _make_mat_mul(*, transpose_a: bool, transpose_b: bool, settled: bool) -> Callable[..., Any]:
+    """BLAS rearranges the weights for every product, which with few rows takes most of its time.
+
+    So weights that nothing writes to are cut, once, into panels that it multiplies as they are.
+    """
+    plain = functools.partial(_mat_mul, transpose_a=transpose_a, transpose_b=transpose_b)
+    if transpose_a or transpose_b or not settled:
+        return plain
+    last: tuple[Array, Array] | None = None
+
+    def multiply(a: Array, b: Array) -> Any:
+        nonlocal last
+        if not _suits_panels(a, b):
+            return plain(a, b)
+        known = last  # another thread may replace it
+        if known is None or known[0] is not b:
+            last = known = b, np.ascontiguousarray(_panels(b))
+        out = np.empty((len(a), b.shape[1]), a.dtype)
+        np.matmul(_for_blas(a), known[1], out=_panels(out))
+        return out
+
+    return multiply
+
+
+def _panels(x: Array) -> Array:
+    return x.reshape(len(x), -1, _PANEL_COLUMNS).swapaxes(0, 1)
 
 
 @kernel("SparseMatMul")

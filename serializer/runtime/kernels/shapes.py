@@ -149,11 +149,6 @@ def _fill(dims: Array, value: Array) -> Array:
     return np.full(sizes(np.atleast_1d(dims), "dims"), value.reshape(()), value.dtype)
 
 
-@kernel("ZerosLike")
-def _zeros_like(x: Array) -> Array:
-    return zeros(x.shape, x.dtype)
-
-
 @kernel("OnesLike")
 def _ones_like(x: Array) -> Array:
     return np.ones(x.shape, x.dtype)

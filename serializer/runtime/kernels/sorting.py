@@ -42,6 +42,20 @@ def _top_k_v2(x: Array, k: Array, *, index_type: DType) -> tuple[Array, Array]:
     return np.take_along_axis(x, indices, -1), indices.astype(index_type.numpy)
 
 
+@kernel("ApproxTopK")
+def _approximate_top_k(
+    x: Array, *, k: int, reduction_dimension: int, is_max_k: bool, aggregate_to_topk: bool
+) -> tuple[Array, ...]:
+    """Exact, as it is in TensorFlow anywhere but on a TPU."""
+    if not aggregate_to_topk:
+        raise ValueError('aggregate_to_topk=False needs runtime="tensorflow"')
+    axis = axis_of(reduction_dimension, x.ndim)
+    rows = np.moveaxis(x, axis, -1)
+    _, indices = _top_k_v2(rows if is_max_k else -rows, np.array(k), index_type=DType.int32)
+    indices = np.moveaxis(indices, -1, axis)
+    return np.take_along_axis(x, indices, axis), indices
+
+
 @kernel("InTopKV2")
 def _in_top_k_v2(predictions: Array, targets: Array, k: Array) -> Any:
     require_rank(predictions, 2, "predictions")

@@ -4,7 +4,7 @@ The ``flow`` scalar that the ops pass on carries nothing but their order.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -33,6 +33,9 @@ class TensorArray:
     uniform: bool
     clears: bool
     items: dict[int, Array | None] = field(default_factory=dict)  # None once it is cleared
+    shapes: dict[int, Dims] = field(default_factory=dict)
+    adds: bool = False  # a gradient's array sums what is written to one element
+    gradients: dict[bytes, "TensorArray"] = field(default_factory=dict)
 
     def _check(self, index: int) -> None:
         if not 0 <= index < self.size:
@@ -43,14 +46,19 @@ class TensorArray:
             if self.grows:
                 self.size = max(self.size, index + 1)
             self._check(index)
-            if index in self.items:
+            if self.adds and (earlier := self.items.get(index)) is not None:
+                require_shape(item, earlier.shape, "the value")
+                item = np.asarray(earlier + item)
+            elif index in self.items:
                 raise ValueError(f"element {index} has been written or read before")
             shape = merged(self.shape, item.shape)
             self.items[index], self.shape = item, shape if self.uniform else self.shape
+            self.shapes[index] = item.shape
 
     def read(self, index: int) -> Array:
         self._check(index)
-        item = self.items[index] if index in self.items else blank(self.shape, self.dtype)
+        shape = self.shapes.get(index, self.shape)
+        item = self.items[index] if index in self.items else blank(shape, self.dtype)
         if item is None:
             raise ValueError(f"element {index} was cleared when it was first read")
         self.items[index] = None if self.clears else item
@@ -125,3 +133,14 @@ def _size(tensor: Array, flow: Array) -> Array:
 @kernel("TensorArrayCloseV3")
 def _close(tensor: Array) -> None:
     _array(tensor).items.clear()
+
+
+@kernel("TensorArrayGradV3")
+def _gradient(tensor: Array, flow: Array, *, source: bytes) -> tuple[Array, Array]:
+    array = _array(tensor)
+    array.grows = False
+    if source not in array.gradients:
+        array.gradients[source] = replace(
+            array, clears=True, adds=True, items={}, shapes=dict(array.shapes), gradients={}
+        )
+    return handle(array.gradients[source]), flow

@@ -1,8 +1,12 @@
 """Between encoded strings and Unicode code points."""
 
 import codecs
+import functools
 import itertools
+import json
+import sys
 from dataclasses import dataclass
+from importlib import resources
 
 import numpy as np
 
@@ -107,3 +111,17 @@ def _transcode(
     decode = _Decoder(_codec(input_encoding), errors, replacement_char, replace_control_characters)
     codec = _codec(output_encoding)
     return each(lambda data: "".join(chr(point) for point, _ in decode(data)).encode(codec), x)
+
+
+@functools.cache
+def _script_runs() -> Array:
+    """Where each run of characters of one script starts, and ICU's number for that script."""
+    table = resources.files(__package__).joinpath("unicode_scripts.json")
+    return np.array(json.loads(table.read_bytes()), np.int32)
+
+
+@kernel("UnicodeScript")
+def _script(points: Array) -> Array:
+    starts, scripts = _script_runs()
+    found = scripts[np.searchsorted(starts, points, "right") - 1]
+    return np.where((points < 0) | (points > sys.maxunicode), np.int32(-1), found)

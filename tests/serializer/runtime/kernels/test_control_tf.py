@@ -220,3 +220,8 @@ def test_missing_ops_are_found_in_the_functions_of_missing_ops(twins):
     dataset = tf.data.Dataset.range(3).map(lambda i: tf.numpy_function(abs, [i], tf.int64))
     with pytest.raises(UnsupportedError, match=r"MapDataset, .*PyFunc, "):
         twins.ours(dataset.reduce(np.int64(0), tf.add))
+
+
+@covers("DeviceIndex")
+def test_device_index(twins):
+    twins.same([tf.raw_ops.DeviceIndex(device_names=n) for n in (["GPU", "CPU"], ["GPU", "TPU"])])

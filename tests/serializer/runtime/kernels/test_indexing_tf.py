@@ -86,6 +86,10 @@ def _scatters():
 
 
 def _rows():
+    for op in ("InplaceAdd", "InplaceSub", "InplaceUpdate"):
+        x = np.arange(6, dtype="float32").reshape(3, 2)
+        yield row(op, x=x, i=np.int32([2, -1, 3]), v=x + 10)
+        yield row(op, x=x, i=np.int32([0]), v=x).failing()
     yield from _gathers()
     yield from _scatters()
     for dtype in EVERY_KIND:

@@ -95,12 +95,3 @@ def test_scattering_and_joining(twins):
         )
     )
     twins.both_fail(raw.TensorListConcat(input_handle=unset, **F))
-
-
-@covers("OptionalFromValue OptionalNone OptionalHasValue OptionalGetValue")
-def test_optionals(twins):
-    some, none = raw.OptionalFromValue(components=[X, "a"]), raw.OptionalNone()
-    types = {"output_types": [tf.float32, tf.string], "output_shapes": [[3, 2], []]}
-    twins.same([raw.OptionalHasValue(optional=each) for each in (some, none)])
-    twins.same(raw.OptionalGetValue(optional=some, **types))
-    twins.both_fail(raw.OptionalGetValue(optional=none, **types))

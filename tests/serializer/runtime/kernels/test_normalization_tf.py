@@ -1,5 +1,7 @@
 import itertools
 
+import numpy as np
+
 from support.oracle import assert_same, check_all, parametrize_by_op, row
 from support.tensors import sample
 
@@ -10,7 +12,32 @@ def _statistics(outputs, theirs):
         assert_same(got, want)
 
 
+def _same_slopes(ours, theirs):
+    """The last two outputs are placeholders."""
+    for got, want in zip(ours[:3], theirs[:3], strict=True):
+        assert_same(got, want, 1e-4)
+
+
+def _gradient_rows():
+    x, dy = np.random.default_rng(0).normal(size=(2, 3, 3, 3, 3)).astype("float32")
+    modes = [(True, 1), (True, 3), (False, 3)]  # TensorFlow has no inference with channels first
+    for version, (training, channels) in itertools.product(("", "V2", "V3"), modes):
+        others = tuple({0, 1, 2, 3} - {channels})
+        yield row(
+            f"FusedBatchNormGrad{version}",
+            y_backprop=dy,
+            x=x,
+            scale=x[0, 0, 0],
+            reserve_space_1=x.mean(others),
+            reserve_space_2=x.var(others),
+            **({"reserve_space_3": np.float32(0)} if version == "V3" else {}),
+            is_training=training,
+            data_format="NCHW" if channels == 1 else "NHWC",
+        ).judged_by(_same_slopes)
+
+
 def _rows():
+    yield from _gradient_rows()
     for shape, dtype in itertools.product(
         ((2, 3), (0, 3), (2, 3, 4, 3)), ("float32", "float16", "int32")
     ):

@@ -1,12 +1,26 @@
 import itertools
 
+import numpy as np
 import pytest
 
 from support.oracle import assert_same, check_all, parametrize_by_op, row, run_ours, run_theirs
 from support.tensors import i32, sample
 
 
+def _gradient_rows():
+    x = np.random.default_rng(0).integers(0, 3, (2, 5, 6, 2)).astype("float32")  # with ties
+    for padding, step in itertools.product(("SAME", "VALID"), (1, 2)):
+        attrs = {"ksize": [1, 3, 2, 1], "strides": [1, step, step, 1], "padding": padding}
+        (y,) = run_theirs(row("MaxPool", input=x, **attrs))
+        dy = np.arange(y.size, dtype="float32").reshape(y.shape)
+        yield row("MaxPoolGrad", orig_input=x, orig_output=y, grad=dy, **attrs)
+        yield row("AvgPoolGrad", orig_input_shape=np.int32(x.shape), grad=dy, **attrs)
+    attrs = {"ksize": [1, 2, 2, 1, 1], "strides": [1] * 5, "padding": "SAME"}
+    yield row("AvgPool3DGrad", orig_input_shape=np.int32([1, *x.shape]), grad=x[None], **attrs)
+
+
 def _rows():
+    yield from _gradient_rows()
     x, volume = sample(2, 7, 8, 3), sample(2, 5, 6, 4, 2)
     for padding, size, step in itertools.product(
         ("SAME", "VALID"), ((1, 1), (2, 2), (3, 4)), ((1, 1), (2, 3))

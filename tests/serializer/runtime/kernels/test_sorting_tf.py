@@ -76,6 +76,10 @@ def _distinct():
 
 
 def _rows():
+    scores = np.random.default_rng(0).normal(size=(4, 300)).astype("float32")
+    for axis, largest in [(-1, True), (0, False)]:
+        options = {"reduction_dimension": axis, "is_max_k": largest}
+        yield row("ApproxTopK", input=scores, k=3, **options).compiled()
     yield from _ranking()
     yield from _distinct()
     for op in ("LowerBound", "UpperBound"):

@@ -37,3 +37,17 @@ def test_misuse_of_a_tensor_array(dataflow, twins):
     twins.both_fail(array(1).write(1, 1.0).flow)
     twins.both_fail(array(1).read(0))
     twins.both_fail(array(2).write(0, unknown(X)).write(1, unknown(X[0])).flow)
+
+
+@covers("TensorArrayGradV3 StackV2 StackPushV2 StackPopV2 StackCloseV2 ControlTrigger")
+def test_gradients_of_nested_loops(dataflow, twins):
+    def step(total, row):
+        inner = tf.foldl(lambda a, b: a * b + row[0], row)
+        return tf.cond(row[0] > 1, lambda: tf.sin(total * inner), lambda: total + row * row)
+
+    x = tf.constant(X)
+    twins.same(tf.gradients(tf.scan(step, x, x[0])[1:], x))
+    stack = raw.StackV2(max_size=0, elem_type=tf.float32)
+    twins.both_fail(raw.StackPopV2(handle=stack, elem_type=tf.float32), match="empty")
+    twins.both_fail(raw.StackPushV2(handle=stack, elem=1.0), match="full")
+    twins.same(raw.StackCloseV2(handle=stack))

@@ -14,6 +14,8 @@ TEXTS = np.array(["", "a\tb", "héllo 日本 😀", b"a\xffb", b"\xe6\x97", b"\x
 
 
 def _rows():
+    yield row("UnicodeScript", input=np.arange(-2, 0x110006, 7, "int32")[None])
+    yield row("UnicodeScript", input=np.int32(0x4E00))
     for errors, controls in itertools.product(("replace", "ignore"), (False, True)):
         attrs = {
             "input": TEXTS,
