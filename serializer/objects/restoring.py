@@ -39,6 +39,7 @@ def restore_state(
     checkpoint = _Checkpoint(model, graph, objects)
     if variables:
         checkpoint.restore()
+    _refuse_registered_savers(graph, objects)
     for resource in resources:
         if resource.revived.saveables and not variables:
             resource.failure = resource.failure or ExecutionError(
@@ -51,6 +52,21 @@ def restore_state(
             with _deferring(deferred, resource, vars(resource)[INITIALIZE]):
                 only_trace(vars(resource)[INITIALIZE])([])
     return checkpoint.stored()
+
+
+def _refuse_registered_savers(graph: ObjectGraph, objects: Sequence[Any]) -> None:
+    """Only the Python code that such a saver names knows what its tensors mean."""
+    for node, obj in zip(graph.nodes, objects, strict=True):
+        if not node.registered_saver:
+            continue
+        remedy = (
+            f"It was checkpointed by the registered saver {node.registered_saver!r}. "
+            'Import the code that registers it, and load the model with runtime="tensorflow".'
+        )
+        if isinstance(obj, Variable):
+            obj.cell.remedy = remedy
+        elif isinstance(obj, Resource):
+            obj.failure = UnsupportedError(f"A table or other resource has no content. {remedy}")
 
 
 def _resources(graph: ObjectGraph, objects: Sequence[Any], origin: str) -> list[Resource]:

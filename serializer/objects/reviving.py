@@ -43,13 +43,17 @@ class Constant:
     @functools.cached_property
     def node(self) -> Any:
         node = self._meta.nodes.get(self._operation)
-        if node is None or not isinstance(node.attrs.get("value"), np.ndarray):
+        if (
+            node is None
+            or node.op != "Const"
+            or not isinstance(node.attrs.get("value"), np.ndarray)
+        ):
             raise damaged(self._meta.origin, f"its graph lacks the constant {self._operation!r}")
         return node
 
     def captured(self) -> tuple[Capture, Array]:
-        value = self.node.attrs["value"]
-        return Capture(self, TensorSpec(value.shape, self.node.attrs["dtype"])), value
+        value, (dtype,) = self.node.attrs["value"], self._meta.library.output_types(self.node)
+        return Capture(self, TensorSpec(value.shape, dtype)), value
 
 
 class Revival:
@@ -72,7 +76,10 @@ class Revival:
         self._gradients.traces |= {key: self._trace(name) for key, name in meta.gradients.items()}
         self.objects += [self._make(number, node) for number, node in enumerate(self._nodes)]
         self._link()
-        if not all(callable(self.objects[number]) for number in self._signature_keys):
+        served = self._nodes[0].children.get("signatures")
+        if served is not None and not isinstance(self.objects[served], Signatures):
+            raise damaged(meta.origin, "its signatures are not a map of functions")
+        if not all(isinstance(self.objects[n], ConcreteFunction) for n in self._signature_keys):
             raise damaged(meta.origin, "one of its signatures is not a function")
 
     def _name(self, number: int) -> str:
