@@ -16,6 +16,7 @@ from savedflow.serializer.runtime.pruning import function_ops, missing_ops
 from savedflow.serializer.storage.files import damaged
 from savedflow.serializer.tracing import state
 from savedflow.serializer.tracing.session import Capture
+from savedflow.serializer.tracing.words import as_words
 
 
 @runtime_checkable
@@ -117,7 +118,7 @@ class LoadedTrace:
         if state.is_tracing():
             flat = state.call(self.library, self.name, arguments, self.captures, specs)
         else:
-            flat = self._run(arguments)
+            flat = list(map(as_words, self._run(arguments)))
         results = iter(flat)
         return nesting.map_leaves(
             lambda leaf: next(results) if isinstance(leaf, TensorSpec) else leaf,

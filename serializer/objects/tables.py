@@ -22,6 +22,7 @@ from savedflow.serializer.tracing.engine import op, ops
 from savedflow.serializer.tracing.functions import function
 from savedflow.serializer.tracing.session import Capture
 from savedflow.serializer.tracing.text import hash_bucket
+from savedflow.serializer.tracing.words import as_words
 
 CREATE, INITIALIZE = "_create_resource", "_initialize"
 _WHOLE_LINE, _LINE_NUMBER = -2, -1  # as InitializeTableFromTextFileV2 numbers them
@@ -125,7 +126,7 @@ class LookupTable(Resource):
         if default.ndim < len(cell.value_shape):
             default = np.broadcast_to(default, cell.value_shape)
         if not state.is_tracing():
-            return self._ready().find(keys, default)
+            return as_words(self._ready().find(keys, default))
         if dims is not None:
             dims = (*dims[: len(dims) - len(cell.key_shape)], *cell.value_shape)
         return op("LookupTableFindV2", self._handle(), keys, default, shape=dims)

@@ -14,6 +14,7 @@ from savedflow.serializer.graph.tensors import to_array
 from savedflow.serializer.runtime import registry
 from savedflow.serializer.tracing.builder import Value, active, is_tracing, signature_of
 from savedflow.serializer.tracing.tracer import Rule, Tracer, is_weak, registered
+from savedflow.serializer.tracing.words import as_words
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _UNSET = inspect.signature(np.sum).parameters["keepdims"].default  # NumPy's "no value given"
@@ -59,6 +60,13 @@ def tensor(x: Any, dtype: Any = None) -> Any:
         x = np.stack([tensor(item) for item in x])
     if isinstance(x, Tracer):
         return x if dtype is None else cast(x, dtype)
+    if isinstance(x, np.matrix) or hasattr(x, "filled") or hasattr(x, "tocsr"):
+        raise TypeError(
+            f"a {type(x).__name__} computes differently from an array. Convert it first, with "
+            "np.asarray, .filled() or .toarray()"
+        )
+    if x is None or isinstance(x, set | frozenset | dict):
+        raise TypeError(f"{type(x).__name__} is not an array. Pass an array or a list")
     numeric = dtype is not None and DType.of(dtype) is not DType.string
     array = np.array(x, dtype) if numeric else np.array(to_array(x))
     if array.dtype == object:
@@ -131,7 +139,8 @@ def ops(name: str, *inputs: Any, shapes: Sequence[Any], **attrs: Any) -> list[An
     if not tracing:
         try:
             node = Node(name, name, attrs=attrs)
-            return list(registry.bind(registry.kernels()[name], node, signature)(*flat))
+            run = registry.bind(registry.kernels()[name], node, signature)
+            return list(map(as_words, run(*flat)))
         except ValueError as error:
             raise ExecutionError(f"{name} failed: {error}") from error
     dtypes = [d for port in signature.outputs for d in port.dtypes({**signature.defaults, **attrs})]

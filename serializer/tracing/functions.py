@@ -20,6 +20,7 @@ from savedflow.serializer.tracing.session import Session, Trace
 from savedflow.serializer.tracing.state import conform
 from savedflow.serializer.tracing.tracer import Tracer
 from savedflow.serializer.tracing.traces import bind, trace
+from savedflow.serializer.tracing.words import as_words
 
 Call: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -50,7 +51,8 @@ def _unsaveable(call: Call) -> list[str]:
 
 def _is_text(leaf: Any) -> bool:
     return isinstance(leaf, np.ndarray) and (
-        leaf.dtype.kind in "SUT" or (leaf.dtype == object and str in map(type, leaf.flat))
+        leaf.dtype.kind in "SUT"
+        or (leaf.dtype == object and not {str, bytes}.isdisjoint(map(type, leaf.flat)))
     )
 
 
@@ -58,13 +60,15 @@ def _with_bytes(value: Any) -> Any:
     """Text arrays as the saved function will see them. Other arguments keep their identity."""
     if not any(map(_is_text, nesting.flatten(value, expand=False))):
         return value
-    return nesting.map_leaves(lambda x: to_array(x) if _is_text(x) else x, value, expand=False)
+    return nesting.map_leaves(
+        lambda x: as_words(to_array(x)) if _is_text(x) else x, value, expand=False
+    )
 
 
 def _conformed(specs: Any, value: Any, what: str) -> Any:
     """``value`` converted to a nest of specs, in which a list may stand for one tensor."""
     if isinstance(specs, TensorSpec):
-        return conform(specs, value, what)
+        return as_words(conform(specs, value, what))
     if isinstance(specs, CompositeSpec):
         return value if is_tracing() else specs.convert(value, what)
     keys = list(specs) if isinstance(specs, dict) else range(len(specs))

@@ -20,6 +20,7 @@ from savedflow.serializer.tracing.builder import active, is_tracing
 from savedflow.serializer.tracing.engine import op, ops, tensor
 from savedflow.serializer.tracing.session import HANDLE, Capture
 from savedflow.serializer.tracing.tracer import Tracer
+from savedflow.serializer.tracing.words import as_words
 
 __all__ = [
     "HANDLE",
@@ -70,7 +71,7 @@ def conform(spec: TensorSpec, value: Any, what: str = "The value") -> Any:
 
 def read(cell: VariableCell) -> Any:
     if not is_tracing():
-        return cell.read()
+        return as_words(cell.read())
     return op("ReadVariableOp", capture(cell, HANDLE), shape=cell.shape, dtype=cell.dtype)
 
 

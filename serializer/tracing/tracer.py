@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from savedflow.serializer.errors import TracingError
 from savedflow.serializer.graph import nesting
 from savedflow.serializer.graph.specs import TensorSpec
 from savedflow.serializer.tracing.arraylike import ArrayLike, unwrap
@@ -180,19 +181,36 @@ class Tracer(ArrayLike):
             f"np.stack for np.array([...]), and np.zeros_like(x) to write into. {_PLAIN_ARRAYS}"
         )
 
+    def __hash__(self) -> NoReturn:
+        raise refusal(
+            "A traced value cannot be looked up in a dict or set. Use sf.LookupTable or np.isin."
+        )
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        rounded: Any = np.round(self, ndigits or 0)
+        return rounded.astype(np.int64) if ndigits is None else rounded
+
     def _refuse_number(self) -> NoReturn:
         raise refusal(
             "A traced value cannot become a Python number. Use x.astype(...) for int() and "
             f"float(), NumPy's functions for math's, and sf.scan for range(). {_PLAIN_ARRAYS}"
         )
 
-    __index__ = __int__ = __float__ = __complex__ = __round__ = _refuse_number
+    __index__ = __int__ = __float__ = __complex__ = _refuse_number
 
     def __copy__(self) -> Any:
         return np.copy(self)
 
     def __deepcopy__(self, memo: Any) -> Any:
         return np.copy(self)
+
+
+def _refuse_attribute(name: str, tracer: Tracer) -> NoReturn:
+    raise _untraceable(f"ndarray.{name}")
+
+
+for _name in ("argpartition", "choose", "flat", "partition", "put", "resize", "tobytes", "view"):
+    setattr(Tracer, _name, property(functools.partial(_refuse_attribute, _name)))
 
 
 def is_weak(x: Any) -> bool:
@@ -208,22 +226,27 @@ def name_of(function: Any) -> str:
     return f"{module.replace('numpy', 'np')}.{function.__name__}"
 
 
+def _untraceable(name: str) -> TracingError:
+    return refusal(
+        f"{name} cannot be traced. Write it with the functions that docs/numpy-models.md lists, "
+        "or compute it outside the traced function."
+    )
+
+
 def dispatch(function: Any, args: Any, kwargs: Mapping[str, Any]) -> Any:
     """Apply the rule for ``function``, and report what it rejects at the user's line."""
     rule = rules().get(function)
     if rule is None and isinstance(function, np.ufunc):
         rule = rules().get(function.__name__)
     if rule is None:
-        raise refusal(
-            f"{name_of(function)} cannot be traced. Write it with the functions that "
-            "docs/numpy-models.md lists, or compute it outside the traced function."
-        )
+        raise _untraceable(name_of(function))
     options = {name: unwrap(value) for name, value in kwargs.items()}
     out = options.pop("out", None)
+    chosen = options.pop("where", None) if out and isinstance(function, np.ufunc) else None
     try:
         result = rule.lower(*unwrap(args), **options)
         if out is not None:
-            return _store(result, kwargs["out"])
+            return _store(result, kwargs["out"], chosen)
     except (ValueError, TypeError, IndexError, OverflowError) as error:
         raise refusal(f"{name_of(function)}: {str(error).rstrip('.')}.") from error
     if function in (np.shape, np.size):
@@ -243,7 +266,7 @@ def _new_array(part: Any, base: Tracer | None) -> Any:
     return array
 
 
-def _store(result: Tracer, out: Any) -> Tracer:
+def _store(result: Tracer, out: Any, chosen: Any) -> Tracer:
     (target,) = out if isinstance(out, tuple) else (out,)
     if not isinstance(target, Tracer):
         raise ValueError(
@@ -253,6 +276,8 @@ def _store(result: Tracer, out: Any) -> Tracer:
     if not np.can_cast(result.dtype, target.dtype, "same_kind"):
         raise TypeError(f"{result.dtype} cannot be stored in {target.dtype}. Write a = a + b")
     stored = result.astype(target.dtype)
+    if chosen is not None:
+        stored = np.where(chosen, stored, target)
     target.overwrite(
         stored if stored.dims == target.dims else np.broadcast_to(stored, target.shape)
     )

@@ -4,6 +4,7 @@ import warnings
 
 import ml_dtypes
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import special
 
 from savedflow import strings
@@ -1057,6 +1058,36 @@ ROWS |= {
             V,
         ),
         case(lambda x: cond(x.sum() < 99, lambda: x.sum(), lambda: 0), M),
+    ],
+    "quantiles": [
+        case(lambda x: (np.quantile(x, [0, 0.3, 1], 1), np.percentile(x, 90)), T),
+        case(lambda x: np.percentile(x, [25, 75], (0, 2), keepdims=True), T),
+        case(lambda x: np.quantile(x, 0.6, 0), N[:2]),
+        case(lambda x: np.quantile(x[:2, [0, 1, 4]], 0.5, 0), ODD),
+    ],
+    "covariances": [
+        case(lambda x: (np.cov(x), np.cov(x, rowvar=False, bias=True), np.cov(x[0], ddof=2)), M),
+        case(lambda x: (np.corrcoef(x, rowvar=False), np.corrcoef(x[0], x[1])), M),
+    ],
+    "windows": [
+        case(lambda x: (sliding_window_view(x, 2, 1), sliding_window_view(x, (1, 2, 3))), T),
+        *(
+            case(lambda a, v, f=f: [f(a, v, mode) for mode in ("full", "same", "valid")], *pair)
+            for f in (np.convolve, np.correlate)
+            for pair in [(floats(5), V), (V, floats(5)), (floats(3), C[0])]
+        ),
+    ],
+    "outer": [
+        case(lambda x, y, f=f: f.outer(x, y), M, V)
+        for f in (np.add, np.subtract, np.multiply, np.equal, np.maximum, np.minimum)
+    ],
+    "where and out": [case(lambda x: np.divide(1, x, out=np.zeros_like(x), where=x > 0), M)],
+    "angle, polyval, round": [
+        case(lambda z, x: (np.angle(z), np.angle(x, deg=True), np.polyval([1, 2, 3], x)), C, M),
+        case(lambda x: (round(x[0] * 10), round(x[1], 1)), V),
+    ],
+    "fft2": [
+        case(lambda x: (np.fft.fft2(x), np.fft.ifft2(x), np.fft.irfft2(np.fft.rfft2(x))), T),
     ],
     "while_loop": [
         case(_collatz, np.int32(27)),

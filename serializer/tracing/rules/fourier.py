@@ -77,6 +77,12 @@ def _over_axes(
     return a
 
 
+def _over_two_axes(
+    last: Callable[..., Any], a: Traced, s: Any = None, axes: Any = (-2, -1), norm: Any = None
+) -> Any:
+    return _over_axes(last, a, s, axes, norm)
+
+
 def _shift(sign: int, x: Traced, axes: Any = None) -> Any:
     chosen = axes_of(x, axes)
     return np.roll(x, [sign * (x.shape[axis] // 2) for axis in chosen], chosen)
@@ -88,3 +94,7 @@ lowers(np.fft.rfftn)(partial(_over_axes, _rfft))
 lowers(np.fft.irfftn)(partial(_over_axes, _irfft))
 lowers(np.fft.fftshift)(partial(_shift, 1))
 lowers(np.fft.ifftshift)(partial(_shift, -1))
+lowers(np.fft.fft2)(partial(_over_two_axes, _fft))
+lowers(np.fft.ifft2)(partial(_over_two_axes, _ifft))
+lowers(np.fft.rfft2)(partial(_over_two_axes, _rfft))
+lowers(np.fft.irfft2)(partial(_over_two_axes, _irfft))

@@ -225,13 +225,3 @@ lowers(np.cumsum)(partial(_running, "Cumsum"))
 lowers(np.cumprod)(partial(_running, "Cumprod"))
 lowers(np.cumulative_sum)(partial(_cumulative, "Cumsum"))
 lowers(np.cumulative_prod)(partial(_cumulative, "Cumprod"))
-
-
-@lowers(np.median)
-def _median(a: Traced, axis: Any = None, *, keepdims: bool = False) -> Any:
-    axes, count = axes_of(a, axis), np.size(a, axis)
-    rows = np.moveaxis(a, axes, range(len(axes)))
-    rows = np.sort(rows.reshape(count, *rows.shape[len(axes) :]), 0)
-    middle = np.mean(rows[(count - 1) // 2 : count // 2 + 1], 0)
-    result = np.where(np.isnan(rows).any(0), np.nan, middle)
-    return np.expand_dims(result, axes) if keepdims else result

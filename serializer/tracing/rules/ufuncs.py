@@ -9,7 +9,7 @@ import numpy as np
 
 from savedflow.serializer.dtypes import DType
 from savedflow.serializer.graph import nesting
-from savedflow.serializer.tracing.engine import cast, lowers, op, tensor
+from savedflow.serializer.tracing.engine import Traced, cast, lowers, op, tensor
 from savedflow.serializer.tracing.rules.primitives import (
     constant_of,
     elementwise,
@@ -50,11 +50,6 @@ def ufunc_rule(*ufuncs: np.ufunc) -> Callable[[Rule], Rule]:
 
 
 def _on_text(ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:
-    if any(
-        isinstance(x, str) or getattr(x, "dtype", np.dtype("O")).kind == "U"
-        for x in nesting.flatten(operands)
-    ):
-        raise TypeError('text is bytes, which never equal a str. Write b"word" or word.encode()')
     texts = [tensor(x) for x in operands]
     if all(x.dtype == object for x in texts):
         if ufunc is np.add:
@@ -337,3 +332,25 @@ def _shift(name: str, x: Any, y: Any) -> Any:
 
 ufunc_rule(np.left_shift)(partial(_shift, "LeftShift"))
 ufunc_rule(np.right_shift)(partial(_shift, "RightShift"))
+
+
+def _outer(ufunc: np.ufunc, x: Traced, y: Traced) -> Any:
+    return ufunc(x[(..., *[None] * y.ndim)], y)
+
+
+for _ufunc in (np.add, np.subtract, np.multiply, np.equal, np.maximum, np.minimum):
+    lowers(_ufunc.outer)(partial(_outer, _ufunc))
+
+
+@lowers(np.angle)
+def _angle(z: Traced, deg: bool = False) -> Any:
+    angle = np.arctan2(z.imag, z.real)
+    return np.degrees(angle) if deg else angle
+
+
+@lowers(np.polyval)
+def _polyval(p: Traced, x: Traced) -> Any:
+    total = np.zeros_like(x)
+    for coefficient in p:
+        total = total * x + coefficient
+    return total

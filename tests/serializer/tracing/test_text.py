@@ -1,5 +1,6 @@
 """On plain arrays. The rows in support/lowerings.py hold the traced forms to these answers."""
 
+import numpy as np
 import pytest
 
 import savedflow as sf
@@ -54,3 +55,20 @@ def test_traced_code_reads_the_saved_copy_of_an_asset(tmp_path):
     assert sf.load(tmp_path / "model").read().tolist() == [b"Good", b"bad"]
     with pytest.raises(SavedflowError, match="no longer exists"):
         model.read()
+
+
+def test_text_meets_a_str_alike_before_and_after_saving(tmp_path):
+    model = sf.Module()
+    model.names = sf.LookupTable({"é": "acute"})
+    model.unit = sf.Variable(["cm"])
+
+    def compare(words):
+        found = words == "é", words[0] != "é", np.isin(words, ["B", "x"]), model.unit == "cm"
+        derived = "<" + strings.lower(words) + ">" == "<b>", model.names[words] == "acute"
+        return np.hstack([*found, *derived, strings.split(words)[:, 0] == "B"]).astype(int)
+
+    model.compare = sf.function(compare, input_signature=[sf.TensorSpec([None], "string")])
+    sf.save(model, tmp_path / "model")
+    want = [1, 0, 0, 0, 1, 1, 0, 1, 1, 0, 0, 1]
+    assert model.compare(["é", "B"]).tolist() == want
+    assert sf.load(tmp_path / "model").compare(["é", "B"]).tolist() == want
