@@ -1,6 +1,5 @@
 """Whether a checkpoint that describes its model describes the template's."""
 
-import json
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
@@ -17,25 +16,6 @@ _TRAINING_ONLY = {
 }
 _TRAINING_SUFFIXES = ("_initializer", "_regularizer", "_constraint")
 _WIRING = ("inbound_nodes", "input_layers", "output_layers")
-
-_ACTIVATION_OPS = {
-    **{op.lower(): op for op in ("Relu", "Relu6", "Tanh", "Sigmoid", "Softmax", "Elu", "Selu")},
-    "softplus": "Softplus",
-    "softsign": "Softsign",
-    "log_softmax": "LogSoftmax",
-    "leaky_relu": "LeakyRelu",
-    "silu": "Sigmoid",
-    "swish": "Sigmoid",
-    "gelu": "Erfc",
-    "linear": "",
-}
-# Layers of these families use no activation op but the one that their config names.
-_PLAIN = (
-    *("Activation", "Add", "Average", "BatchNormalization", "Concatenate", "Conv1D", "Conv2D"),
-    *("Conv3D", "Cropping", "Dense", "Depthwise", "Dropout", "Embedding", "Flatten", "Functional"),
-    *("Global", "InputLayer", "LayerNormalization", "MaxPooling", "Multiply", "Normalization"),
-    *("Rescaling", "Reshape", "Separable", "Sequential", "UpSampling", "ZeroPadding"),
-)
 
 
 def model_config(side: Side) -> dict[str, Any] | None:
@@ -69,13 +49,15 @@ def all_layers(value: Any) -> Iterator[dict[str, Any]]:
             yield from all_layers(item)
 
 
-def config_differences(theirs: dict[str, Any], ours: dict[str, Any]) -> Iterator[Difference]:
+def config_differences(source: Side, template: Side) -> Iterator[Difference]:
     """A setting that only one side has comes from another version of Keras, and is let pass."""
-    theirs, ours = plain(theirs), plain(ours)
-    versions = {
-        "__keras_tensor__" in json.dumps(side) or "module" in side for side in (theirs, ours)
-    }
-    yield from _Comparison(same_version=len(versions) == 1).layer(theirs, ours)
+    comparison = _Comparison(same_version=_major_version(source) == _major_version(template))
+    yield from comparison.layer(*(plain(model_config(side)) for side in (source, template)))
+
+
+def _major_version(side: Side) -> str:
+    metadata = side.weights.metadata if side.weights else side.layers[0]
+    return str(metadata.get("keras_version")).partition(".")[0]
 
 
 class _Comparison:
@@ -84,9 +66,9 @@ class _Comparison:
 
     def layer(self, theirs: dict[str, Any], ours: dict[str, Any]) -> Iterator[Difference]:
         settings, own = theirs.get("config"), ours.get("config")
-        name = str(own.get("name", "model")) if isinstance(own, dict) else "model"
-        if _class(theirs) != _class(ours):
-            yield f"{name}.class", _told(_class(theirs), _class(ours))
+        name = str((own if isinstance(own, dict) else {}).get("name") or ours.get("name", "model"))
+        if class_of(theirs) != class_of(ours):
+            yield f"{name}.class", told(class_of(theirs), class_of(ours))
         elif isinstance(settings, dict) and isinstance(own, dict):
             for key in own:
                 if key == "layers" and _is_layers(own[key]) and _is_layers(settings.get(key)):
@@ -107,21 +89,21 @@ class _Comparison:
             for pair in zip(theirs, ours, strict=True):
                 yield from self.layer(*pair)
         elif _comparable(theirs) != _comparable(ours):
-            yield name, _told(_comparable(theirs), _comparable(ours))
+            yield name, told(_comparable(theirs), _comparable(ours))
 
     def _model(
         self, name: str, theirs: dict[str, Any], ours: dict[str, Any]
     ) -> Iterator[Difference]:
         stored, own = (
-            [x for x in m["layers"] if _class(x) != "InputLayer"] for m in (theirs, ours)
+            [x for x in m["layers"] if class_of(x) != "InputLayer"] for m in (theirs, ours)
         )
         if len(stored) != len(own):
-            yield f"{name}.layers", _told(f"{len(stored)} layers", len(own))
+            yield f"{name}.layers", told(f"{len(stored)} layers", len(own))
             return
         for pair in zip(stored, own, strict=True):
             yield from self.layer(*pair)
         if self._wiring(theirs) != self._wiring(ours):
-            yield f"{name}.connections", "the checkpoint's layers are connected in another way"
+            yield f"{name}.connections", "the layers are connected or called in another way"
 
     def _wiring(self, model: dict[str, Any]) -> list[Any]:
         """The inputs of each layer and the model's own ends, with numbers for names."""
@@ -148,16 +130,17 @@ class _Comparison:
 
 
 def _is_layers(value: Any) -> bool:
+    """Keras 3's operations have their names beside their configs."""
     return isinstance(value, list) and all(
         isinstance(item, dict)
         and "class_name" in item
         and isinstance(item.get("config"), dict)
-        and "name" in item["config"]
+        and ("name" in item["config"] or "inbound_nodes" in item)
         for item in value
     )
 
 
-def _class(layer: dict[str, Any]) -> str:
+def class_of(layer: dict[str, Any]) -> str:
     name = str(layer.get("class_name")).rpartition(">")[2]
     return "Functional" if name == "Model" else name
 
@@ -177,34 +160,5 @@ def _comparable(value: Any) -> Any:
     return "silu" if value == "swish" else value
 
 
-def _told(theirs: Any, ours: Any) -> str:
+def told(theirs: Any, ours: Any) -> str:
     return f"the checkpoint has {str(theirs)[:80]}, the template {str(ours)[:80]}"
-
-
-def activation_differences(config: dict[str, Any], template: Side) -> Iterator[Difference]:
-    """For a template without a config. Its graph shows at least which activations it uses."""
-    layers = list(all_layers(plain(config)))
-    names = [str(x["config"]["activation"]) for x in layers if "activation" in x["config"]]
-    expected = [op for name in names if (op := _ACTIVATION_OPS.get(name))]
-    used = activation_ops(template, template.serving.signatures[:1])
-    is_plain = all(name in _ACTIVATION_OPS for name in names) and all(
-        _class(layer).startswith(_PLAIN)
-        and str(layer.get("module")).startswith("keras")
-        and len(layer.get("inbound_nodes") or ()) < 2
-        for layer in layers
-    )
-    if not (is_plain and template.is_flat):
-        fits = set(expected) <= set(activation_ops(template, template.serving.signatures))
-    elif any(
-        _class(layer) in ("Add", "Average", "Concatenate", "Multiply") for layer in layers
-    ) or any(json.dumps(layer["config"].get("output_layers")).count('"') > 2 for layer in layers):
-        fits = sorted(expected) == sorted(used)  # branches may run in any order
-    else:
-        fits = expected == used
-    if not fits and template.serving.signatures:
-        yield "model.activations", _told(expected, used)
-
-
-def activation_ops(side: Side, signatures: list[str]) -> list[str]:
-    known = set(_ACTIVATION_OPS.values())
-    return [node.op for node in side.serving.nodes(signatures) if node.op in known]

@@ -10,10 +10,10 @@ from savedflow.serializer.formats.keras_keys import KeyTable, baked_digest
 from savedflow.serializer.formats.weights import WeightFile
 from savedflow.serializer.matching.architecture import (
     Difference,
-    activation_ops,
     all_layers,
     plain,
 )
+from savedflow.serializer.matching.graph_evidence import activation_ops
 from savedflow.serializer.matching.naming import split_number
 from savedflow.serializer.matching.needs import float_constants, is_floating
 from savedflow.serializer.matching.sides import Side, short_key
@@ -21,7 +21,11 @@ from savedflow.serializer.matching.sides import Side, short_key
 STALE = "the template's graph holds another, which a checkpoint cannot replace"
 
 _STATISTICS = {"mean", "variance", "adapt_mean", "adapt_variance", "summary", "idf_weights"}
-_LEARNED = ("mean", "variance", "bin_boundaries")
+_NUMBERS = {
+    "Normalization": ("mean", "variance"),
+    "Discretization": ("bin_boundaries",),
+    "Rescaling": ("scale", "offset"),
+}
 _SPECIAL_TOKENS = {"", "[UNK]", "-1"}
 
 
@@ -54,7 +58,9 @@ def has_vocabulary(template: Side) -> bool:
     graphs = template.serving.meta_graphs
     if template.key_table:
         return bool(template.key_table.baked)
-    return bool(template.serving.table_contents) or any(meta.assets for meta in graphs)
+    nodes = template.serving.nodes(template.serving.signatures)
+    has_bins = any(node.op == "Bucketize" for node in nodes)
+    return has_bins or bool(template.serving.table_contents) or any(meta.assets for meta in graphs)
 
 
 def file_differences(file: WeightFile, template: Side) -> Iterator[Difference]:
@@ -75,9 +81,8 @@ def file_differences(file: WeightFile, template: Side) -> Iterator[Difference]:
         config = plain(layer["config"])
         if isinstance(config.get("vocabulary"), list):
             vocabularies[config["name"]] = list(map(str, config["vocabulary"]))
-        for field in _LEARNED if not template.layers else ():  # or the configs are compared
-            known = layer["class_name"] in ("Normalization", "Discretization")
-            if known and not _holds_numbers(template, config.get(field)):
+        for field in _NUMBERS.get(str(layer["class_name"]), ()):
+            if not template.layers and not _holds_numbers(template, config.get(field)):
                 yield f"{config['name']}.{field}", STALE
     tables = (
         [_without(special, tokens) for tokens in _vocabularies(template)] if vocabularies else []

@@ -9,6 +9,7 @@ from savedflow.serializer.match_report import MatchReport, Pairing, Purpose, Sta
 from savedflow.serializer.matching import architecture, baked, purposes, rules, walking
 from savedflow.serializer.matching.averages import moving_averages
 from savedflow.serializer.matching.choices import Choices
+from savedflow.serializer.matching.graph_evidence import graph_differences
 from savedflow.serializer.matching.sides import Side, are_equal
 from savedflow.serializer.matching.steps_taken import training_step
 from savedflow.serializer.options import Matching
@@ -183,9 +184,9 @@ class Match:
         found: dict[str, tuple[Status, str]] = {}
         if theirs and not self._found.root:
             if ours:
-                differences = architecture.config_differences(theirs, ours)
+                differences = architecture.config_differences(source, template)
             else:
-                differences = architecture.activation_differences(theirs, template)
+                differences = graph_differences(theirs, template)
             found |= {name: ("different", note) for name, note in differences}
         if source.weights and theirs:
             found |= {
@@ -250,13 +251,13 @@ class Match:
             baked.has_vocabulary(template)
         ):
             yield (
-                "The template's vocabularies and assets are served as they are: this kind of "
+                "The template's vocabularies and the like are served as they are: this kind of "
                 "checkpoint does not hold them, so they could not be compared."
             )
         if described and not architecture.model_config(template):
             yield (
-                "The template has no Keras config, so only weights, activations and learned "
-                "values were compared. A template from `savedflow export` has one."
+                "The template has no Keras config, so only weights, activations, strides and "
+                "learned values were compared. A template from `savedflow export` has one."
             )
         unread = self._weights - self._needed - self._values.keys() - self._choices.kept
         if names := sorted(template.names[key] for key in unread if self._is_trainable(key)):

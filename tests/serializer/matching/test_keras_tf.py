@@ -57,7 +57,8 @@ def train(k, model, **options):
 
 def export(kind, model, path):
     if kind == "ours":
-        sf.save(model, path, save_traces=False, durable=False)
+        traced = any(isinstance(layer, keras.layers.Lambda) for layer in model.layers)
+        sf.save(model, path, save_traces=traced, durable=False)
     elif kind == "tf-keras":
         traced = len(model.layers) < 10  # traces are slow to make
         serve = tf.function(lambda x: model(x), input_signature=[tf.TensorSpec([None, 3])])
@@ -103,8 +104,10 @@ def prepared(tmp_path_factory):
     ("kind", "build", "form"),
     [
         *(("ours", deep, f) for f in ("checkpoint", "m.weights.h5", "m.keras", "m.h5", "ours")),
-        *(("ours", subclassed, f) for f in ("checkpoint", "m.weights.h5")),
+        *(("ours", subclassed, f) for f in ("checkpoint", "m.weights.h5", "m.keras")),
         ("ours", deep, "stock"),
+        ("tf-keras", subclassed, "m.keras"),
+        ("tf-keras export", small, "m.weights.h5"),
         *(("stock", deep, f) for f in ("checkpoint", "m.weights.h5", "m.keras", "m.h5", "stock")),
         *(("tf-keras", deep, f) for f in ("checkpoint", "w", "m.weights.h5", "m.keras", "m.h5")),
         *(("tf-keras", deep, f) for f in ("w.h5", "tf-keras")),
@@ -147,17 +150,34 @@ def test_another_architecture_is_refused(desk, prepared, kind):
     desk.refuses(write("m.weights.h5", wider, desk.folder), template, r"float32\[3, 4\]")
 
 
+@pytest.mark.parametrize("kind", ["ours", "stock", "tf-keras export"])
+def test_other_windows_and_scales_are_refused(desk, kind):
+    k, images = KINDS[kind], X.reshape(1, 4, 2, 3)
+
+    def build(scale=0.5, padding="same", pool=k.layers.MaxPooling2D):
+        layers = [k.layers.Rescaling(scale), k.layers.Conv2D(2, 1, (2, 1), padding), pool(2)]
+        return k.Sequential([k.Input((4, 2, 3)), *layers])
+
+    template, same = export(kind, build(), desk.path("t")), build()
+    desk.serves(write("m.keras", same, desk.folder), template, images, same(images))
+    for other in (build(scale=2.0), build(padding="valid"), build(pool=k.layers.AveragePooling2D)):
+        desk.refuses(write("m.keras", other, desk.folder), template, "(different|stale): ")
+
+
 @pytest.mark.parametrize("kind", ["ours", "tf-keras"])
 def test_other_connections_are_refused(desk, kind):
     k = KINDS[kind]
 
-    def build(skip):
+    def build(skip=True, scale=2.0):
         x = k.Input((3,))
-        first = k.layers.Dense(3)(x)
+        first = k.layers.Lambda(lambda t: t + 1, (3,))(k.layers.Dense(3)(x) * scale)
         return k.Model(x, k.layers.Add()([x if skip else first, k.layers.Dense(3)(first)]))
 
-    template = export(kind, build(True), desk.path("t"))
-    desk.refuses(write("m.keras", build(False), desk.folder), template, "connected in another way")
+    template, same = export(kind, build(), desk.path("t")), build()
+    for form in ("m.keras", "m.h5")[: 1 if k is keras else 2]:
+        desk.serves(write(form, same, desk.folder), template, X, same(X))
+        for other in (build(skip=False), build(scale=3.0)):
+            desk.refuses(write(form, other, desk.folder), template, "called in another way")
 
 
 @pytest.mark.parametrize("kind", ["ours", "stock", "tf-keras"])

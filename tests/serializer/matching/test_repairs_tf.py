@@ -160,3 +160,13 @@ def test_real_exports_of_older_versions(shared, corpus, serving, tmp_path, name)
     for outputs in (in_python, serving.run(folder, call["signature"], inputs, call["tags"])):
         for key, want in call["outputs"].items():
             tools["compare"](key, outputs[key], tools["decode"](want, case))
+
+
+def test_repairs_apply_to_a_filled_template(desk):
+    sf.save(keras_model(keras, "adam"), desk.path("t"), save_traces=False, durable=False)
+    model, source = keras_model(keras, "sgd"), desk.path("m.weights.h5")
+    model.save_weights(source)
+    report = sf.publish(source, desk.path("base"), template=desk.path("t"), drop_optimizer=True)
+    assert report.match.step == 1
+    assert not [key for key in sf.read_variables(desk.path("base")) if "optimizer" in key]
+    np.testing.assert_allclose(desk.answer(desk.path("base/1"), X), model(X), rtol=1e-5)
