@@ -6,10 +6,8 @@ names at save time lets later checkpoints be matched without that code.
 
 import hashlib
 import json
+from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
-
-import pydantic
-from pydantic.dataclasses import dataclass
 
 from savedflow.serializer.errors import UnsupportedError
 from savedflow.serializer.formats import names
@@ -78,6 +76,8 @@ class _Header:
 
 
 def read_key_table(file: File) -> KeyTable:
+    import pydantic  # slow to import, and many templates have no table
+
     data = file.read()
     try:
         version = pydantic.TypeAdapter(_Header).validate_json(data).version
@@ -92,6 +92,8 @@ def read_key_table(file: File) -> KeyTable:
 
 
 def write_key_table(table: KeyTable) -> bytes:
+    import pydantic
+
     return pydantic.TypeAdapter(KeyTable).dump_json(table)
 
 

@@ -159,3 +159,12 @@ def test_a_terminal_shows_progress_in_bytes(tmp_path):
     assert json.loads(done.stdout)["tensors"] == 1
     os.close(screen)
     os.close(terminal)
+
+
+def test_a_reader_that_has_left_gets_no_traceback():
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "savedflow", "show", SENTIMENT]
+    finished = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, check=False)
+    os.close(writer)
+    assert (finished.returncode, finished.stderr) == (141, b"")

@@ -1,6 +1,7 @@
 """The gates that read the graph and the weights, and run nothing."""
 
 import functools
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -17,6 +18,7 @@ from savedflow.serializer.publishing.gates import tables
 from savedflow.serializer.runtime.pruning import prune
 from savedflow.serializer.runtime.usage import VariableUse, variable_use
 from savedflow.serializer.steps import WORKERS
+from savedflow.serializer.steps.batches import balance
 
 WARNINGS = frozenset({"signatures", "gpu-ops", "devices", "custom-ops", "writes"})
 
@@ -124,10 +126,8 @@ class StaticGates:
             unexplained = self._tensors.keys() - explained
             served |= {key: key for key in unexplained if not self._tensors[key].holds_objects}
         parts = [part for key in sorted(served) for part in ranges(key, self._tensors[key])]
-        counts = dict.fromkeys(served, 0)
         with ThreadPoolExecutor(WORKERS) as pool:
-            for part, count in zip(parts, pool.map(_scan, parts), strict=True):
-                counts[part.key] += count
+            counts = sum(pool.map(_scan, balance(parts)), Counter[str]())
         for key, count in counts.items():
             if count:
                 key_too = "" if key == served[key] else f" ({key})"
@@ -210,6 +210,9 @@ class StaticGates:
                 yield f"The {function.name} writes {', '.join(map(repr, written[:3]))}{more}."
 
 
-def _scan(part: Range) -> int:
+def _scan(parts: Sequence[Range]) -> Counter[str]:
     """The staged files have a manifest, so this checks their hashes too."""
-    return count_not_finite(part.tensor.read(part.start, part.stop))
+    counts: Counter[str] = Counter()
+    for part in parts:
+        counts[part.key] += count_not_finite(part.tensor.read(part.start, part.stop))
+    return counts

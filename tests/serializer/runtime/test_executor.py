@@ -171,6 +171,19 @@ def test_what_is_computed_from_variables_follows_assignments():
     np.testing.assert_array_equal(running.call(f, [LARGE, other])[0], LARGE * 4)
 
 
+@pytest.mark.parametrize("rows", [1, 2, 9, 32, 33])
+@pytest.mark.parametrize("columns", [1024, 1000])
+def test_a_few_rows_times_large_weights_follow_assignments(rows, columns):
+    f = function("x v", [read("w", "v"), node("y", "MatMul", "x", "w")], "y")
+    runner, rng = executor(f), np.random.default_rng(0)
+    x = rng.integers(-9, 9, (rows, 1200)).astype(np.float32)[:, ::2]
+    weights = variable(np.zeros((600, columns)))
+    for _ in range(2):
+        new = rng.integers(-9, 9, (600, columns))
+        weights.assign(new.astype(np.float32))
+        np.testing.assert_array_equal(runner.call(f, [x, handle(weights)])[0], x.astype(int) @ new)
+
+
 def test_inputs_and_outputs_stay_the_callers_own():
     nodes = [node("write", "AssignVariableOp", "v", "x"), read("y", "v", ["write"]), const("c", 3)]
     f, cell, running, x = function("x v", nodes, "y c x"), variable(0), executor(), np.ones(2, "f4")
