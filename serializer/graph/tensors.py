@@ -52,6 +52,8 @@ def to_array(value: Any, dtype: DType | None = None, what: str = "The value") ->
         if isinstance(value, np.ndarray) and value.dtype == object:
             return value
         raise InvalidArgumentError(f"{what} must be a {dtype} tensor, which only a model can make.")
+    if hasattr(value, "filled") and np.ma.is_masked(value):
+        raise InvalidArgumentError(f"{what} has masked items. Give them a value with .filled().")
     if dtype is DType.string:
         return _text(value, what)
     try:

@@ -15,6 +15,7 @@ from savedflow.serializer.objects.protocol import saver_for
 from savedflow.serializer.objects.saveables import Saveable
 from savedflow.serializer.objects.signatures import Signature, Signatures
 from savedflow.serializer.objects.variable import Variable
+from savedflow.serializer.tracing import attributes
 from savedflow.serializer.tracing.blame import refusal
 from savedflow.serializer.tracing.builder import is_tracing
 from savedflow.serializer.tracing.functions import TracedFunction
@@ -44,6 +45,12 @@ class Module:
     variables = _Variables(trainable=False)
     trainable_variables = _Variables(trainable=True)
 
+    def __getattribute__(self, name: str) -> Any:
+        value = super().__getattribute__(name)
+        if is_tracing():
+            attributes.note_read(self, name, value)
+        return value
+
     def __setattr__(self, name: str, value: Any) -> None:
         held = vars(self).get(name)
         if isinstance(held, Variable) and value is not held and is_tracing():
@@ -51,6 +58,8 @@ class Module:
                 f"Replacing the variable {name!r} would not be part of the saved function. "
                 f"Write self.{name}.assign(...) instead."
             )
+        if is_tracing():
+            attributes.note_write(self, name, value)
         super().__setattr__(name, value)
 
 

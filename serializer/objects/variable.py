@@ -10,7 +10,7 @@ from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.graph.tensors import to_array
 from savedflow.serializer.runtime.cells import VariableCell, handle
 from savedflow.serializer.tracing import state
-from savedflow.serializer.tracing.arraylike import ArrayLike
+from savedflow.serializer.tracing.arraylike import ArrayLike, unwrap
 from savedflow.serializer.tracing.session import Capture
 
 # A trace knows only the cell of a variable that it captures.
@@ -91,6 +91,11 @@ class Variable(ArrayLike):
 
     def assign_sub(self, value: Any) -> Self:
         return self.assign(self - value)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        changed = self.copy()
+        changed[unwrap(key)] = unwrap(value)
+        self.assign(changed)
 
     def __iadd__(self, value: Any) -> Self:
         return self.assign(self + value)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -66,6 +66,9 @@ class GraphBuilder:
 
     def __init__(self, session: Session, parent: "GraphBuilder | None" = None) -> None:
         self.session, self.parent = session, parent
+        self.outermost: GraphBuilder = parent.outermost if parent else self
+        self.read_first: dict[tuple[int, str], bool] = {}  # by owner and attribute
+        self.undo = ExitStack()
         self.captures: dict[int, tuple[Capture, Value]] = {}
         self.borrowed: dict[Output, tuple[Value, Value]] = {}  # the parent's value, and ours
         self.callees: dict[str, Function] = {}
@@ -80,7 +83,8 @@ class GraphBuilder:
     def recording(self) -> Iterator[None]:
         token = _active.set(self)
         try:
-            yield
+            with self.undo:
+                yield
         finally:
             _active.reset(token)
 

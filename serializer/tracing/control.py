@@ -285,7 +285,11 @@ def scan(
 
 
 def _stacked(items: Sequence[Any]) -> Any:
-    return np.array(items, object) if isinstance(items[0], bytes) else np.stack(items)
+    """A carry may start as a Python number, which adapts to the type of the later ones."""
+    if isinstance(items[0], bytes):
+        return np.array(items, object)
+    kinds = {item if is_weak(item) else np.asarray(item).dtype for item in items}
+    return np.stack(items).astype(np.result_type(*kinds), copy=False)
 
 
 def _element_shape(shape: Sequence[Any]) -> Any:

@@ -12,8 +12,9 @@ from savedflow.serializer.graph import nesting
 from savedflow.serializer.graph.ir import Node
 from savedflow.serializer.graph.tensors import to_array
 from savedflow.serializer.runtime import registry
+from savedflow.serializer.tracing.blame import refusal
 from savedflow.serializer.tracing.builder import Value, active, is_tracing, signature_of
-from savedflow.serializer.tracing.tracer import Rule, Tracer, is_weak, registered
+from savedflow.serializer.tracing.tracer import PRINTED, Rule, Tracer, is_weak, registered
 from savedflow.serializer.tracing.words import as_words
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -71,6 +72,8 @@ def tensor(x: Any, dtype: Any = None) -> Any:
     array = np.array(x, dtype) if numeric else np.array(to_array(x))
     if array.dtype == object:
         array = to_array(array, DType.string)
+        if any(PRINTED.encode() in text for text in array.flat):
+            raise refusal("A traced value cannot be formatted into text. Return the value itself.")
     kind = DType.of(array.dtype)
     return Tracer(Value(kind, array.shape, constant=array.astype(kind.numpy, copy=False)))
 

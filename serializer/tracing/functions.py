@@ -133,7 +133,7 @@ class TracedFunction:
             return self.python_function(*self._conformed_args(bound), **bound.kwargs)
         args, kwargs = tuple(map(_with_bytes, bound.args)), bound.kwargs
         kwargs = {name: _with_bytes(value) for name, value in kwargs.items()}
-        call = nesting.map_leaves(_describe, (args, dict(sorted(kwargs.items()))), expand=False)
+        call = nesting.map_leaves(_describe, (args, kwargs), expand=False)
         result = self.python_function(*args, **kwargs)
         if not is_tracing():
             self._calls.setdefault(repr(call), call)

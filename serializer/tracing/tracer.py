@@ -18,6 +18,8 @@ from savedflow.serializer.tracing.blame import refusal
 from savedflow.serializer.tracing.builder import Value, active
 from savedflow.serializer.tracing.dims import Axes, known
 
+PRINTED = "<savedflow traced "
+
 _FAMILIES = "savedflow.serializer.tracing.rules"
 _PLAIN_ARRAYS = (
     "To size a new array by a traced value, write np.zeros_like(x, shape=(n, 3)) or "
@@ -92,7 +94,7 @@ class Tracer(ArrayLike):
         return TensorSpec(known(self._value.dims), self._value.type)
 
     def __repr__(self) -> str:
-        return f"<traced {self.spec}>"
+        return f"{PRINTED}{self.spec}>"
 
     def read_value(self) -> "Tracer":
         return self

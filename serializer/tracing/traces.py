@@ -45,7 +45,7 @@ def _name_specs(bound: inspect.BoundArguments) -> None:
 def _result(leaf: Any, name: str) -> Any:
     try:
         return None if leaf is None else tensor(leaf)
-    except InvalidArgumentError:
+    except (InvalidArgumentError, TypeError):
         raise TracingError(
             f"{name} returned a {type(leaf).__name__}. "
             "Return arrays, or lists, tuples, named tuples and dicts of them."

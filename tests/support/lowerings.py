@@ -1100,6 +1100,7 @@ ROWS |= {
         ),
     ],
     "scan": [
+        case(lambda x: scan(lambda total, row: (total + row.sum(), total), 0.0, x), M),
         case(_recurrence, T, floats(4, 4)),
         case(_recurrence, T[:0], floats(4, 4), fixed=True),
         case(lambda x: scan(lambda h, row: (h + row, h * row), x.sum(0), x), T[:0]),

@@ -54,6 +54,7 @@ REFUSED = [
     (lambda x: np.kron(x, x), "np.kron cannot be traced.*numpy-models.md"),
     (lambda x: np.gcd(x, x), "np.gcd cannot be traced"),
     (lambda x: np.hypot.outer(x, x), "np.hypot.outer cannot be traced"),
+    (lambda x: sf.strings.lower(f"{x.shape[0]} rows"), "formatted into text"),
     (lambda x: x.view("int32"), "ndarray.view cannot be traced"),
     (lambda x: {0: 1}.get(x.argmax(), 2), "sf.LookupTable"),
     (lambda x: x + np.ma.masked_less(TABLE[0], 2), "MaskedArray"),
