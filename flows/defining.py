@@ -16,7 +16,7 @@ from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.steps import WORKERS
 from savedflow.serializer.steps.progress import ProgressCallback
 from savedflow.serializer.storage.location import Location
-from savedflow.serializer.storage.secrets import redact
+from savedflow.serializer.storage.spelling import shown
 from savedflow.tasks.defining import short_name
 
 _P = ParamSpec("_P")
@@ -27,7 +27,7 @@ class DiscreetFlow(Flow[_P, _T]):
     """Prefect stores and shows parameters in clear, so it is given only what is safe to show."""
 
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        return {name: _shown(value) for name, value in parameters.items()}
+        return {name: _shown(name, value) for name, value in parameters.items()}
 
     def with_options(self, **options: Any) -> "DiscreetFlow[_P, _T]":
         flow = super().with_options(**options)
@@ -83,9 +83,9 @@ def _presenting(function: Callable[_P, _T]) -> Callable[_P, _T]:
     return run
 
 
-def _shown(value: object) -> object:
+def _shown(name: str, value: object) -> object:
     if value is None or type(value) in (bool, int, float):
         return value
-    if isinstance(value, str | os.PathLike | Location):
-        return redact(str(value))
+    if isinstance(value, str | os.PathLike | Location) and name != "storage_options":
+        return shown(str(value))
     return value.origin if isinstance(value, Snapshot) else f"<{type(value).__name__}>"

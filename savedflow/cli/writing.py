@@ -11,6 +11,7 @@ from savedflow.cli.terminal import emit, progress_bar, say, size, table
 from savedflow.serializer.direct import writing
 from savedflow.serializer.direct.recursive import TreeReport, convert_tree
 from savedflow.serializer.steps.committing import SaveReport
+from savedflow.serializer.steps.converting import open_snapshot
 from savedflow.serializer.steps.factories import build_model
 
 Layout = Literal["zarr", "savedmodel"]
@@ -88,6 +89,7 @@ def convert(
     if dry_run:
         show_match(places[0], templating, common)
         return
+    changes = templating.arguments(common)
     with progress_bar("Converting") as progress:
         job = functools.partial(
             common.job(writing.convert, "convert_model"),
@@ -96,9 +98,10 @@ def convert(
             compression=compression,
             durable=not no_sync,
             progress=progress,
-            **templating.arguments(common),
+            **changes,
         )
-        report = convert_tree(*places, layout, job) if recursive else job(*places)
+        opening = functools.partial(open_snapshot, **changes)
+        report = convert_tree(*places, layout, job, opening) if recursive else job(*places)
     if not isinstance(report, TreeReport):
         emit(report, common.json, _describe)
         return

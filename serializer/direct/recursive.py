@@ -1,5 +1,6 @@
 """Converting every model under a folder."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -9,7 +10,7 @@ from savedflow.serializer.formats import names
 from savedflow.serializer.formats.sources import open_source
 from savedflow.serializer.report import Report
 from savedflow.serializer.reports.difference import diff_snapshots
-from savedflow.serializer.snapshot import Layout
+from savedflow.serializer.snapshot import Layout, Snapshot
 from savedflow.serializer.storage.location import Location
 
 
@@ -32,8 +33,12 @@ def convert_tree(
     destination: Location,
     layout: Layout,
     job: Callable[[Location, Location], object],
+    opening: Callable[[Location], Snapshot],
 ) -> TreeReport:
-    """Run ``job`` for each model that ``destination`` does not hold yet, going on past failures."""
+    """Run ``job`` for each model that ``destination`` does not hold yet, going on past failures.
+
+    ``opening`` gives what ``job`` would write for a model, with its repairs.
+    """
     source = source.unpacked()
     nested = source != destination and source.contains(destination)
     paths = [p for p in _model_paths(source) if not (nested and destination.contains(source / p))]
@@ -43,7 +48,7 @@ def convert_tree(
     for path in paths:
         model, target = (root / path if path else root for root in (source, destination))
         try:
-            if not (done := _holds(target, model, layout)):
+            if not (done := _holds(target, layout, functools.partial(opening, model))):
                 job(model, target)
             outcomes.append(Outcome(path or ".", "already converted" if done else "converted"))
         except SavedflowError as error:
@@ -70,10 +75,10 @@ def _in_version_order(parts: tuple[str, ...]) -> list[tuple[int, str]]:
     return [(names.version_number(part) or 0, part) for part in parts]
 
 
-def _holds(target: Location, model: Location, layout: Layout) -> bool:
+def _holds(target: Location, layout: Layout, wanted: Callable[[], Snapshot]) -> bool:
     try:
         converted = open_source(target)
-        return converted.kind == layout and diff_snapshots(open_source(model), converted).same
+        return converted.kind == layout and diff_snapshots(wanted(), converted).same
     except TransientStorageError:
         raise
     except SavedflowError:  # the job will mend it, or say what is wrong

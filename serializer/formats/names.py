@@ -18,6 +18,11 @@ KEY_TABLE = "assets.extra/keras_keys.json"
 SAVED_MODEL_PARTS = frozenset(
     {*GRAPH_NAMES, FINGERPRINT, "keras_metadata.pb", "assets", "assets.extra", "debug", "variables"}
 )
+_SAVED_MODEL_FILE = re.compile(
+    r"saved_model\.pb(txt)?|(fingerprint|keras_metadata|debug/saved_model_debug_info)\.pb"
+    rf"|assets(\.extra)?/.*|{BUNDLE_PREFIX}(\.|_temp).*",
+    re.DOTALL,
+)
 
 ARCHIVE_MANIFEST = "manifest.pb"
 ARCHIVE_VARIABLES = "variables.zarr"
@@ -36,6 +41,11 @@ def archive_path(name: str) -> str:
     if name.partition("/")[0] in _RESERVED:
         return f"{_DISPLACED}/{name}"
     return _ARCHIVE_GRAPHS.get(name, name)
+
+
+def is_saved_model_file(path: str) -> bool:
+    """People also keep checkpoints in ``variables`` and logs in ``debug``, which are not."""
+    return bool(_SAVED_MODEL_FILE.fullmatch(path))
 
 
 def staging_prefix(name: str) -> str:

@@ -32,6 +32,9 @@ def capture(model: Any, options: TraceOptions, write: Callable[[str], object]) -
     written = _written_by(write, origin)
     written.pop("fingerprint.pb", None)
     message = saved_model_pb2.SavedModel.FromString(written.pop(GRAPH))
+    for asset in message.meta_graphs[0].asset_file_def:
+        if f"assets/{asset.filename}" not in written:  # TensorFlow skips it in silence
+            raise _missing(origin, asset.filename)
     _store_assets_once(message.meta_graphs[0], written)
     files = {name: MemoryFile(f"{name} of {origin}", data) for name, data in written.items()}
     bundle = {name: files.pop(name) for name in written if name.startswith("variables/")}
@@ -71,13 +74,17 @@ def _written_by(write: Callable[[str], object], origin: str) -> dict[str, bytes]
                 tf.io.gfile.remove(path)
         return files
     except tf.errors.NotFoundError as error:
-        raise NotFoundError(
-            f"An asset or other resource of {origin} is missing: {error.message}. Put it back, or "
-            "build the model again from where it is now."
-        ) from error
+        raise _missing(origin, error.message) from error
     finally:
         if tf.io.gfile.exists(folder):
             tf.io.gfile.rmtree(folder)
+
+
+def _missing(origin: str, what: str) -> NotFoundError:
+    return NotFoundError(
+        f"An asset or other resource of {origin} is missing: {what}. Put it back, or "
+        "build the model again from where it is now."
+    )
 
 
 def _store_assets_once(meta_graph: Any, files: dict[str, bytes]) -> None:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from savedflow.serializer.arguments import check_flags, check_mappings, wrong_type
 from savedflow.serializer.errors import DestinationExistsError, InvalidArgumentError
 from savedflow.serializer.formats.sources import open_source, require_model
 from savedflow.serializer.formats.sources.checkpoints import siblings, weight_file
@@ -35,6 +36,10 @@ def open_snapshot(
 
     ``source`` may be a snapshot that is already open. Repairs come last.
     """
+    check_flags(drop_optimizer=drop_optimizer, clear_devices=clear_devices)
+    check_mappings(custom_objects=custom_objects)
+    if not isinstance(matching, Matching | None):
+        raise wrong_type("matching", matching, "a savedflow.Matching")
     if template is not None:
         snapshot = _match(source, template, matching).snapshot()
     elif matching not in (None, Matching()):
@@ -92,6 +97,7 @@ def write_keras_file(
     """Revive the model in Keras 3 and write its one file, which appears whole or not at all."""
     from savedflow.serializer.frameworks.keras_loading import keras_file
 
+    check_flags(overwrite=overwrite, durable=durable)
     started = time.time()
     refusal = DestinationExistsError(
         f"{destination} already exists. Choose another destination, or, if it is a file, "

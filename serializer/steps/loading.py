@@ -1,12 +1,13 @@
 """The steps that read a model into memory. Nothing is handed on before it is verified."""
 
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from savedflow.serializer.arguments import check_flags, check_mappings, wrong_type
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats import graph_file
@@ -74,9 +75,24 @@ def read_metadata(
         raise InvalidArgumentError(
             f'`runtime` must be "numpy", "tensorflow" or "keras", not {runtime!r}.'
         )
-    tag_set = None if tags is None else frozenset([tags] if isinstance(tags, str) else tags)
-    chosen = RestoreOptions(runtime, tag_set, restore_variables, custom_objects, options)
+    check_flags(restore_variables=restore_variables)
+    check_mappings(custom_objects=custom_objects)
+    if options is not None and runtime == "numpy":
+        raise InvalidArgumentError(
+            '`options` are TensorFlow\'s. Leave them out, or load with runtime="tensorflow".'
+        )
+    chosen = RestoreOptions(runtime, _tag_set(tags), restore_variables, custom_objects, options)
     return prepare_reading(open_model(Location.of(source)), chosen, progress)
+
+
+def _tag_set(tags: Tags) -> frozenset[str] | None:
+    if tags is None:
+        return None
+    listed = list(tags) if isinstance(tags, Iterable) and not isinstance(tags, str) else [tags]
+    for tag in listed:
+        if not isinstance(tag, str):
+            raise wrong_type("tags", tag, "one or more strings")
+    return frozenset(map(str, listed))
 
 
 def prepare_reading(

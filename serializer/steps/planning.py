@@ -1,11 +1,13 @@
 """Deciding what a save writes, where, and in which batches."""
 
+import re
 import time
 import typing
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from savedflow.serializer.arguments import check_flags
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.archive.writer import Chunk, plan_chunks
@@ -20,8 +22,12 @@ from savedflow.serializer.steps.targets.archive import ArchiveTarget
 from savedflow.serializer.steps.targets.folder import FolderTarget
 from savedflow.serializer.steps.targets.survey import survey
 from savedflow.serializer.steps.targets.target import Target
+from savedflow.serializer.storage import containers
 from savedflow.serializer.storage.backend import is_safe_path
 from savedflow.serializer.storage.location import Location, LocationLike
+
+_UNSTORABLE = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")  # object stores list them wrongly
+_ONE_FILE = (".keras", *containers.SUFFIXES["zip"], *containers.SUFFIXES["tar"])
 
 
 class Whole(NamedTuple):
@@ -89,13 +95,9 @@ def plan(
     ``reuse`` names archives on the same storage whose chunks may be linked or copied.
     """
     _check_choices(layout, compression)
+    check_flags(overwrite=overwrite, durable=durable)
     root = Location.of(destination).resolved()
-    if snapshot.kind in ("zarr", "savedmodel") and root.is_local and "://" not in snapshot.origin:
-        source = Location(snapshot.origin).resolved()
-        if source != root and source.contains(root):
-            raise InvalidArgumentError(
-                f"{root} lies inside its source, {source}. Choose a destination outside it."
-            )
+    _check_destination(snapshot, root)
     found = survey(root)
     found.check_writable(overwrite)
     target: Target
@@ -115,10 +117,10 @@ def plan_into(
 ) -> Plan:
     graph_of(snapshot)
     for name in snapshot.files:
-        if not is_safe_path(name) or not name.isprintable():
+        if not is_safe_path(name) or _UNSTORABLE.search(name):
             raise InvalidArgumentError(
-                f"{snapshot.origin} has the file {name!r}, whose name cannot be stored safely. "
-                "Rename it."
+                f"{snapshot.origin} has the file {name!r}, whose name leads out of the model, "
+                "holds a control character or is not UTF-8. Rename it."
             )
     staging, progress = target.staging, Progress(callback)
     if target.layout == "zarr":
@@ -135,6 +137,29 @@ def plan_into(
         ]
     progress.total = sum(batch.nbytes for batch in batches)
     return Plan(snapshot, target, tuple(batches), compression, progress)
+
+
+def _check_destination(snapshot: Snapshot, root: Location) -> None:
+    if root.name.endswith(_ONE_FILE) and not root.stat():
+        raise InvalidArgumentError(
+            f"{root} is named as a file, but the model would be a folder. Choose another name. "
+            "For a .keras file, save the model and then `convert` it."
+        )
+    for source in _model_folders(snapshot):
+        same_store = root.is_local or source.storage_options == root.storage_options
+        if same_store and source != root and source.contains(root):
+            raise InvalidArgumentError(
+                f"{root} lies inside its source, {source}. Choose a destination outside it."
+            )
+
+
+def _model_folders(snapshot: Snapshot) -> Iterator[Location]:
+    """Where the snapshot's model is stored. Whatever is put there would become part of it."""
+    for file in snapshot.sources:
+        if file.location.name in names.GRAPH_NAMES:
+            yield file.location.parent.resolved()
+        elif file is snapshot.manifest and snapshot.kind == "zarr":
+            yield file.location.parent.parent.resolved()
 
 
 def _check_choices(layout: Layout, compression: Compression) -> None:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from savedflow.serializer.arguments import check_flags
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.options import TraceOptions
 from savedflow.serializer.snapshot import Snapshot
@@ -19,6 +20,7 @@ def trace_functions(
     from savedflow.serializer.frameworks import saving as frameworks
     from savedflow.serializer.objects import saving as objects
 
+    check_flags(include_optimizer=include_optimizer, save_traces=save_traces)
     chosen = TraceOptions(signatures, include_optimizer, save_traces, options)
     if frameworks.is_savable(model):
         return frameworks.snapshot(model, chosen)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 from urllib.parse import quote, unquote
 
+from savedflow.serializer.arguments import check_flags, check_mappings
 from savedflow.serializer.errors import (
     AccessDeniedError,
     ConflictError,
@@ -20,7 +21,8 @@ from savedflow.serializer.errors import (
 )
 from savedflow.serializer.storage import containers, disk, remote, retries, transfers
 from savedflow.serializer.storage.backend import Backend, Buffer, Sink, Stat, T
-from savedflow.serializer.storage.secrets import redact, scrub
+from savedflow.serializer.storage.secrets import scrub
+from savedflow.serializer.storage.spelling import normalize, shown, split
 
 StorageOptions: TypeAlias = Mapping[str, Any]
 
@@ -50,17 +52,9 @@ class Location:
         *,
         outside_links: bool = False,
     ) -> None:
-        text = os.fspath(url) if isinstance(url, str | os.PathLike) else None
-        if not isinstance(text, str) or not text or "\0" in text:
-            found = repr(redact(text)) if isinstance(text, str) else f"a {type(url).__name__}"
-            raise InvalidArgumentError(f"A location must be a path or a URL, not {found}.")
-        text = unquote(text.removeprefix("file://")) if text.startswith("file://") else text
-        text = text.removeprefix("local://")
-        if "://" in text:
-            start, path, end = _split(text)
-            self.url = start + path.rstrip("/") + end
-        else:
-            self.url = os.path.abspath(os.path.expanduser(text))
+        self.url = normalize(url)
+        check_mappings(storage_options=storage_options)
+        check_flags(outside_links=outside_links)
         self.storage_options = dict(storage_options or {})
         self.outside_links = outside_links
 
@@ -73,7 +67,7 @@ class Location:
         return cls(value.url, options, outside_links=value.outside_links)
 
     def __str__(self) -> str:
-        return self.url if self.is_local else redact(self.url)
+        return shown(self.url)
 
     def __repr__(self) -> str:
         return f"Location({str(self)!r})"
@@ -90,21 +84,21 @@ class Location:
 
     @property
     def name(self) -> str:
-        start, path, _ = _split(self.url)
+        start, path, _ = split(self.url)
         name = path.rpartition("/")[2]
         return unquote(name) if start in _WEB else name
 
     @property
     def parent(self) -> "Location":
         """The folder above; a root or a bucket is its own parent."""
-        start, path, end = _split(self.url)
+        start, path, end = split(self.url)
         above = path.rpartition("/")[0]
         if self.is_local:
             return self._at(above or "/")
         return self._at(start + above + end) if above or end.startswith("::") else self
 
     def __truediv__(self, name: str) -> "Location":
-        start, path, end = _split(self.url)
+        start, path, end = split(self.url)
         if start in _WEB:
             name = quote(name)
         elif start and "::" in name:
@@ -119,8 +113,8 @@ class Location:
 
     def contains(self, other: "Location") -> bool:
         """Whether ``other`` is this place or lies below it."""
-        start, path, end = _split(self.resolved().url)
-        other_start, other_path, other_end = _split(other.resolved().url)
+        start, path, end = split(self.resolved().url)
+        other_start, other_path, other_end = split(other.resolved().url)
         above = f"{path.rstrip('/')}/" if path else ""
         return (start, end) == (other_start, other_end) and f"{other_path}/".startswith(above)
 
@@ -237,7 +231,7 @@ class Location:
     def _backend(self) -> Backend:
         if self.is_local:
             return disk.Disk(Path(self.url))
-        start, path, end = _split(self.url)
+        start, path, end = split(self.url)
         if start in _WEB:
             from savedflow.serializer.storage.web import Web  # imports requests
 
@@ -255,9 +249,7 @@ class Location:
 
     def _shares_store(self, other: "Location") -> bool:
         """Equal paths can name different files when the endpoints or accounts differ."""
-        (start, path, end), (other_start, other_path, other_end) = map(
-            _split, (self.url, other.url)
-        )
+        (start, path, end), (other_start, other_path, other_end) = map(split, (self.url, other.url))
         accounts = {text.partition("/")[0].partition("@")[2] for text in (path, other_path)}
         same_driver = (start, end) == (other_start, other_end) and len(accounts) == 1
         return same_driver and self.storage_options == other.storage_options
@@ -279,12 +271,3 @@ class Location:
 
 
 LocationLike: TypeAlias = str | os.PathLike[str] | Location
-
-
-def _split(url: str) -> tuple[str, str, str]:
-    """A URL's protocol, its path, and its query or the URL that it is chained to."""
-    protocol, separator, rest = url.partition("://")
-    if not separator:
-        return "", url, ""
-    path, mark, end = rest.partition("?" if protocol.startswith("http") else "::")
-    return protocol + separator, path, mark + end

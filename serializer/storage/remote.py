@@ -37,6 +37,11 @@ def connect(url: str, options: Mapping[str, Any]) -> "Remote":
     import fsspec
 
     protocol = url.partition("://")[0]
+    if "::" in protocol:
+        raise InvalidArgumentError(
+            f"A layer such as {protocol.partition('::')[0]}:: could hide what others have written. "
+            "Give the URL without it, or a place in a zip or tar file as zip://inner::outer."
+        )
     try:
         cached_listings = fsspec.get_filesystem_class(protocol).async_impl
         # A cached listing hides what other clients have written since.

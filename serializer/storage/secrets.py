@@ -6,7 +6,9 @@ from typing import Any
 from urllib.parse import unquote
 
 MASK = "***"
-_USER = re.compile(r"(?<=://)([^/\s]*|[^/\s:]*:(?!\d+/)\S*)(?=@)")
+_USER = re.compile(  # people paste passwords without escaping their slashes and spaces
+    r"(?<=://)([^/\s]*|[^/\s:]*:(?!:|\d+/)\S*|[^/\s:]*:(?!:|\d+\b)[^/@\n]*)(?=@)"
+)
 _QUERY = re.compile(r"://[^\s?]*\?((?:(?!::)[^\s'\"])*=(?:(?!::)[^\s'\"])*)")
 _IN_CONNECTION_STRING = re.compile(r"(?:AccountKey|SharedAccessSignature|sig)=([^;&]+)")
 _PUBLIC_OPTIONS = frozenset({"endpoint_url", "region_name", "host", "project", "account_name"})

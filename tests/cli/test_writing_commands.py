@@ -6,6 +6,7 @@ import sys
 import pytest
 
 import savedflow as sf
+from savedflow.protos.saved_model_pb2 import SavedModel
 from support import models
 from support.command import savedflow
 
@@ -103,3 +104,14 @@ def test_a_server_that_is_down_is_named(tmp_path, monkeypatch):
 def test_storage_options_are_never_echoed(tmp_path):
     failed = savedflow("show", "memory://m", "--storage-options", "key=hunter2", status=1)
     assert ("JSON object" in failed.err, "hunter2" in failed.err) == (True, False)
+
+
+def test_recursive_resumes_by_what_its_repairs_would_write(tmp_path):
+    graph = models.foreign_model(tmp_path / "in/m") / "saved_model.pb"
+    message = SavedModel.FromString(graph.read_bytes())
+    message.meta_graphs[0].graph_def.node[0].device = "/device:GPU:0"
+    graph.write_bytes(message.SerializeToString())
+    command = ("convert", tmp_path / "in", tmp_path / "out", "--recursive", "--direct")
+    savedflow(*command)
+    assert "1 converted." in savedflow(*command, "--clear-devices", "--overwrite").out
+    assert "1 already converted." in savedflow(*command, "--clear-devices").out

@@ -186,3 +186,14 @@ def test_the_example_composes_the_tasks_itself(tmp_path, prefect_server):
     subprocess.run(example, cwd=tmp_path, check=True)
     assert models.content(tmp_path / "copy 1") == models.expected()
     assert models.content(tmp_path / "copy 2") == models.expected()
+
+
+def test_a_path_that_is_not_utf8_goes_through_a_flow(tmp_path, tag):
+    source = models.foreign_model(tmp_path / "caf\udce9")
+    flows.convert_model(source, tmp_path / "th\udce9")
+    assert models.content(tmp_path / "th\udce9") == models.content(source)
+
+
+def test_storage_options_typed_as_text_are_not_recorded():
+    recorded = flows.load_model.serialize_parameters({"storage_options": '{"key": "hunter22"}'})
+    assert recorded == {"storage_options": "<str>"}

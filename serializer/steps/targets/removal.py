@@ -16,9 +16,8 @@ def saved_model_files(root: Location) -> tuple[list[str], list[str]]:
     parts: list[str] = []
     others: list[str] = []
     for path in sorted(root.walk(), key=lambda path: path == names.SAVED_MODEL_MANIFEST):
-        top = path.partition("/")[0]
-        if not names.is_working(top):
-            (parts if path in listed or top in names.SAVED_MODEL_PARTS else others).append(path)
+        if not names.is_working(path.partition("/")[0]):
+            (parts if path in listed or names.is_saved_model_file(path) else others).append(path)
     return parts, others
 
 

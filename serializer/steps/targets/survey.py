@@ -37,7 +37,8 @@ class Survey:
 
     @property
     def has_graph(self) -> bool:
-        return not self.arriving and any(name in self.listing for name in names.GRAPH_NAMES)
+        graphs = (self.listing[name] for name in names.GRAPH_NAMES if name in self.listing)
+        return not self.arriving and any(not graph.is_dir for graph in graphs)
 
     @property
     def holds_model(self) -> bool:

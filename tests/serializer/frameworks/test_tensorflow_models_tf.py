@@ -62,7 +62,11 @@ def test_module_is_hermetic(reader, tmp_path, layout, serving):
         )
 
 
-def test_missing_asset_fails_the_save(reader, tmp_path):
+@pytest.mark.parametrize("alone", [False, True])
+def test_missing_asset_fails_the_save(reader, tmp_path, alone):
+    if alone:  # TensorFlow notices only when it compares two assets of one name
+        reader = tf.Module()
+        reader.asset = tf.saved_model.Asset(str(tmp_path / "sources/1/vocab é.txt"))
     shutil.rmtree(tmp_path / "sources" / "1")
     with pytest.raises(NotFoundError, match=r"vocab é\.txt"):
         sf.save(reader, tmp_path / "model")

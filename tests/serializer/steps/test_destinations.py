@@ -22,6 +22,7 @@ def receipts_of(plan):
 def test_conversion_keeps_every_file_under_its_name(store, layout):
     names = ["assets/vocab.txt", "assets/é [1]/*.txt", "assets.extra/warm up", "README.md"]
     names += ["manifest.pb", "graph.pb", "variables.zarr/zarr.json", "displaced/graph.pb"]
+    names += ["assets/語\u3000彙.txt", "assets/9.41\u202fAM.txt"]
     files = {name: name.encode() for name in names} | {"empty": b"", "saved_model.pbtxt": b"x"}
     models.store_model(store / "first", files=files)
     sf.convert(store / "first", store / "second", layout=layout)
@@ -153,3 +154,37 @@ def test_batches_are_balanced_by_bytes_and_bounded(count, batches):
     sizes = [len(group) for group in balance([item] * count)]
     assert (len(sizes), sum(sizes)) == (batches, count)
     assert max(sizes) - min(sizes) <= 1
+
+
+@both
+def test_overwrite_keeps_a_users_files_in_tensorflows_folders(tmp_path, layout):
+    model = models.foreign_model(tmp_path / "m")
+    (model / "debug").mkdir()
+    kept = ["debug/train.log", "variables/ckpt-1.index"]
+    stale = ["debug/saved_model_debug_info.pb", "variables/variables.data-00001-of-00002"]
+    for name in kept + stale:
+        (model / name).write_text(name)
+    models.store_model(model, layout=layout, overwrite=True)
+    assert [name for name in kept + stale if (model / name).exists()] == kept
+
+
+@both
+def test_a_folder_named_as_a_graph_does_not_make_its_parent_a_model(tmp_path, layout):
+    models.foreign_model(tmp_path / "exports/saved_model.pb")
+    before = models.tree(tmp_path)
+    with pytest.raises(errors.DestinationExistsError, match="not a model"):
+        models.store_model(tmp_path / "exports", layout=layout, overwrite=True)
+    assert models.tree(tmp_path) == before
+
+
+@both
+def test_no_store_takes_a_copy_inside_its_source(store, layout):
+    models.store_model(store, layout=layout)
+    with pytest.raises(errors.InvalidArgumentError, match="inside its source"):
+        sf.convert(store, store / "assets/copy")
+
+
+@pytest.mark.parametrize("name", ["m.keras", "m.zip", "m.tar.gz"])
+def test_no_folder_is_made_under_a_files_name(tmp_path, name):
+    with pytest.raises(errors.InvalidArgumentError, match="named as a file"):
+        models.store_model(tmp_path / name)

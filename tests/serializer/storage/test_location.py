@@ -53,7 +53,7 @@ def test_urls_are_joined_at_their_paths(url, child, parent):
     assert not below.contains(Location(url) / "a bc")
 
 
-@pytest.mark.parametrize("value", ["", "a\0b", None, b"bytes"])
+@pytest.mark.parametrize("value", ["", "a\0b", None, b"bytes", "://", "\ud800"])
 def test_what_is_no_path_is_refused(value):
     with pytest.raises(errors.InvalidArgumentError, match="path or a URL"):
         Location(value)
@@ -108,7 +108,13 @@ def test_secrets_leave_no_trace_in_an_error(tmp_path, failing):
 
 
 @pytest.mark.parametrize(
-    "url", ["s3://key:hunter22@b/m", "https://h/m?sig=hunter22", "zip://m::ftp://a:hun/ter22@h/f"]
+    "url",
+    [
+        "s3://key:hunter22@b/m",
+        "ftp://a:hun ter22@h/f",
+        "https://h/m?sig=hunter22",
+        "zip://m::ftp://a:hun/ter22@h/f",
+    ],
 )
 def test_a_location_prints_without_credentials(url):
     assert "ter22" not in f"{Location(url)} {Location(url) / 'x'!r}"
@@ -147,3 +153,24 @@ def test_removing_a_link_leaves_its_target(tmp_path):
     (tmp_path / "link").symlink_to("real")
     Location(tmp_path / "link").remove_tree()
     assert set(Location(tmp_path).walk()) == {"real/file"}
+
+
+@pytest.mark.parametrize("url", ["file:{}", "file://localhost{}"])
+def test_every_form_of_a_file_url_is_the_same_path(tmp_path, url):
+    assert Location(url.format(tmp_path / "caf%E9")).url == f"{tmp_path}/caf\udce9"
+
+
+def test_a_url_that_pathlib_collapsed_is_not_taken_for_a_folder():
+    with pytest.raises(errors.InvalidArgumentError, match="'s3://'") as caught:
+        Location(Path("s3://key:hunter22@bucket") / "model")
+    assert "hunter22" not in str(caught.value)
+
+
+def test_a_cache_layer_is_refused_by_name():
+    with pytest.raises(errors.InvalidArgumentError, match="simplecache:: could hide"):
+        Location("simplecache::memory://model").stat()
+
+
+@pytest.mark.parametrize("url", ["zip://m::s3://b/model@2.zip", "https://h:80/a b@c"])
+def test_an_at_sign_in_a_path_is_no_credential(url):
+    assert str(Location(url)) == url
