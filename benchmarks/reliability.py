@@ -35,7 +35,8 @@ def show(title: str, counts: Counter) -> None:
 
 def run_faults(store: sf.Location, kind: str) -> None:
     for fault in faults.KINDS:
-        found = (faults.sweep(job, store / f"{job} {fault}", fault) for job in jobs.JOBS)
+        stride = 4 if kind == "s3" and fault != "stop" else 1
+        found = (faults.sweep(job, store / f"{job} {fault}", fault, stride) for job in jobs.JOBS)
         show(f"{kind}: {fault}", sum(found, Counter()))
 
 

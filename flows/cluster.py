@@ -12,7 +12,6 @@ import httpx
 from distributed.comm import CommClosedError
 from prefect import flow, get_client, settings
 from prefect.context import FlowRunContext, SettingsContext, serialize_context
-from prefect.utilities.annotations import quote
 from prefect_dask.client import PrefectDaskClient
 
 from savedflow.serializer.errors import ServerError
@@ -63,7 +62,7 @@ def _run(client: Any, batches: Sequence[Batch], progress: Progress) -> list[Rece
     receipts = {}
     try:
         for batch in batches:
-            sent = quote(dataclasses.replace(batch, progress=_Signalled(stop.name)))
+            sent = dataclasses.replace(batch, progress=_Signalled(stop.name))
             future = client.submit(
                 saving.write_variables, parameters={"batch": sent}, return_type="state", pure=False
             )

@@ -3,7 +3,7 @@
 import itertools
 from dataclasses import dataclass, replace
 
-from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.errors import InvalidArgumentError, SavedflowError
 from savedflow.serializer.formats.base_records import Kept, State
 from savedflow.serializer.publishing import folders
 from savedflow.serializer.publishing.ledger import Run, View, look, read_at, settle
@@ -45,7 +45,11 @@ def plan_rollback(base: Location, to: int | None = None, durable: bool = True) -
             "live, and keep more versions from now on."
         )
     if _later(view, to):
-        verify(view.versions[to])
+        try:
+            verify(view.versions[to])
+        except SavedflowError:
+            _later(look(base, view.state), to)  # retention may have removed it meanwhile
+            raise
     return Rollback(Run(base, durable, view.state), to)
 
 

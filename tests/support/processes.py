@@ -12,6 +12,7 @@ import pytest
 
 import savedflow as sf
 from savedflow.serializer import errors
+from savedflow.serializer.publishing.ledger import Run, read_state
 from savedflow.serializer.publishing.retention import apply_retention
 from support import jobs
 from support.stores import mount
@@ -179,6 +180,10 @@ def race_reader(store, rounds, layout, mounted=False):
     return outcomes
 
 
+def _retire(base):
+    return apply_retention(Run(base, False, read_state(base)), sf.Retention(last=1))
+
+
 def race_retention(store, rounds):
     outcomes = Counter()
     with crowd(2) as together:
@@ -187,7 +192,7 @@ def race_retention(store, rounds):
             jobs.publish(base, 1)
             spread = _timed(functools.partial(jobs.publish, base, 2))
             retired, rollback = together(
-                functools.partial(apply_retention, base, sf.Retention(last=1), False),
+                functools.partial(_retire, base),
                 functools.partial(sf.rollback, base, durable=False),
                 spread=spread,
             )

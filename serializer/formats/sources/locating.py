@@ -19,7 +19,12 @@ from savedflow.serializer.formats.sources.checkpoints import (
     open_weight_file,
 )
 from savedflow.serializer.formats.sources.folder import Folder
-from savedflow.serializer.formats.sources.models import open_archive, open_saved_model, unfinished
+from savedflow.serializer.formats.sources.models import (
+    open_archive,
+    open_saved_model,
+    replaced,
+    unfinished,
+)
 from savedflow.serializer.formats.weights import is_weights_name
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.storage.backend import Stat
@@ -122,6 +127,8 @@ def _refusal(place: Location, stat: Stat | None, listing: Mapping[str, Stat]) ->
     staged = any(n.startswith(names.staging_prefix(real.name)) for n in [*listing, *beside])
     if staged:
         return unfinished(place)
+    if place.list().keys() != listing.keys():
+        return replaced(place)
     if any(map(names.GENERATION.fullmatch, listing)):
         return unfinished(place, Log(place).place(1))
     if LOG_FOLDER in listing or any(map(names.VERSION_STAGING.fullmatch, listing)):
@@ -129,7 +136,7 @@ def _refusal(place: Location, stat: Stat | None, listing: Mapping[str, Stat]) ->
             f"{place} is unfinished: it has no whole version yet. Wait for the publish that is "
             "writing one, or run it again."
         )
-    if "variables" in listing or names.FINGERPRINT in listing:
+    if listing.keys() & {"variables", "assets.extra", names.FINGERPRINT}:
         return UnfinishedModelError(
             f"{place / names.GRAPH_NAMES[0]} is missing, so the model is unfinished or damaged. "
             "Wait for the save that is writing it, or save it again."

@@ -33,7 +33,7 @@ def open_saved_model(root: Location, graph_name: str) -> Snapshot:
         if graph_is_arriving(root):
             raise unfinished(root) from error
         if before is None or (root / graph_name).stat() != before:
-            raise _replaced(root) from error
+            raise replaced(root) from error
         raise
 
 
@@ -112,10 +112,10 @@ def open_archive(root: Location, record: ArchiveRecord) -> Snapshot:
         now = read_record(log, log.newest())
         if now and now.generation == record.generation:
             raise
-        raise _replaced(root) from error
+        raise replaced(root) from error
 
 
-def _replaced(root: Location) -> ConflictError:
+def replaced(root: Location) -> ConflictError:
     return ConflictError(f"{root} was replaced while it was being opened. Try again.")
 
 
