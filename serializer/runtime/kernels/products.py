@@ -17,7 +17,8 @@ from savedflow.serializer.runtime.kernels.operands import (
 from savedflow.serializer.runtime.kernels.precision import widen, widened
 from savedflow.serializer.runtime.registry import kernel
 
-_SMALL_PRODUCT = 2**20  # multiplications, up to which OpenBLAS works in place and on one thread
+_SMALL_PRODUCT = 2**18  # multiplications, up to which a product is quick as it is
+_MOST_IN_PANELS = 2**20  # weights, since the panels are a copy of them
 _PANEL_ROWS, _PANEL_COLUMNS = 32, 64
 
 
@@ -56,7 +57,8 @@ def _suits_panels(a: Array, b: Array) -> bool:
         and 1 < len(a) <= _PANEL_ROWS
         and a.shape[1] == len(b)
         and b.shape[1] % _PANEL_COLUMNS == 0
-        and b.size <= _SMALL_PRODUCT < len(a) * b.size
+        and len(a) * b.size > _SMALL_PRODUCT
+        and b.size <= _MOST_IN_PANELS
     )
 
 
