@@ -12,6 +12,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -61,7 +62,7 @@ def enlarge(message) -> None:
             for dimension in value:
                 dimension.size = ROWS.get(dimension.size, dimension.size)
         elif field.message_type:
-            children = value.values() if hasattr(value, "values") else value
+            children = value.values() if isinstance(value, Mapping) else value
             for child in [value] if hasattr(value, "ListFields") else children:
                 if hasattr(child, "ListFields"):
                     enlarge(child)
