@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import importlib
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -60,11 +61,9 @@ class DType(enum.Enum):
         if self.name in ("string", "resource", "variant"):
             return np.dtype(object)
         name = self.name.removeprefix("q")
-        if hasattr(np, name):
-            return np.dtype(name)
-        import ml_dtypes  # slow to import, and few models need it
-
-        return np.dtype(getattr(ml_dtypes, name))
+        if not hasattr(np, name):
+            importlib.import_module("ml_dtypes")  # registers its names; slow, and seldom needed
+        return np.dtype(name)
 
     @classmethod
     def from_number(cls, number: int) -> "DType":

@@ -4,10 +4,9 @@ import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-from prefect import Task
+from prefect import State, Task
 from prefect.cache_policies import NO_CACHE
 from prefect.context import TaskRunContext
-from prefect.states import State
 
 from savedflow.serializer.errors import TransientStorageError
 from savedflow.serializer.snapshot import Snapshot
@@ -39,7 +38,7 @@ def step_task(
         attempt,
         name=name,
         description=(step.__doc__ or name).partition("\n")[0],
-        task_run_name=run_name,
+        task_run_name=run_name,  # type: ignore[arg-type]
         cache_policy=NO_CACHE,
         persist_result=False,
         retries=len(retries.STEP_DELAYS),

@@ -33,6 +33,7 @@ def summarize_match(report: MatchReport) -> None:
 
 
 def _describe(report: MatchReport) -> None:
+    rows: list[tuple[str, ...]]
     rows = [(p.variable, p.spec, p.status, p.source or "", p.note) for p in report.variables]
     rows += [("", value.spec, "unused", value.name, "") for value in report.unused]
     rows += [

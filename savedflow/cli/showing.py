@@ -39,7 +39,7 @@ def _describe(found: Inspection, everything: bool) -> None:
     table(facts)
     for graph in found.graphs:
         _describe_graph(graph)
-    sections = {
+    sections: dict[str, list[tuple[str, ...]]] = {
         "Layers": [(layer.name, layer.class_name, layer.path) for layer in found.layers],
         "Variables": [
             (v.key, f"{v.dtype} {v.shape}", size(v.bytes), v.role) for v in found.variables

@@ -64,7 +64,8 @@ def diff_snapshots(
     a: Snapshot, b: Snapshot, callback: ProgressCallback | None = None
 ) -> Difference:
     graphs = [require_model(side) if side.graph else () for side in (a, b)]
-    signatures = _compare(*map(_signature_parts, graphs), lambda _, x, y: _replaced(x, y))
+    before, after = map(_signature_parts, graphs)
+    signatures = _compare(before, after, lambda _, x, y: _replaced(x, y))
     graph = _graph_changes(a, b, graphs[0], graphs[1])
     files = _compare(a.files, b.files, lambda _, x, y: _file_change(x, y))
     shared = a.tensors.keys() & b.tensors.keys()

@@ -114,7 +114,7 @@ def _expand(chunk: _Compressed) -> Array:
     data = chunk.stored.read(0, chunk.stored.size - _CHECKSUM_BYTES)
     expanded = np.empty(chunk.size, np.uint8)
     try:
-        size = cramjam.zstd.decompress_into(data, expanded)
+        size = cramjam.zstd.decompress_into(data, byte_view(expanded))
     except cramjam.DecompressionError as error:
         raise chunk.stored.damaged(f"it cannot be decompressed ({error})") from error
     if size != chunk.size:

@@ -142,7 +142,7 @@ def _open_generation(root: Location, record: ArchiveRecord) -> Snapshot:
 
 def stored_manifest(snapshot: Snapshot) -> Manifest | None:
     """The manifest that ``snapshot`` was opened with, if savedflow wrote it."""
-    return snapshot.manifest and read_manifest(snapshot.manifest)
+    return read_manifest(snapshot.manifest) if snapshot.manifest else None
 
 
 def unfinished(root: Location, lacking: Location | None = None) -> UnfinishedModelError:
