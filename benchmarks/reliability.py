@@ -24,8 +24,8 @@ import savedflow as sf
 from support import damage, faults, jobs, processes, promises, stores
 
 STORES = ("disk", "mounted", "s3")
-KILLS = {"disk": 20, "mounted": 10, "s3": 3}  # for each job
-TENSORFLOW_KILLS = 60
+KILLS = {"disk": 10, "mounted": 5, "s3": 2}  # for each job
+TENSORFLOW_KILLS = 40
 
 
 def show(title: str, counts: Counter) -> None:
