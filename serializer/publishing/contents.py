@@ -4,6 +4,8 @@ import functools
 from collections.abc import Mapping
 
 from savedflow.serializer.formats import names
+from savedflow.serializer.formats.checkpoint_graph import GRAPH_KEY
+from savedflow.serializer.formats.graph_identity import same_graph
 from savedflow.serializer.formats.manifest import FileEntry, Lineage, Manifest
 from savedflow.serializer.formats.reading import ranges, read_range, tensor_digest
 from savedflow.serializer.formats.saved_model import MetaGraph, Signature
@@ -54,6 +56,11 @@ class Contents:
         return read_seed_keys(key_table) if key_table else frozenset()
 
     @functools.cached_property
+    def incidental(self) -> frozenset[str]:
+        """Seeds, and the checkpoint's list of its objects, which repeats the graph's names."""
+        return self.seeds | {GRAPH_KEY}
+
+    @functools.cached_property
     def digest(self) -> str:
         return self.manifest.digest(without=self.seeds)
 
@@ -68,14 +75,15 @@ class Contents:
 
     def changes_since(self, live: "Contents") -> Changes:
         old, new = (
-            {key: d for key, d in side.manifest.tensor_digests.items() if key not in side.seeds}
+            {k: d for k, d in side.manifest.tensor_digests.items() if k not in side.incidental}
             for side in (live, self)
         )
         files = [{(e.name, e.hashes) for e in side.manifest.files} for side in (live, self)]
         different = {name for name, _ in files[0] ^ files[1]}
         equal = len(old.items() & new.items())
         return Changes(
-            graph=self.snapshot.graph_name in different,
+            graph=self.snapshot.graph_name in different
+            and not same_graph(live.snapshot, self.snapshot),
             assets=tuple(sorted(name for name in different if name.startswith(names.ASSETS))),
             tensors_changed=len(old.keys() & new.keys()) - equal,
             tensors_added=len(new.keys() - old.keys()),

@@ -23,7 +23,7 @@ def test_publish_show_pin_and_rollback():
     savedflow("pin", "base", 1)
     savedflow("publish", "model 2", "base", "--direct", "--step", 20, "--metric", "loss=0.25")
     third = savedflow("publish", "model 3", "base", "--direct", "--keep", 1, "--archive", "zarr")
-    assert "Since version 2: 1 of 3 tensors changed." in third.out
+    assert "Since version 2: 1 of 2 tensors changed." in third.out
     assert "Retired: 2." in third.out
     assert savedflow("rollback", "base", "--direct", "--json").json["withdrawn"] == [3]
     rows = [" ".join(line.split()) for line in savedflow("show", "base").out.splitlines()]

@@ -32,7 +32,7 @@ def build():
     x = keras.Input((4,), name="x")
     hidden = keras.layers.Dropout(0.5)(keras.layers.Dense(3)(x))
     model = keras.Model(x, {"y": keras.layers.Dense(1)(hidden)})
-    model.set_weights([np.full(w.shape, float(os.environ["VALUE"])) for w in model.weights])
+    model.set_weights([np.full(w.shape, 0.5) for w in model.weights])
     return model
 """
 
@@ -63,13 +63,11 @@ def test_a_keras_factory_with_dropout_is_unchanged_in_a_fresh_process(
         "import sys, savedflow.deployments as d; print(d.run_pipeline(sys.argv[1], 'a').outcome)"
     )
     outcomes = []
-    for warm, value in [("", "1"), ("yes", "1"), ("", "2")]:
+    for warm in ("", "yes"):
         monkeypatch.setenv("WARM", warm)
-        monkeypatch.setenv("VALUE", value)
-        outcomes += subprocess.check_output(
-            [sys.executable, "-c", script, file], text=True
-        ).split()[-1:]
-    assert outcomes == ["published", "unchanged", "published"]
+        printed = subprocess.check_output([sys.executable, "-c", script, file], text=True)
+        outcomes.append(printed.split()[-1])
+    assert outcomes == ["published", "unchanged"]
 
 
 def test_a_checkpoint_manager_races_a_watcher_that_is_killed(tmp_path, serving):

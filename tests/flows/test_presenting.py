@@ -77,7 +77,7 @@ def test_each_outcome_has_its_state_report_and_event(tmp_path, tag, prefect_serv
         "float32",
         "/s",
         "finite",
-        "1 of 2 tensors",
+        "1 of 1 tensors",
     ):
         assert words in second["report"]["data"]
     assert "same as version 2" in same["report"]["data"]

@@ -96,7 +96,7 @@ def test_a_run_shows_its_tasks_and_its_report(tmp_path_factory, tag, prefect_ser
         expect(page.get_by_text(card)).to_be_visible()
     pictures = [page.screenshot(clip={"x": 0, "y": 0, "width": 1200, "height": 830})]
     open_report(page, "Published version 2")
-    for cell in ("3 of 4 tensors changed", "auc 0.894", "MB/s", "finite", "serving_default"):
+    for cell in ("3 of 3 tensors changed", "auc 0.894", "MB/s", "finite", "serving_default"):
         expect(page.get_by_role("cell", name=cell).first).to_be_visible()
     pictures.append(page.screenshot(full_page=True))
 
