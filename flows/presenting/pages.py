@@ -20,7 +20,7 @@ def publication(title: str, report: PublishReport) -> str:
         "Step": report.step,
         "Base path": report.base,
         "Live before": report.previous and f"version {report.previous}",
-        "Changed since then": report.changes,
+        "Since that version": report.changes,
         **_sizes(report),
         "Metrics": _metrics(report.metrics),
         "Retired versions": ", ".join(map(str, report.retired)),
@@ -38,8 +38,8 @@ def publication(title: str, report: PublishReport) -> str:
     ]
     sections = {
         "": "" if report.outcome == "published" else bullets(report.reason.splitlines()),
-        "Model": _facts(facts),
         "Gates": table(("Gate", "Result", "Detail"), rows),
+        "Model": _facts(facts),
         "Signatures": table(("Signature", "Side", "Name", "Type and shape"), signatures),
     }
     return page(title, sections)
@@ -94,7 +94,7 @@ def _sizes(report: PublishReport | SaveReport) -> dict[str, str]:
         return {}
     rate = decimal(round(report.bytes / report.seconds))
     return {
-        "Size": f"{decimal(report.bytes)} in {report.tensors} tensors",
+        "Size": decimal(report.bytes),
         "Throughput": f"{rate}/s, over {report.seconds:.1f} s",
     }
 

@@ -166,8 +166,8 @@ class _Renamer:
         for trace in objects.concrete_functions.values():
             _strip_spec_names(trace.canonicalized_input_signature)
             _strip_spec_names(trace.output_signature)
-        layers = (n for n in objects.nodes if n.user_object.identifier.startswith("_tf_keras"))
-        internal = {child.node_id for layer in layers for child in layer.children}
+        functions = (node for node in objects.nodes if node.HasField("function"))
+        internal = {child.node_id for function in functions for child in function.children}
         for number, node in enumerate(objects.nodes):
             kind = node.WhichOneof("kind")
             if kind == "variable":
@@ -181,7 +181,7 @@ class _Renamer:
             elif kind == "bare_concrete_function":
                 bare = node.bare_concrete_function
                 bare.concrete_function_name = self._function(bare.concrete_function_name)
-                if number in internal:  # tf-keras names these arguments after a layer
+                if number in internal:  # one trace of a function, which nobody calls by keyword
                     bare.ClearField("argument_keywords")
 
     def _strip_saved_names(self) -> None:

@@ -8,6 +8,7 @@ import os
 import shutil
 
 import numpy as np
+import prefect
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -43,7 +44,7 @@ def page():
         browser = driver.chromium.launch(
             executable_path=shutil.which("chromium"), args=FLAGS, chromium_sandbox=not is_root
         )
-        page = browser.new_page(viewport={"width": 1200, "height": 900})
+        page = browser.new_page(viewport={"width": 1400, "height": 1200})
         page.set_default_timeout(180_000)
         expect.set_options(timeout=180_000)
         yield page
@@ -55,6 +56,11 @@ def open_report(page, title):
     expect(page.get_by_role("table").first).to_be_visible()
 
 
+def picture(page, height):
+    """Without the side bar."""
+    return page.screenshot(clip={"x": 256, "y": 0, "width": 1144, "height": height})
+
+
 def stack(page, pictures, file):
     images = (f'<img src="data:image/png;base64,{base64.b64encode(p).decode()}">' for p in pictures)
     page.goto("about:blank")
@@ -64,7 +70,8 @@ def stack(page, pictures, file):
     page.locator("div").screenshot(path=file)
 
 
-def test_a_run_shows_its_tasks_and_its_report(tmp_path_factory, tag, prefect_server, page):
+def test_a_run_shows_its_tasks_and_its_report(tmp_path_factory, prefect_server, page):
+    tag = "ranking"
     folder = tmp_path_factory.mktemp("ml", numbered=False)
     template, base = folder / "templates/scorer", folder / "serving/scorer"
     sf.save(Scorer(), template, durable=False)
@@ -73,7 +80,8 @@ def test_a_run_shows_its_tasks_and_its_report(tmp_path_factory, tag, prefect_ser
     def publish(call, step, value, metrics):
         file = folder / f"runs/scorer/ckpt-{step}.npz"
         np.savez(file, **{name: np.full(shape, value, "float32") for name, shape in SHAPES.items()})
-        call(file, base, template=template, metrics=metrics, durable=False)
+        with prefect.tags(tag):
+            call(file, base, template=template, metrics=metrics, durable=False)
 
     publish(sf.publish, 1000, 1, {"auc": 0.871})
     publish(flows.publish_model, 2000, 2, {"auc": 0.894})
@@ -94,11 +102,11 @@ def test_a_run_shows_its_tasks_and_its_report(tmp_path_factory, tag, prefect_ser
     page.get_by_role("tab", name="Artifacts").click()
     for card in ("64.0 MB of 64.0 MB", "Version 2 is live"):
         expect(page.get_by_text(card)).to_be_visible()
-    pictures = [page.screenshot(clip={"x": 0, "y": 0, "width": 1200, "height": 830})]
+    pictures = [picture(page, 830)]
     open_report(page, "Published version 2")
     for cell in ("3 of 3 tensors changed", "auc 0.894", "MB/s", "finite", "serving_default"):
         expect(page.get_by_role("cell", name=cell).first).to_be_visible()
-    pictures.append(page.screenshot(full_page=True))
+    pictures.append(picture(page, 1100))
 
     open_run("Refused")
     open_report(page, "Refused: nothing was published")
