@@ -9,16 +9,20 @@ def _encoded(other: Any) -> Any:
     return other.encode(errors="surrogateescape") if isinstance(other, str) else other
 
 
-class Word(bytes):
-    """Plain bytes never equal a ``str``, so a function would answer differently once saved."""
+class Word(np.bytes_):  # type: ignore[misc]
+    """Plain bytes never equal a ``str``, so a function would answer differently once saved.
+
+    NumPy would read any other subclass of ``bytes`` as a number.
+    """
 
     __hash__ = bytes.__hash__
+    __repr__ = __str__ = bytes.__repr__
 
     def __eq__(self, other: object) -> bool:
-        return super().__eq__(_encoded(other))
+        return bytes.__eq__(self, _encoded(other))
 
     def __ne__(self, other: object) -> bool:
-        return super().__ne__(_encoded(other))
+        return bytes.__ne__(self, _encoded(other))
 
     def __add__(self, other: Any) -> Any:
         other = _encoded(other)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from savedflow.serializer.dtypes import Array
+from savedflow.serializer.runtime.kernels.operands import require_shape
 from savedflow.serializer.runtime.kernels.precision import lowest, widen
 from savedflow.serializer.runtime.kernels.windows import (
     Axis,
@@ -180,6 +181,31 @@ def _transposed(*, depthwise: bool = False) -> Callable[..., Array]:
 
 kernel("Conv2DBackpropInput", "Conv3DBackpropInputV2")(_transposed())
 kernel("DepthwiseConv2dNativeBackpropInput")(_transposed(depthwise=True))
+
+
+@kernel("Conv2DBackpropFilter")
+def _filter_gradient(
+    x: Array,
+    sizes: Array,
+    dy: Array,
+    *,
+    strides: Sequence[int],
+    padding: bytes,
+    dilations: Sequence[int],
+    data_format: bytes,
+    explicit_paddings: Sequence[int],
+) -> Array:
+    layout = Layout(data_format)
+    images, slopes = (layout.enter(widen(each), 4) for each in (x, dy))
+    out = np.zeros(sizes.tolist(), images.dtype)
+    axes = _axes(images.shape, out, layout, strides, padding, dilations, explicit_paddings)
+    require_shape(slopes, (len(x), *counts(axes), out.shape[-1]), "out_backprop")
+    groups = _groups(images.shape[-1], out)
+    for tap, stops, items in overlaps(axes):
+        pairs = zip(*(np.split(a, groups, -1) for a in (images[items], slopes[stops])), strict=True)
+        out[tap] = np.hstack([np.tensordot(a, b, (range(3), range(3))) for a, b in pairs])
+    return out.astype(x.dtype, copy=False)
+
 
 _CHANNELS_LAST = Layout(b"NHWC")
 

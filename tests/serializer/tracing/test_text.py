@@ -1,5 +1,7 @@
 """On plain arrays. The rows in support/lowerings.py hold the traced forms to these answers."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -72,3 +74,15 @@ def test_text_meets_a_str_alike_before_and_after_saving(tmp_path):
     want = [1, 0, 0, 0, 1, 1, 0, 1, 1, 0, 0, 1]
     assert model.compare(["é", "B"]).tolist() == want
     assert sf.load(tmp_path / "model").compare(["é", "B"]).tolist() == want
+
+
+def test_results_behave_as_bytes():
+    texts = [b"12", b"a\0", b"\xff", b""]
+    words = strings.strip(texts).tolist()
+    assert (words, repr(words), set(words)) == (texts, repr(texts), set(texts))
+    assert [word[1:] + b"!" for word in words] == [text[1:] + b"!" for text in texts]
+    assert np.array(words[:1]).tolist() == [b"12"]
+    assert strings.length(words).tolist() == [2, 2, 1, 0]
+    assert [(type(word), word) for word in pickle.loads(pickle.dumps(words))] == [
+        (bytes, text) for text in texts
+    ]

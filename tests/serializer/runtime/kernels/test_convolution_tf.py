@@ -66,6 +66,15 @@ def _rows():
         out_backprop=sample(1, 4, 4, 3),
         **PLAIN,
     ).failing()
+    for padding, step, stops in [("SAME", 2, (3, 3)), ("VALID", 1, (3, 5))]:
+        yield row(
+            "Conv2DBackpropFilter",
+            input=sample(2, 5, 6, 2),
+            filter_sizes=i32(3, 2, 2, 3),
+            out_backprop=sample(2, *stops, 3),
+            strides=[1, step, step, 1],
+            padding=padding,
+        )
     volume = sample(2, 5, 6, 4, 2)
     for padding, step in itertools.product(("SAME", "VALID"), ([1] * 5, [1, 2, 3, 1, 1])):
         attrs, weights = {"strides": step, "padding": padding}, sample(2, 3, 2, 2, 3)
