@@ -7,10 +7,11 @@ import sys
 from collections.abc import Sequence
 from pkgutil import resolve_name
 
-from cyclopts import App, Parameter
+from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 from savedflow.cli.terminal import fail
-from savedflow.serializer.errors import SavedflowError
+from savedflow.serializer.errors import InvalidArgumentError, SavedflowError
+from savedflow.serializer.storage.secrets import redact
 from savedflow.serializer.version import VERSION
 
 _OBJECTS_PER_COLLECTION = 200_000
@@ -41,10 +42,20 @@ def build_app(command: str | None = None) -> App:
         default_parameter=Parameter(negative=(), show_default=False),
         result_action="return_none",
         suppress_keyboard_interrupt=False,
+        print_error=False,
+        exit_on_error=False,
     )
     for order, name in enumerate([command] if command in _COMMANDS else _COMMANDS):
         app.command(resolve_name(f"{__name__}.{_COMMANDS[name]}"), name=name, sort_key=order)
     return app
+
+
+def _misuse(error: CycloptsError) -> InvalidArgumentError:
+    """Stray words are not repeated: they are often the rest of unquoted storage options."""
+    error.verbose = False
+    stray = isinstance(error, UnusedCliTokensError)
+    cause = "There are too many arguments. Quote any that hold a space." if stray else str(error)
+    return InvalidArgumentError(f"{redact(cause)} See --help.")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -58,6 +69,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except BrokenPipeError:  # a reader such as `head` has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes on exit
         sys.exit(141)
+    except CycloptsError as error:
+        fail(_misuse(error), as_json="--json" in arguments)
     except SavedflowError as error:
         fail(error, as_json="--json" in arguments)
     except KeyboardInterrupt:

@@ -64,6 +64,6 @@ def _request(inputs: str | None, common: Common) -> requests.Request:
         return requests.Request("the command line", {})
     if inputs == "-":
         return requests.parse_request(sys.stdin.buffer.read(), "standard input")
-    if inputs.lstrip().startswith(('{"', "{ ", "{\n")):
+    if inputs.lstrip().startswith(("{", "[")) and not os.path.exists(inputs):
         return requests.parse_request(os.fsencode(inputs), "the JSON on the command line")
     return requests.read_request(common.location(inputs))

@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import zipfile
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -50,7 +51,7 @@ def read_request(place: Location) -> Request:
 
 def parse_request(data: bytes, origin: str) -> Request:
     try:
-        body = json.loads(data, object_hook=_binary)
+        body = json.loads(data, object_pairs_hook=_object)
     except (ValueError, TypeError, RecursionError) as error:
         raise InvalidArgumentError(f"{origin} is not valid JSON: {error}. {_FORMS}") from error
     if not isinstance(body, dict) or ("instances" in body) == ("inputs" in body):
@@ -63,7 +64,10 @@ def parse_request(data: bytes, origin: str) -> Request:
     return Request(origin, _columns(body["instances"], origin), signature, by_rows=True)
 
 
-def _binary(item: dict[str, Any]) -> Any:
+def _object(pairs: list[tuple[str, Any]]) -> Any:
+    if len(item := dict(pairs)) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"an object has the key {key!r} twice")
     return base64.b64decode(item["b64"], validate=True) if item.keys() == {"b64"} else item
 
 
@@ -85,7 +89,7 @@ def _from_numpy(data: bytes, origin: str) -> Request:
     try:
         found = np.load(io.BytesIO(data), allow_pickle=False)
         return Request(origin, found if isinstance(found, np.ndarray) else dict(found))
-    except (ValueError, EOFError, zipfile.BadZipFile, MemoryError) as error:
+    except Exception as error:  # NumPy passes on the errors of zipfile, zlib and tokenize
         raise InvalidArgumentError(
             f"{origin} is damaged or holds pickled objects, which are never loaded. Save it again "
             "with numpy.save or numpy.savez, with text as a string array and not dtype=object."

@@ -1,6 +1,7 @@
 """Which checkpoint key holds which variable or table of a meta graph, and what it is for."""
 
 import builtins
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
@@ -37,6 +38,7 @@ _OPTIMIZERS = (
     "_keras_3_optimizer",
 )
 _METRIC = "_tf_keras_metric"
+_SLICE = re.compile(r"([0-9]+ )+(-|[0-9]+,[0-9]+)(:(-|[0-9]+,[0-9]+))*")
 
 
 class Restored(NamedTuple):
@@ -44,6 +46,15 @@ class Restored(NamedTuple):
 
     key: str
     slice: str = ""
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether ``slice``, if there is one, names a part of its whole."""
+        if not _SLICE.fullmatch(self.slice):
+            return not self.slice
+        shape, index = self.place
+        inside = ((cut.stop or 0) <= size for cut, size in zip(index, shape, strict=True))
+        return len(index) == len(shape) and all(inside)
 
     @property
     def place(self) -> tuple[tuple[int, ...], tuple[builtins.slice, ...]]:

@@ -72,7 +72,10 @@ def _text(value: Any, what: str) -> Array:
     flat = items.reshape(-1)
     for index, item in enumerate(flat):
         if isinstance(item, str):
-            flat[index] = item.encode(errors="surrogateescape")
+            try:
+                flat[index] = item.encode(errors="surrogateescape")
+            except UnicodeEncodeError:
+                raise InvalidArgumentError(f"{what} holds half of a UTF-16 character.") from None
         elif isinstance(item, bytes | bytearray):
             flat[index] = bytes(item)
         elif isinstance(item, list | tuple | np.ndarray):

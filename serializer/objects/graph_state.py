@@ -49,6 +49,8 @@ class GraphState:
             for part in parts:
                 if part.key not in tensors:
                     return f"it lacks the tensor {part.key!r}, which the saver puts in {node!r}"
+                if not part.is_sound:
+                    return f"the graph asks for the impossible part {part.slice!r} of {part.key!r}"
                 tensor, cell = tensors[part.key], self.cells.get(node)
                 shape = part.place[0] if part.slice else cell and cell.shape
                 if cell and not (tensor.dtype is cell.dtype and _can_fill(tensor.shape, shape)):

@@ -16,6 +16,8 @@ from savedflow.serializer.storage.files import hash_bytes
 
 Factory = str | Callable[[], Any]
 
+_AS_A_SCRIPT = '. Put what only its script should run under `if __name__ == "__main__":`.'
+
 
 def build_model(factory: Factory) -> tuple[Any, Any]:
     """The model and its signatures, which the factory may return too, as a pair."""
@@ -23,11 +25,12 @@ def build_model(factory: Factory) -> tuple[Any, Any]:
         built = (find_function(factory) if isinstance(factory, str) else factory)()
     except SavedflowError:
         raise
-    except Exception as error:  # the user's own code, which can raise anything
+    except (Exception, SystemExit) as error:  # the user's own code, which can raise anything
         last = traceback.extract_tb(error.__traceback__)[-1]
+        hint = _AS_A_SCRIPT if isinstance(error, SystemExit) else ""
         raise InvalidArgumentError(
             f"The factory {getattr(factory, '__name__', factory)} failed at {last.filename}, line "
-            f"{last.lineno}, with {type(error).__name__}: {error}"
+            f"{last.lineno}, with {type(error).__name__}: {error}{hint}"
         ) from error
     return built if isinstance(built, tuple) and len(built) == 2 else (built, None)
 

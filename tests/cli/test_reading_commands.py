@@ -115,6 +115,9 @@ def test_run_reads_and_writes_numpy_files(mixer, tmp_path):
     ("text", "message"),
     [
         ('{"instances": [1,]}', "is not valid JSON"),
+        ("{instances: [1]}", "is not valid JSON"),
+        ('{"inputs": {"n": [1], "n": [2]}}', "the key 'n' twice"),
+        ("[[1, 2]]", 'needs either "instances" or "inputs"'),
         ('{"x": [[1, 2]]}', 'needs either "instances" or "inputs"'),
         ('{"inputs": [1], "signature": "echo"}', "unknown key 'signature'"),
         ('{"instances": [[1, 2]]}', "the signature takes n, x"),
@@ -168,3 +171,21 @@ def test_a_reader_that_has_left_gets_no_traceback():
     finished = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, check=False)
     os.close(writer)
     assert (finished.returncode, finished.stderr) == (141, b"")
+
+
+def test_run_refuses_text_that_is_cut_inside_a_character():
+    request = r'{"instances": ["\ud83d"]}'
+    assert "UTF-16" in savedflow("run", SENTIMENT, request, status=1).err
+
+
+def test_run_names_a_numpy_file_whose_header_is_damaged(mixer, tmp_path):
+    np.save(path := tmp_path / "in.npy", np.ones(2))
+    path.write_bytes(path.read_bytes().replace(b"}", b"("))
+    assert "in.npy is damaged" in savedflow("run", mixer, path, status=1).err
+
+
+@pytest.mark.parametrize("words", [[], ["m", "--nope"], ["m", '{"key":', '"hunter22"}']])
+def test_a_mistyped_command_fails_as_any_other_and_repeats_no_secret(words):
+    failed = savedflow("show", *words, "--json", status=1)
+    assert failed.json["type"] == "InvalidArgumentError"
+    assert "hunter22" not in failed.out + failed.err

@@ -22,6 +22,9 @@ def build():
 
 def broken():
     return {}["epochs"]
+
+def leaving():
+    raise SystemExit(0)
 """
 
 
@@ -49,6 +52,7 @@ def test_export_builds_and_saves(project, factory, prefect_server):
         ("model_code.py:biuld", "It defines: build, broken"),
         ("absent.py:build", "absent.py does not exist"),
         ("absent:build", "no module 'absent'"),
+        ("model_code.py:leaving", "with SystemExit: 0. Put what only its script"),
         ("model_code.py:SIZE", "is not a function"),
         ("model_code.py:broken", "model_code.py, line 12, with KeyError: 'epochs'"),
     ],

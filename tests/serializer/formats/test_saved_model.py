@@ -13,7 +13,11 @@ from savedflow.serializer.formats import checkpoint_graph as checkpoint
 from savedflow.serializer.formats import object_graph as objects
 from savedflow.serializer.formats.saved_model import read_meta_graphs
 from savedflow.serializer.formats.sources import open_source, require_model
-from savedflow.serializer.formats.stored_variables import restored_tensors, stored_variables
+from savedflow.serializer.formats.stored_variables import (
+    Restored,
+    restored_tensors,
+    stored_variables,
+)
 from savedflow.serializer.storage.location import Location
 
 
@@ -92,3 +96,8 @@ def test_both_object_graphs_survive_writing(nodes):
     assert checkpoint.read_checkpoint_graph(tensors) == stored
     pairs = checkpoint.pair_nodes(nodes, stored)
     assert all(pairs[node] == node for node in objects.first_paths(nodes))
+
+
+@pytest.mark.parametrize("spec", ["1p00 0,5", "4 6 0,2", "4 3,2", "4 1", "-"])
+def test_a_damaged_partition_is_told_from_a_sound_one(spec):
+    assert [Restored("w", text).is_sound for text in ("", "4 6 2,2:-", spec)] == [True, True, False]
