@@ -8,6 +8,7 @@ from savedflow.serializer.storage.location import Location
 
 LOG_FOLDER = "_log"
 _RECORD_NAME = re.compile(r"([0-9]{8,})\.pb")
+_OWN_NAME = re.compile(rf"{_RECORD_NAME.pattern}|\.{_RECORD_NAME.pattern}\.[0-9a-f]+")
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,17 @@ class Log:
         folder, prefix = self.root / LOG_FOLDER, draft_prefix(self.place(number).name)
         found = [(stat.modified or 0, name) for name, stat in folder.list().items()]
         return [folder / n for _, n in sorted(found, reverse=True) if n.startswith(prefix)]
+
+    def holds_other_files(self) -> bool:
+        return not all(map(_OWN_NAME.fullmatch, (self.root / LOG_FOLDER).list()))
+
+    def remove(self) -> None:
+        """Newest first, so that there is never a gap. Someone else's files stay."""
+        folder = self.root / LOG_FOLDER
+        for name in sorted(filter(_OWN_NAME.fullmatch, folder.list()), reverse=True):
+            (folder / name).remove()
+        if not folder.list():
+            folder.remove_tree()
 
     def append(self, number: int, data: bytes, *, durable: bool) -> bool:
         """Add the record unless its number is taken.

@@ -31,6 +31,15 @@ def test_we_delete_only_what_we_wrote(folder):
     promises.we_delete_only_what_we_wrote(folder)
 
 
+@pytest.mark.parametrize("old", jobs.LAYOUTS)
+def test_someone_elses_log_folder_stays(folder, old):
+    jobs.save(folder / "model", 1, old)
+    (folder / "model/_log/training.txt").write(b"loss 0.1")
+    jobs.save(folder / "model", 2, "savedmodel", overwrite=True)
+    assert [*(folder / "model/_log").list()] == ["training.txt"]
+    assert jobs.identify(folder / "model") == 2
+
+
 @pytest.mark.parametrize("layout", jobs.LAYOUTS)
 def test_overwriting_never_follows_a_link_out_of_the_model(folder, tmp_path, layout):
     shared = tmp_path / "shared"

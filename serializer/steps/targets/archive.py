@@ -72,7 +72,8 @@ class ArchiveTarget:
 
     def tidy(self) -> None:
         start = self.start
-        if start.has_graph or start.stagings or removal.has_remains(start):
+        half_replaced = start.stagings and not start.holds_model
+        if start.has_graph or half_replaced or removal.has_remains(start):
             removal.remove_saved_model(self.destination)
         if start.record.generation and not start.record.manifest_hash:
             # The damaged record has no say any more, but would fail every later `verify`.

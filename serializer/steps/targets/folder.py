@@ -1,6 +1,7 @@
 """Committing a plain savedmodel: staged whole, then renamed or copied into place."""
 
 import secrets
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import ClassVar
@@ -18,6 +19,7 @@ from savedflow.serializer.steps.targets.survey import (
     survey,
 )
 from savedflow.serializer.storage.location import Location
+from savedflow.serializer.storage.log import Log
 
 _COPIES_AT_ONCE = 8
 
@@ -99,17 +101,32 @@ def copy_model(staged: Location, root: Location, durable: bool) -> None:
     manifest = saved_model_manifest(staged)
     if manifest is None:
         raise ConflictError(f"Another save to {root} has removed {staged}. Run this one again.")
-    paths = [entry.path for entry in manifest.files]
-    graphs = [name for name in names.GRAPH_NAMES if name in paths]
     removal.remove_saved_model(root)
+    copy_files(staged, root, {entry.path: entry.size for entry in manifest.files}, durable)
+
+
+def copy_files(
+    staged: Location, root: Location, sizes: Mapping[str, int], durable: bool, resume: bool = False
+) -> None:
+    """The manifest comes first, to show whose files these are, and the graph last.
+
+    With ``resume``, a file that is there in its full size is not copied again.
+    """
 
     def copy(path: str) -> None:
-        (root / path).copy_from(staged / path, durable=durable)
+        found = (root / path).stat() if resume else None
+        if not found or found.size != sizes[path]:
+            (root / path).copy_from(staged / path, durable=durable)
 
-    copy(names.SAVED_MODEL_MANIFEST)  # first, so that a rerun knows which files are ours
+    paths = [path for path in sizes if path not in (*names.GRAPH_NAMES, names.SAVED_MODEL_MANIFEST)]
+    if not resume:
+        copy(names.SAVED_MODEL_MANIFEST)
+    elif manifest := (staged / names.SAVED_MODEL_MANIFEST).stat():  # a mirrored model may have none
+        sizes = {**sizes, names.SAVED_MODEL_MANIFEST: manifest.size}
+        copy(names.SAVED_MODEL_MANIFEST)
     with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
-        list(pool.map(copy, [path for path in paths if path not in graphs]))
-    for path in graphs:
+        list(pool.map(copy, paths))
+    for path in filter(sizes.__contains__, names.GRAPH_NAMES):
         if durable:
             root.sync(tree=True)
         copy(path)
@@ -121,4 +138,6 @@ def _holds_only_a_model(found: Survey) -> bool:
     manifest = saved_model_manifest(found.root)
     ours = {entry.path.partition("/")[0] for entry in manifest.files} if manifest else set()
     tops = {name for name in found.listing if not names.is_working(name)}
-    return tops <= names.SAVED_MODEL_PARTS | ours and not removal.saved_model_files(found.root)[1]
+    if not tops <= names.SAVED_MODEL_PARTS | ours or Log(found.root).holds_other_files():
+        return False
+    return not removal.saved_model_files(found.root)[1]

@@ -6,7 +6,7 @@ import os
 from savedflow.serializer.formats import names
 from savedflow.serializer.steps.targets.survey import Survey, saved_model_manifest
 from savedflow.serializer.storage.location import Location
-from savedflow.serializer.storage.log import LOG_FOLDER
+from savedflow.serializer.storage.log import LOG_FOLDER, Log
 
 
 def saved_model_files(root: Location) -> tuple[list[str], list[str]]:
@@ -49,10 +49,7 @@ def remove_saved_model(root: Location) -> None:
 
 def remove_archive(found: Survey) -> None:
     if LOG_FOLDER in found.listing:
-        log = found.root / LOG_FOLDER
-        for name in sorted(log.walk(), reverse=True):  # newest first, so that it never has a gap
-            (log / name).remove()
-        log.remove_tree()
+        Log(found.root).remove()
     for generation in found.generations:
         (found.root / generation).remove_tree()
 
