@@ -15,7 +15,7 @@ from savedflow.serializer.storage.files import File
 
 
 def restore(model: FetchedModel, options: RestoreOptions) -> Any:
-    """A Keras 3 model that agrees with the saved one. A warning names the layers that use traces."""
+    """A Keras 3 model that agrees with the saved one. A warning names any traced layers."""
     catalog = read_catalog(model, options)
     _require_keras('Loading with runtime="keras"')
     from savedflow.serializer.frameworks.keras_loading.reviving import revive
@@ -32,14 +32,14 @@ def keras_file(model: FetchedModel, options: RestoreOptions) -> bytes:
     from savedflow.serializer.frameworks.keras_loading.file_writing import write_keras_file
     from savedflow.serializer.frameworks.keras_loading.reviving import revive
 
-    return write_keras_file(revive(model, catalog, options), options.custom_objects)
+    return write_keras_file(revive(model, catalog, options, for_file=True), options.custom_objects)
 
 
 def open_keras_file(
     file: File, sibling: Callable[[str], File], custom_objects: Mapping[str, Any] | None = None
 ) -> Any:
     """The model in a ``.keras`` or whole-model ``.h5`` file, without running code from it."""
-    _require_keras("Converting a Keras file without a template")
+    _require_keras("Converting a Keras file by itself (with --template, no Keras is needed)")
     from savedflow.serializer.frameworks.keras_loading.file_reading import read_keras_file
 
     return read_keras_file(file, sibling, custom_objects)

@@ -27,8 +27,14 @@ from savedflow.serializer.frameworks.keras_loading.traced_layers import (
     TracedLayer,
     TracedModel,
 )
-from savedflow.serializer.frameworks.keras_loading.traces import Args, symbolic
-from savedflow.serializer.frameworks.keras_loading.translation import following_layers, translate, translate_call
+from savedflow.serializer.frameworks.keras_loading.traces import Args, mask_of, symbolic
+from savedflow.serializer.frameworks.keras_loading.translation import (
+    MASK_DROPPERS,
+    following_layers,
+    translate,
+    translate_call,
+    translate_masking,
+)
 from savedflow.serializer.frameworks.keras_loading.vocabularies import (
     restore_adapted,
     without_vocabulary,
@@ -43,12 +49,15 @@ class Choices:
         distrusted: The layers that must use their traces, and why.
         guess_masks: See ``traced_layers.Source``.
         prefer_keras_ops: Whether Keras 2's op layers may become ``keras.ops`` calls.
+        explicit_masks: Whether a mask that has passed a recurrent layer is an edge of the graph.
+            Otherwise it is passed on by a setting that a ``.keras`` file cannot hold.
         keras2_attention: Whether attention must treat masks as Keras 2 did.
     """
 
     distrusted: dict[SavedLayer, str] = field(default_factory=dict)
     guess_masks: bool = False
     prefer_keras_ops: bool = True
+    explicit_masks: bool = False
     keras2_attention: bool = False
 
 
@@ -72,6 +81,7 @@ class Builder:
         self._root, self._names, self._choices = root, names, choices
         self._described: dict[object, SavedLayer] = {}
         self._followers: dict[SavedLayer, list[Any]] = {}
+        self._mask_was_dropped, self._explicit_masks = False, 0
         self.revived: dict[SavedLayer, Any] = {}
         self.wired: set[SavedLayer] = set()
 
@@ -159,6 +169,10 @@ class Builder:
             layer = self._names.deserialize(entry)
         if not isinstance(layer, keras.Operation):
             raise RevivalError("its class is not a Keras 3 layer")
+        if saved.keras2:
+            translate_masking(layer)
+        elif "supports_masking" in saved.entry:
+            layer.supports_masking = saved.entry["supports_masking"]
         if saved.node is not None:
             restore_adapted(layer, saved)
             regularizer = saved.entry.get("activity_regularizer")
@@ -193,7 +207,10 @@ class Builder:
             if layer.name == name:
                 return layer
         key = entry.get("shared_object_id", id(entry))
-        return self._described.setdefault(key, SavedLayer(entry, saved.keras2))
+        layer = self._described.setdefault(key, SavedLayer(entry, saved.keras2))
+        if saved.node is None:
+            saved.layers.append(layer)
+        return layer
 
     def _model_class(self, saved: SavedLayer, default: Any) -> Any:
         try:
@@ -215,12 +232,23 @@ class Builder:
 
     def _call(self, saved: SavedLayer, args: Args, kwargs: Json) -> Any:
         layer = self._layer(saved)
-        if saved.keras2 and not isinstance(layer, TracedLayer):
+        if saved.keras2:
             args, kwargs = translate_call(layer, saved.config, args[0], kwargs)
+        if saved.keras2 and self._choices.explicit_masks:
+            kwargs = self._with_mask(layer, args[0], kwargs)
         outputs = self._attempt(saved, lambda: layer(*args, **kwargs))
         for follower in self._stack(saved)[1:]:
             outputs = follower(outputs)
         return outputs
+
+    def _with_mask(self, layer: Any, inputs: Any, kwargs: Json) -> Json:
+        masks = keras.tree.map_structure(mask_of, inputs)
+        present = [mask for mask in keras.tree.flatten(masks) if mask is not None]
+        if present and self._mask_was_dropped and layer._call_has_mask_arg:
+            kwargs = {"mask": masks} | kwargs
+            self._explicit_masks += 1
+        self._mask_was_dropped |= bool(present) and isinstance(layer, MASK_DROPPERS)
+        return kwargs
 
     def _stack(self, saved: SavedLayer) -> list[Any]:
         """The layers that do, one after another, what ``saved`` did."""
@@ -273,8 +301,11 @@ class Builder:
         else:
             inputs = self._implied_input(saved, layers[0])
         if (x := inputs) is not None:
+            masks_before = self._explicit_masks
             for layer in layers:
                 x = self._call(layer, (x,), {})
+            if self._explicit_masks > masks_before:
+                return keras.Model(inputs, x, name=legal_name(saved.name))
         stack = [] if inputs is None else [inputs]
         stack += [part for layer in layers for part in self._stack(layer)]
         return self._model_class(saved, keras.Sequential)(stack, name=legal_name(saved.name))

@@ -3,7 +3,6 @@
 import json
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import keras
@@ -16,6 +15,7 @@ from savedflow.serializer.frameworks.keras_loading.building import (
     StartOverError,
     reason_of,
 )
+from savedflow.serializer.frameworks.keras_loading.file_weights import load_keras2_weights
 from savedflow.serializer.frameworks.keras_loading.names import Names, is_object
 from savedflow.serializer.frameworks.keras_loading.operations import OPERATION_CLASSES
 from savedflow.serializer.frameworks.keras_loading.saved import (
@@ -29,6 +29,7 @@ from savedflow.serializer.frameworks.keras_loading.training import compile_keras
 from savedflow.serializer.frameworks.keras_loading.translation import translate
 from savedflow.serializer.storage.files import File, LocalFolder
 
+_SIGNS_OF_MASKS = ("'mask_zero': True", "'Masking'", "'attention_mask'")
 _REMEDY = (
     "Pass what is missing in `custom_objects`, or give the model's SavedModel as `template`, or "
     "load the file with Keras where its code is, and save that model with savedflow.save."
@@ -49,16 +50,12 @@ def read_keras_file(
     if lines := list(_unusable(entry, names, keras2)):
         listing = "".join(f"\n  {line}" for line in lines)
         raise UnsupportedError(f"These layers of {file.name} cannot be built:{listing}\n{_REMEDY}")
-    folder = LocalFolder()
-    path = folder.path / ("model.keras" if contents.members else "model.h5")
-    with path.open("wb") as copy:
-        copy.writelines(file.blocks())
     try:
         if keras2:
-            model = _read_keras2(entry, names, path)
+            model = _read_keras2(entry, names, contents)
         else:
             compiles = bool(contents.members) and _knows_all(_compile_configs(entry), names, file)
-            model = keras.saving.load_model(path, names.custom_objects, compiles, safe_mode=True)
+            model = _read_keras3(file, ".keras" if contents.members else ".h5", names, compiles)
     except (SavedflowError, MemoryError):
         raise
     except Exception as error:  # the layers' own code ran
@@ -89,17 +86,29 @@ def _unusable(entry: Json, names: Names, keras2: bool) -> Iterator[str]:
         yield f"{name_of(entry)!r} ({saved.class_name!r}): {error}"
 
 
-def _read_keras2(entry: Json, names: Names, path: Path) -> Any:
-    """Keras 3 reads many of these itself, but with another ``hard_sigmoid``, silently."""
-    root, choices = SavedLayer(entry, keras2=True, is_model=True), Choices()
+def _read_keras3(file: File, suffix: str, names: Names, compiles: bool) -> Any:
+    folder = LocalFolder()
+    path = folder.path / f"model{suffix}"
+    with path.open("wb") as copy:
+        copy.writelines(file.blocks())
+    return keras.saving.load_model(path, names.custom_objects, compiles, safe_mode=True)
+
+
+def _read_keras2(entry: Json, names: Names, contents: WeightFile) -> Any:
+    """Keras 3 reads many of these itself, but with other masks and activations, silently."""
+    version, backend = (str(contents.metadata.get(key)) for key in ("keras_version", "backend"))
+    if version.startswith("1.") or (backend == "theano" and "Conv" in repr(entry)):
+        raise RevivalError(f"Keras {version} on {backend} laid out its weights in another way")
+    root = SavedLayer(entry, keras2=True, is_model=True)
+    choices = Choices(keras2_attention=any(sign in repr(entry) for sign in _SIGNS_OF_MASKS))
     while True:
+        builder = Builder(root, names, choices)
         try:
-            model = Builder(root, names, choices).build(example=None)
-            break
+            model = builder.build(example=None)
         except StartOverError:
             continue
-    model.load_weights(path)
-    return model
+        load_keras2_weights(root, builder, contents)
+        return model
 
 
 def _compile_configs(value: Any) -> list[Any]:
@@ -125,18 +134,13 @@ def _compile_legacy(
         settings = decode(json.loads(str(stored))) if stored else entry.get("compile_config")
         if settings:
             compile_keras2(model, settings, names)
-            _restore_legacy_optimizer(model, contents)
     except Exception as error:  # the classes of losses and optimizers ran
         _warn_uncompiled(file, error)
+    if model.compiled and any(key.startswith("optimizer") for key in contents.tensors):
+        warnings.warn(f"{file.name}: The optimizer's state is left out.", stacklevel=1)
 
 
 def _warn_uncompiled(file: File, error: Exception) -> None:
     warnings.warn(
-        f"{file.name}: The compile settings or the optimizer's state are left out, because "
-        f"{reason_of(error)}.",
-        stacklevel=1,
+        f"{file.name}: The compile settings are left out, because {reason_of(error)}.", stacklevel=1
     )
-
-
-def _restore_legacy_optimizer(model: Any, contents: WeightFile) -> None:
-    pass

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 from keras import ops
 from tensorflow.core.framework import types_pb2
@@ -34,13 +35,13 @@ OPERATION_CLASSES = {
 }
 
 # A name in a file is only ever a key into these tables.
-_NAMESPACES = ("bitwise", "image", "linalg", "math", "nn", "ragged", "random", "signal", "sparse", "strings")  # fmt: skip
+_NAMESPACES = "bitwise image linalg math nn ragged random signal sparse strings".split()  # noqa: SIM905
 _TOP_LEVEL = """
     argsort batch_to_space boolean_mask broadcast_to cast clip_by_global_norm clip_by_norm
     clip_by_value concat convert_to_tensor dtypes.complex einsum ensure_shape expand_dims eye fill
     gather gather_nd identity linspace meshgrid norm one_hot ones ones_like pad range rank repeat
-    reshape reverse reverse_sequence roll scatter_nd searchsorted sequence_mask shape size slice sort
-    space_to_batch space_to_batch_nd split squeeze stack stop_gradient strided_slice tensordot
+    reshape reverse reverse_sequence roll scatter_nd searchsorted sequence_mask shape size slice
+    sort space_to_batch space_to_batch_nd split squeeze stack stop_gradient strided_slice tensordot
     tensor_scatter_nd_add tensor_scatter_nd_update tile transpose unique unstack where zeros
     zeros_like __operators__.add __operators__.eq __operators__.ne __operators__.getitem
     __operators__.ragged_getitem realdiv truncatediv truncatemod
@@ -68,6 +69,20 @@ _TENSORFLOW = _functions(tf, "") | _functions(tf.compat.v1, "compat.v1.")
 
 def _reduction(reduce: Callable[..., Any]) -> Callable[..., Any]:
     return lambda x, axis=None, keepdims=False: reduce(x, axis=axis, keepdims=bool(keepdims))
+
+
+def _raw_reduction(reduce: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda x, axis, keep_dims=False: reduce(x, axis=axis, keepdims=keep_dims)
+
+
+def _binary(combine: Callable[..., Any]) -> Callable[..., Any]:
+    """Keras 2 stored a constant tensor as a list."""
+
+    def run(x: Any, y: Any) -> Any:
+        dtype = (x if isinstance(x, keras.KerasTensor) else y).dtype
+        return combine(*(np.array(v, dtype) if isinstance(v, list | tuple) else v for v in (x, y)))
+
+    return run
 
 
 def _reshape(x: Any, shape: Any) -> Any:
@@ -126,12 +141,9 @@ _REDUCTIONS = ("sum", "mean", "max", "min", "prod", "any", "all")
 # By the last part of TensorFlow's name, or by the raw op's name in lower case.
 _KERAS: dict[str, Callable[..., Any]] = {
     **{name: getattr(ops, name) for name in _UNARY},
-    **{name: lambda x, y, op=getattr(ops, op): op(x, y) for name, op in _BINARY.items()},
+    **{name: _binary(getattr(ops, op)) for name, op in _BINARY.items()},
     **{f"reduce_{name}": _reduction(getattr(ops, name)) for name in _REDUCTIONS},
-    **{
-        name: lambda x, axis, keep_dims=False, op=getattr(ops, name): op(x, axis, keep_dims)
-        for name in _REDUCTIONS
-    },
+    **{name: _raw_reduction(getattr(ops, name)) for name in _REDUCTIONS},
     "argmax": _argument(ops.argmax),
     "argmin": _argument(ops.argmin),
     "cast": lambda x, dtype: ops.cast(x, _dtype(dtype)),

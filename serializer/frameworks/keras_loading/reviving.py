@@ -55,10 +55,12 @@ class Revival:
             warnings.warn(f"{self.origin}: {note}", stacklevel=3)
 
 
-def revive(fetched: FetchedModel, catalog: Catalog, options: RestoreOptions) -> Revival:
+def revive(
+    fetched: FetchedModel, catalog: Catalog, options: RestoreOptions, *, for_file: bool = False
+) -> Revival:
     layout = Layout(catalog, loading.restore(fetched, options), fetched.tensors)
     root, names = layout.layer(0), Names(options.custom_objects)
-    attempts = _Attempts(root, names)
+    attempts = _Attempts(root, names, Choices(explicit_masks=for_file))
     try:
         model, weights = attempts.first_that_agrees()
     except RevivalError as error:
@@ -81,8 +83,8 @@ def revive(fetched: FetchedModel, catalog: Catalog, options: RestoreOptions) -> 
 
 
 class _Attempts:
-    def __init__(self, root: SavedLayer, names: Names) -> None:
-        self._root, self._names = root, names
+    def __init__(self, root: SavedLayer, names: Names, first: Choices) -> None:
+        self._root, self._names, self._first = root, names, first
         self._reference = find_reference(root)
         self.checker = Checker(root, self._reference, Sampler(some_tokens(root)))
 
@@ -104,14 +106,16 @@ class _Attempts:
     def _alternatives(self) -> list[Choices]:
         """Keras 2 leaves some things to be guessed, and only the whole model can tell."""
         layers = list(self._root.descendants())
-        alternatives = [Choices()]
+        alternatives = [self._first]
         if any(isinstance(x.trace, Keras2Trace) and x.trace.takes_masks for x in layers):
-            alternatives.insert(0, Choices(guess_masks=True))
+            alternatives.insert(0, replace(self._first, distrusted={}, guess_masks=True))
         kinds = {layer.class_name for layer in layers if layer.keras2}
         if "MultiHeadAttention" in kinds:
             alternatives += [replace(c, distrusted={}, keras2_attention=True) for c in alternatives]
         if kinds & OPERATION_CLASSES:
-            alternatives += [replace(c, distrusted={}, prefer_keras_ops=False) for c in alternatives]
+            alternatives += [
+                replace(c, distrusted={}, prefer_keras_ops=False) for c in alternatives
+            ]
         return alternatives
 
     def _settle(self, choices: Choices) -> tuple[Any, Weights, str | None]:

@@ -13,7 +13,7 @@ NO_CONFIG = "layer was saved without config"  # Keras 2 stores this key in place
 
 
 class RevivalError(Exception):
-    """One way to revive a layer failed. The message is a clause about it: "its class is missing"."""
+    """One way to revive a layer failed. The message is a clause: "its class is missing"."""
 
 
 @dataclass(eq=False, repr=False)

@@ -11,7 +11,10 @@ import keras
 
 from savedflow.serializer.frameworks.keras_loading.names import Names, is_object
 from savedflow.serializer.frameworks.keras_loading.saved import Json, RevivalError, legal_name
+from savedflow.serializer.frameworks.keras_loading.traces import mask_of
 from savedflow.serializer.frameworks.keras_loading.vocabularies import LOOKUPS
+
+MASK_DROPPERS = keras.layers.RNN | keras.layers.Bidirectional | keras.layers.TimeDistributed
 
 _ANY = object()
 _UNUSED_KERNEL = dict.fromkeys(
@@ -85,7 +88,9 @@ def translate(value: Any, names: Names, key: str = "") -> Any:
     if not is_object(value):
         return {name: translate(item, names, name) for name, item in value.items()}
     if value["class_name"] == "function":
-        return function_entry(value["config"])
+        name = value["config"]
+        is_renamed = name in _RENAMED_VALUES and not names.custom(name)
+        return _RENAMED_VALUES[name] if is_renamed else function_entry(name)
     if key == "dtype":
         return value["config"]["name"]
     class_name, config = str(value["class_name"]), translate(value["config"], names)
@@ -140,12 +145,23 @@ def _translate_lambda(config: Json) -> None:
 
 
 def following_layers(layer: Any) -> list[Any]:
-    """What has to follow ``layer``. Keras 2's lookups gave their encodings as floats."""
-    is_lookup = isinstance(layer, LOOKUPS | keras.layers.TextVectorization)
-    mode = layer.get_config()["output_mode"] if is_lookup else None
-    if mode in ("one_hot", "multi_hot", "count"):
-        return [keras.layers.Rescaling(1.0, name=f"{layer.name}_to_float")]
-    return []
+    """Casts to the type that Keras 2 gave. ``Rescaling`` is the built-in layer that can."""
+    lookup = layer._lookup_layer if isinstance(layer, keras.layers.TextVectorization) else layer
+    if isinstance(lookup, LOOKUPS) and lookup.output_mode in ("one_hot", "multi_hot", "count"):
+        dtype = "float32"
+    elif isinstance(layer, keras.layers.Discretization) and layer.output_mode == "int":
+        dtype = "int64"
+    else:
+        return []
+    return [keras.layers.Rescaling(1, 0, dtype=dtype, name=f"{layer.name}_{dtype}")]
+
+
+def translate_masking(layer: Any) -> None:
+    """Make a layer pass masks on if it did so in Keras 2."""
+    if isinstance(layer, MASK_DROPPERS):
+        layer.supports_masking = True
+    elif type(layer) in (keras.layers.Normalization, keras.layers.Rescaling):
+        layer.supports_masking = False
 
 
 def translate_call(
@@ -153,10 +169,13 @@ def translate_call(
 ) -> tuple[tuple[Any, ...], Json]:
     """How to call ``layer``, which Keras 2 called with these arguments and this config."""
     kwargs = {name: value for name, value in kwargs.items() if value is not None}
-    is_recurrent = isinstance(layer, keras.layers.RNN | keras.layers.Bidirectional)
-    if is_recurrent and isinstance(inputs, list):
+    is_recurrent = "return_state" in config or "merge_mode" in config
+    if is_recurrent and isinstance(inputs, list) and "initial_state" not in kwargs:
         inputs, *states = inputs
         kwargs["initial_state"] = states
     if isinstance(layer, keras.layers.Attention) and config.get("causal"):
         kwargs["use_causal_mask"] = True
+    has_more_tensors = any(isinstance(x, keras.KerasTensor) for x in keras.tree.flatten(kwargs))
+    if has_more_tensors and layer._call_has_mask_arg and mask_of(inputs) is not None:
+        kwargs.setdefault("mask", mask_of(inputs))  # which Keras 3 then does not fill in
     return (inputs,), kwargs

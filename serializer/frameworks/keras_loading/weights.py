@@ -101,13 +101,13 @@ class Weights:
         if not saved.keras2:
             self._bind(layer, [seed.state for seed in layer._seed_generators], saved.seeds)
             if saved.table is None and (raw := listed(saved.node, "resources")):
-                for variable, loaded in _matched(_raw_variables(layer), raw):
+                for variable, loaded in matched(_raw_variables(layer), raw):
                     variable.assign(loaded)
         if isinstance(layer, keras.layers.Normalization):
             layer.finalize_state()
 
     def _bind(self, layer: Any, variables: list[Any], sources: list[Any]) -> None:
-        for variable, loaded in _matched(variables, sources):
+        for variable, loaded in matched(variables, sources):
             first = self._variables.setdefault(id(loaded), variable)
             if first is not variable:
                 _replace(layer, variable, first)
@@ -168,7 +168,7 @@ def _described_weights(saved: SavedLayer) -> Iterator[tuple[Any, dict[str, Any]]
     return zip(listed(saved.node, "weights"), described, strict=False)
 
 
-def _matched(variables: list[Any], sources: list[Any]) -> Iterator[tuple[Any, Any]]:
+def matched(variables: list[Any], sources: list[Any]) -> Iterator[tuple[Any, Any]]:
     ours, theirs = ([tuple(v.shape) for v in side] for side in (variables, sources))
     if ours != theirs:
         raise RevivalError(f"its config makes weights of shapes {ours}, but {theirs} were saved")
