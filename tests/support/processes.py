@@ -25,7 +25,9 @@ PRELOADED = [
     "s3fs",
     "zarr",
     "savedflow.serializer.direct.publishing",
-    "savedflow.strings",
+    "savedflow.serializer.frameworks.saving",
+    "savedflow.serializer.objects.loading",
+    "savedflow.serializer.objects.saving",
 ]
 FORKS.set_forkserver_preload(PRELOADED)
 _barrier = None

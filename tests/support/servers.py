@@ -17,7 +17,7 @@ import urllib.request
 import pytest
 
 KEY, SECRET = "test-access-key", "test-secret-value"
-_START_SECONDS = 120
+_START_SECONDS = 400
 
 
 def free_port():
