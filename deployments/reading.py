@@ -73,13 +73,15 @@ class Pipelines:
         own = at("source_options", dict)
         stored = "checkpoints" if settings.checkpoints else "model"
         source = at("factory", self._function) or place(stored, options if own is None else own)
-        gates = settings.gates and Gates(
-            examples=at("gates.examples", lambda files: self._examples(files, options)),
-            tolerance=settings.gates.tolerance,
-            runtime=settings.gates.runtime,
-            checks=at("gates.checks", lambda names: [*map(self._function, names)]),
-            waive=settings.gates.waive,
-        )
+        gates = None
+        if settings.gates:
+            gates = Gates(
+                examples=at("gates.examples", lambda files: self._examples(files, options)),
+                tolerance=settings.gates.tolerance,
+                runtime=settings.gates.runtime,
+                checks=at("gates.checks", lambda names: [*map(self._function, names)]),
+                waive=settings.gates.waive,
+            )
         destination, template, archive = (
             place(key, options) for key in ("destination", "template", "archive")
         )

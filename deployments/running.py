@@ -5,8 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from prefect import get_client
-from prefect.client.schemas import filters
-from prefect.client.schemas.objects import StateType
+from prefect.client.schemas.filters import FlowRunFilter
 from prefect.context import FlowRunContext
 from prefect.states import Cancelled
 from prefect.utilities.annotations import quote
@@ -79,7 +78,7 @@ def _shared_options(pipeline: Resolved) -> dict[str, Any]:
         "gates": pipeline.gates,
         "archive": pipeline.archive,
         "durable": settings.durable,
-        **({"dask": settings.dask} if settings.dask else {}),
+        "dask": settings.dask,
     }
 
 
@@ -92,12 +91,12 @@ def _skip_overdue_runs() -> None:
     this = context and context.flow_run
     if not this or not this.deployment_id:
         return
-    overdue = filters.FlowRunFilter(
-        deployment_id=filters.FlowRunFilterDeploymentId(any_=[this.deployment_id]),
-        state=filters.FlowRunFilterState(
-            type=filters.FlowRunFilterStateType(any_=[StateType.SCHEDULED])
-        ),
-        expected_start_time=filters.FlowRunFilterExpectedStartTime(before_=datetime.now(UTC)),
+    overdue = FlowRunFilter.model_validate(
+        {
+            "deployment_id": {"any_": [this.deployment_id]},
+            "state": {"type": {"any_": ["SCHEDULED"]}},
+            "expected_start_time": {"before_": datetime.now(UTC)},
+        }
     )
     message = f"It was overdue, and the run {this.name!r} ({this.id}) did its work."
     client, seen = get_client(sync_client=True), set()

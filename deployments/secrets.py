@@ -34,7 +34,7 @@ def expand(value: Any, *, blocks: bool) -> Any:
         found = str(look_up(reference))
         before, after = value[: reference.start()], value[reference.end() :]
         is_password = re.search("://[^/]*:$", before) and after.startswith("@")
-        if is_password and not redact(f"x://user:{found}@host") == "x://***@host":
+        if is_password and redact(f"x://user:{found}@host") != "x://***@host":
             raise InvalidArgumentError(
                 f"{reference[0]} has characters that a URL cannot hold as a password. "
                 "Give it in the storage options instead."

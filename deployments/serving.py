@@ -84,7 +84,7 @@ def _deployment(pipelines: Pipelines, name: str, work_pool: str | None) -> Runne
             DeploymentEventTrigger(
                 name=f"{name}: a checkpoint was written",
                 expect={CHECKPOINT_WRITTEN},
-                match={"prefect.resource.id": ids},  # type: ignore[arg-type]
+                match={"prefect.resource.id": ids},
             )
         )
     verb = "Converts" if settings.convert else "Publishes"

@@ -75,8 +75,9 @@ def _presenting(function: Callable[_P, _T]) -> Callable[_P, _T]:
         base = Location.of(given["base"], given.get("storage_options")) if "base" in given else None
 
         def work(progress: ProgressCallback) -> _T:
-            chosen = {"progress": progress} if "progress" in signature.parameters else {}
-            return function(*args, **(kwargs | chosen))
+            if "progress" in signature.parameters:
+                kwargs["progress"] = progress
+            return function(*args, **kwargs)
 
         return presented(work, base, given.get("progress"))
 

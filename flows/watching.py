@@ -65,7 +65,7 @@ def watch_checkpoints(
         clear_devices=clear_devices,
         custom_objects=custom_objects,
         durable=durable,
-        **({"dask": dask} if dask else {}),
+        dask=dask,
         storage_options=storage_options,
     )
     outside = (model, archived)

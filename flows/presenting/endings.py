@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from prefect import get_run_logger
+from prefect.client.schemas.objects import State
 from prefect.events import emit_event
-from prefect.states import Completed, Failed, State
+from prefect.states import Completed, Failed
 
 from savedflow.flows.presenting import pages
 from savedflow.flows.presenting.artifacts import Artifacts

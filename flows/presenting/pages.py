@@ -1,6 +1,6 @@
 """Each kind of report as a page for someone who is on call."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from rich.filesize import decimal
 
@@ -62,7 +62,7 @@ def failure(title: str, error: Exception) -> str:
 
 def sweep(report: WatchReport) -> str:
     ordered = sorted(report.handled, key=lambda result: result.outcome != "refused")
-    rows = [(r.checkpoint, r.outcome, r.version, r.reason) for r in ordered]
+    rows: list[Sequence[object]] = [(r.checkpoint, r.outcome, r.version, r.reason) for r in ordered]
     rows += [(name, "waiting", None, "It is still being written.") for name in report.waiting]
     return page(str(report), {"": table(("Checkpoint", "Result", "Version", "Why"), rows)})
 

@@ -122,7 +122,7 @@ class _Renamer:
                 del attributes[key]
             elif key in _LABELS:
                 value.s = self._label(value.s)
-            for call in [value.func] if value.HasField("func") else value.list.func:
+            for call in [value.func] if value.HasField("func") else [*value.list.func]:
                 call.name = self._function(call.name)
 
     def _body(self, function: FunctionDef) -> bytes:

@@ -23,10 +23,10 @@ _MOST_LOST = 3
 _MOST_REFUSED = 3  # how far "latest" goes back for a good checkpoint
 _HELD_AHEAD = 4
 _REPORTED = 1000
-_PASSING = (errors.TransientStorageError, errors.ConflictError)
+_PASSING = (errors.TransientStorageError, errors.ConflictError, errors.ServerError)
 _SETUP_ERRORS = (
     *(errors.StorageError, errors.ConflictError, errors.DestinationExistsError),
-    *(errors.InvalidArgumentError, errors.MissingExtraError),
+    *(errors.InvalidArgumentError, errors.MissingExtraError, errors.ServerError),
 )
 
 _logger = logging.getLogger("savedflow")

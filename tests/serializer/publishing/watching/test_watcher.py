@@ -15,6 +15,7 @@ from savedflow.serializer.publishing.watching.outcomes import Handled
 from savedflow.serializer.storage import disk
 from support import models
 from support.prefect_server import eventually
+from support.sources import write_bundle
 from support.training import backdate, export, served, sources, weights, write_checkpoint
 
 NAN = float("nan")
@@ -249,8 +250,9 @@ def test_a_rollback_stands_until_the_next_checkpoint(run):
     assert served(run.base) == 3
 
 
-def test_a_lasting_watch_outlasts_an_outage(run, caplog):
-    stop, failures = threading.Event(), [errors.TransientStorageError("The storage is away.")]
+@pytest.mark.parametrize("kind", [errors.TransientStorageError, errors.ServerError])
+def test_a_lasting_watch_outlasts_an_outage(run, caplog, kind):
+    stop, failures = threading.Event(), [kind("The storage is away.")]
 
     def fail_once(_):
         if failures:
@@ -336,3 +338,24 @@ def test_memory_and_open_files_are_flat_over_500_checkpoints(tmp_path, monkeypat
     assert used[500][0] - used[100][0] < 40_000  # 100 bytes a checkpoint
     assert used[500][1] <= used[100][1]
     assert len(base.walk()) <= 2
+
+
+def test_a_tensorflow_checkpoint_is_finished_by_its_index(tmp_path):
+    """Its index has the data's checksums and is written last, so it need not settle."""
+    source, base = sf.Location(tmp_path / "run"), sf.Location(tmp_path / "base")
+    (tmp_path / "run").mkdir()
+    write_bundle(tmp_path / "run/ckpt-1", models.arrays())
+    index, data = (next((tmp_path / "run").glob(f"ckpt-1.{end}*")) for end in ("index", "data"))
+    whole, stop = data.read_bytes(), threading.Event()
+    stop.wait = lambda seconds: False
+
+    def sweep():
+        backdate(data, 5)
+        backdate(index, 4)
+        report = watcher.watch(source, base, accept, Watching(settle=1000), once=True, stop=stop)
+        return outcomes(report), report.waiting
+
+    data.write_bytes(whole[:-1])
+    assert sweep() == ({}, ("ckpt-1",))
+    data.write_bytes(whole)
+    assert sweep() == ({"ckpt-1": "published"}, ())
