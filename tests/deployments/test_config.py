@@ -121,7 +121,7 @@ def test_secrets_are_filled_in_and_never_shown(write, monkeypatch):
     (deployment,) = deployments_of(file)
     shown = [savedflow("serve", file, "--check").out, repr(deployment), repr(found)]
     assert SECRET not in "".join(shown)
-    monkeypatch.setenv("MODEL_SECRET", f"{SECRET} two")
+    monkeypatch.setenv("MODEL_SECRET", f"{SECRET}?a=b")
     assert SECRET not in refusal(file)
 
 
