@@ -1,6 +1,7 @@
 """Edits to a stored model's messages, which leave all else in them as it was."""
 
 from collections.abc import Sequence, Set
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from savedflow.serializer.formats import graph_file, names
 from savedflow.serializer.formats.graph_cutting import remove_at
 from savedflow.serializer.formats.object_graph import GENERIC
 from savedflow.serializer.formats.saved_model import MetaGraph, read_meta_graphs
-from savedflow.serializer.snapshot import ArrayTensor, Tensor
+from savedflow.serializer.snapshot import ArrayTensor, Snapshot, Tensor
 from savedflow.serializer.storage.files import File, MemoryFile
 
 
@@ -22,8 +23,10 @@ class GraphDraft:
         self._message: SavedModel = graph_file.parse(file, name)
         self.meta_graphs: Sequence[MetaGraph] = read_meta_graphs(self._message, file.name)
 
-    def file(self) -> File:
-        return MemoryFile(names.GRAPH_NAMES[0], self._message.SerializeToString(deterministic=True))
+    def applied_to(self, snapshot: Snapshot) -> Snapshot:
+        name = names.GRAPH_NAMES[0]
+        graph = MemoryFile(name, self._message.SerializeToString(deterministic=True))
+        return replace(snapshot, graph=graph, graph_name=name, digest=None, manifest=None)
 
 
 def clear_devices(meta: MetaGraph) -> bool:

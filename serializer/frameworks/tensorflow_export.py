@@ -9,6 +9,8 @@ from tensorflow.core.protobuf import saved_model_pb2
 
 from savedflow.serializer.errors import InvalidArgumentError, NotFoundError
 from savedflow.serializer.formats.bundle import read_bundle
+from savedflow.serializer.formats.rewiring import rewired
+from savedflow.serializer.formats.sources import require_model
 from savedflow.serializer.options import TraceOptions
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.storage.files import MemoryFile
@@ -18,11 +20,12 @@ BUNDLE = "variables/variables"
 
 
 def export(model: Any, options: TraceOptions) -> Snapshot:
-    return capture(
+    snapshot = capture(
         model,
         options,
         lambda folder: tf.saved_model.save(model, folder, options.signatures, options.options),
     )
+    return rewired(snapshot, require_model(snapshot))
 
 
 def capture(model: Any, options: TraceOptions, write: Callable[[str], object]) -> Snapshot:

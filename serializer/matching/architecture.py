@@ -49,6 +49,14 @@ def all_layers(value: Any) -> Iterator[dict[str, Any]]:
             yield from all_layers(item)
 
 
+def model_layers(model: dict[str, Any]) -> list[dict[str, Any]]:
+    """Those of a Sequential or Functional model, in their order; none for another layer."""
+    config = model.get("config")
+    layers = config.get("layers") if isinstance(config, dict) else None
+    is_graph = class_of(model) in ("Sequential", "Functional") and _is_layers(layers)
+    return list(layers or ()) if is_graph else []
+
+
 def config_differences(source: Side, template: Side) -> Iterator[Difference]:
     """A setting that only one side has comes from another version of Keras, and is let pass."""
     comparison = _Comparison(same_version=_major_version(source) == _major_version(template))

@@ -21,11 +21,12 @@ from savedflow.serializer.matching.sides import Side, short_key
 STALE = "the template's graph holds another, which a checkpoint cannot replace"
 
 _STATISTICS = {"mean", "variance", "adapt_mean", "adapt_variance", "summary", "idf_weights"}
-_NUMBERS = {
+_NUMBERS: dict[str, tuple[str, ...]] = {
     "Normalization": ("mean", "variance"),
     "Discretization": ("bin_boundaries",),
     "Rescaling": ("scale", "offset"),
 }
+_EPSILONS = {f"{kind}Normalization": ("epsilon",) for kind in ("Batch", "Group", "Layer")}
 _SPECIAL_TOKENS = {"", "[UNK]", "-1"}
 
 
@@ -81,7 +82,10 @@ def file_differences(file: WeightFile, template: Side) -> Iterator[Difference]:
         config = plain(layer["config"])
         if isinstance(config.get("vocabulary"), list):
             vocabularies[config["name"]] = list(map(str, config["vocabulary"]))
-        for field in _NUMBERS.get(str(layer["class_name"]), ()):
+        fields = _NUMBERS.get(str(layer["class_name"]), ())
+        if not str(file.metadata.get("keras_version")).startswith("2."):  # it fuses them into ops
+            fields += _EPSILONS.get(str(layer["class_name"]), ())
+        for field in fields:
             if not template.layers and not _holds_numbers(template, config.get(field)):
                 yield f"{config['name']}.{field}", STALE
     tables = (

@@ -1,5 +1,6 @@
 """Matching Keras' HDF5 files, which name a weight by the place of its layer."""
 
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -8,11 +9,16 @@ from typing import Any
 from savedflow.serializer.formats.keras_keys import KeyTable
 from savedflow.serializer.formats.weights import WeightFile
 from savedflow.serializer.matching import naming
+from savedflow.serializer.matching.architecture import all_layers, model_layers
 from savedflow.serializer.matching.naming import Member, Named
 from savedflow.serializer.matching.sides import Found, Side
 from savedflow.serializer.matching.walking import WEIGHTED
 
 _OWN = "top_level_model_weights"
+_UNORDERED = (
+    "Freezing layers of a nested model reorders this kind of file. If that is the cause, save the "
+    "whole model with model.save(), or its weights without the suffix .h5."
+)
 
 
 def group_of(key: str) -> str:
@@ -45,13 +51,23 @@ def named_datasets(weights: WeightFile, keys: list[str]) -> Iterator[Named]:
     for key in keys:
         parts = group_of(key).split("/") if group_of(key) else []
         chain, position = [_name(weights, "")], list[Member | str]()
+        parent = weights.config
         for end, part in enumerate(parts):
             group = below(*parts[: end + 1])
             in_list = below(*parts[:end], "vars") not in weights.attributes
             position.append(Member(*naming.split_number(part)) if in_list else part)
             if below(group, "vars") in weights.attributes:
                 chain.append(_name(weights, group) or part)
+                number, parent = _described(parent, _name(weights, group))
+                if number is not None:  # a config has all classes in one order
+                    position[-1] = Member("", number)
         yield Named(key, (*chain, key.rpartition("/")[2]), tuple(position))
+
+
+def _described(model: dict[str, Any] | None, name: str) -> tuple[int | None, dict[str, Any] | None]:
+    """The number and config of one of a Sequential or Functional model's layers."""
+    layers = enumerate(model_layers(model) if model else ())
+    return next((item for item in layers if item[1]["config"].get("name") == name), (None, None))
 
 
 def numbered(variables: list[Named]) -> Iterator[Named]:
@@ -159,8 +175,11 @@ def legacy_layers(weights: WeightFile) -> dict[str, list[Named]] | None:
     if top is None:
         return None
     layers = {}
+    configs = {item["config"]["name"]: item for item in reversed(list(all_layers(weights.config)))}
     for at, layer in enumerate([*_texts(weights.attributes[top], "layer_names"), _OWN]):
         names = _texts(weights.attributes.get(below(top, layer), {}), "weight_names")
+        inner = [item["config"]["name"] for item in all_layers(configs.get(layer))]
+        names.sort(key=functools.partial(_rank, {name: n for n, name in enumerate(inner)}))
         variables = [
             Named(key, tuple(name.removesuffix(":0").split("/")), (Member("", at), Member("", n)))
             for n, name in enumerate(names)
@@ -171,14 +190,23 @@ def legacy_layers(weights: WeightFile) -> dict[str, list[Named]] | None:
     return layers
 
 
+def _rank(layers: Mapping[str, int], weight: str) -> int:
+    """The file lists frozen weights last, but its config has the layers in their order."""
+    return max((layers.get(name, 0) for name in weight.split("/")[:-1]), default=0)
+
+
 def _texts(attributes: Mapping[str, Any], name: str) -> list[str]:
     value = attributes.get(name)
     return list(map(str, value)) if isinstance(value, list) else []
 
 
-def by_legacy_order(stored: dict[str, list[Named]], template: Side) -> Found:
-    """The Nth layer with weights meets the Nth. Within it, names decide: freezing reorders it."""
-    found, names = Found("layer positions", {}), dict[str, tuple[str, str]]()
+def by_legacy_order(stored: dict[str, list[Named]], template: Side, *, ordered: bool) -> Found:
+    """The Nth layer with weights meets the Nth, and within it, names and order must agree.
+
+    Unless a config has ``ordered`` them, the file's weights have the frozen ones last.
+    """
+    found = Found("layer positions", {}, remedy="" if ordered else _UNORDERED)
+    names: dict[str, tuple[str, str]] = {}
     children = template.nodes[0].children
     nodes = _numbered_children(children, WEIGHTED) or _numbered_children(children, "layer-")
     nodes = nodes or [child for child in children.values() if child in template.layers]
@@ -188,10 +216,8 @@ def by_legacy_order(stored: dict[str, list[Named]], template: Side) -> Found:
     meetings = [(keys, variables) for (_, keys), (_, variables) in zip(ours, theirs, strict=False)]
     meetings.append(([k for k in _weights(template, 0) if k not in inner], stored.get(_OWN, [])))
     for keys, variables in meetings:
-        mine = naming.named(template, sorted(keys, key=lambda key: _is_frozen(template, key)))
-        same = {item.chain for item in mine} == {item.chain for item in variables}
-        placed = [item._replace(position=()) for item in variables] if same else variables
-        part = naming.by_names(placed, template, mine)
+        listed = keys if ordered else sorted(keys, key=lambda key: _is_frozen(template, key))
+        part = naming.by_names(variables, template, naming.named(template, listed), ordered=ordered)
         found.pairs |= part.pairs
         found.doubts |= part.doubts
     for (node, keys), (name, _) in zip(ours, theirs, strict=False):

@@ -1,7 +1,8 @@
 """Matching by Keras' names, whose automatic numbers start anywhere.
 
 ``dense_3`` and ``dense_4`` meet ``dense`` and ``dense_1`` by the order of their numbers. Where two
-such layers have equal shapes, their places in the model must confirm it.
+such layers have equal shapes, their places in the model must confirm it: their order, or else the
+layers that they are in.
 """
 
 import itertools
@@ -18,6 +19,8 @@ EXPORT = (
     "A template from `savedflow export my_module:build_model TEMPLATE` records where each weight "
     "belongs: make one, and use it instead."
 )
+
+_UNNAMED = "variable"  # Keras numbers such weights as it numbers layers
 
 _T = TypeVar("_T")
 Chain: TypeAlias = tuple[str, ...]
@@ -62,9 +65,11 @@ def named(side: Side, keys: Iterable[str]) -> list[Named]:
     return [Named(key, tuple(names[key].split("/"))) for key in keys if key in names]
 
 
-def by_names(theirs: Sequence[Named], template: Side, ours: Sequence[Named]) -> Found:
-    """``ours`` are in the model's order."""
-    naming = _Naming(template, {stem for item in theirs for stem in _stems(item.chain)})
+def by_names(
+    theirs: Sequence[Named], template: Side, ours: Sequence[Named], *, ordered: bool = True
+) -> Found:
+    """``ours`` are in the model's order. Unless ``ordered``, freezing may have changed theirs."""
+    naming = _Naming(template)
     uses = Counter(item.chain for item in ours)
     for item in ours:
         if uses[item.chain] > 1:
@@ -74,6 +79,8 @@ def by_names(theirs: Sequence[Named], template: Side, ours: Sequence[Named]) -> 
         naming.pair_variables(layers[0], others[0])
     else:
         naming.pair_layers(layers, others, 1)
+    if ordered:
+        naming.check_order()
     return naming.found
 
 
@@ -94,8 +101,32 @@ def swapped_names(layers: Mapping[str, tuple[str, str]]) -> dict[str, str]:
     }
 
 
-def _stems(chain: Chain) -> set[str]:
-    return {split_number(name)[0] for name in chain}
+def _stem(name: str) -> str:
+    """A graph adds a number of its own to a layer's."""
+    return re.sub(r"(?<=.)(_[0-9]{1,9}){1,9}$", "", name)
+
+
+def _fork(first: Sequence[_T], second: Sequence[_T]) -> tuple[_T, _T] | None:
+    """Where two paths part."""
+    return next((pair for pair in zip(first, second, strict=False) if pair[0] != pair[1]), None)
+
+
+def _agrees(
+    one: _Layer, other: _Layer, fork: tuple[Member | str, Member | str] | None
+) -> bool | None:
+    """Whether our two layers are in the order of the checkpoint's, if that has one."""
+    match fork:
+        case Member(kind, number), Member(other_kind, other_number) if kind == other_kind:
+            return (number < other_number) == (one.order < other.order)
+    return None
+
+
+def _both(*layers: _Layer) -> str:
+    return " and ".join(repr("/".join(layer.chain)) for layer in layers)
+
+
+def _alone(variable: Named, layer: _Layer) -> _Layer:
+    return _Layer(variable.chain, variable.position, layer.variables.index(variable), [variable])
 
 
 def _layers(variables: Sequence[Named]) -> list[_Layer]:
@@ -129,8 +160,9 @@ def _by_stem(items: Iterable[tuple[str, _T]]) -> defaultdict[str, dict[int, list
 
 
 class _Naming:
-    def __init__(self, template: Side, stems: set[str]) -> None:
-        self._template, self._stems = template, stems
+    def __init__(self, template: Side) -> None:
+        self._template = template
+        self._met: list[tuple[_Layer, _Layer]] = []
         self.found = Found(RULE, {}, remedy=EXPORT)
 
     def pair_layers(self, ours: list[_Layer], theirs: list[_Layer], depth: int) -> None:
@@ -149,12 +181,28 @@ class _Naming:
                 self._confirm(first, second)
 
     def pair_variables(self, ours: _Layer, theirs: _Layer) -> None:
+        self._met.append((ours, theirs))
         labelled = [[(item.chain[-1], item) for item in x.variables] for x in (ours, theirs)]
-        for mine, others in itertools.chain.from_iterable(_ranked(*labelled)):
-            if len(mine) == len(others) == 1:
-                self.found.pairs[mine[0].key] = others[0].key
-            else:
-                self.doubt(mine, f"several variables are called {'/'.join(mine[0].chain)!r}")
+        for family in _ranked(*labelled):
+            for mine, others in family:
+                if len(mine) == len(others) == 1:
+                    self.found.pairs[mine[0].key] = others[0].key
+                else:
+                    self.doubt(mine, f"several variables are called {'/'.join(mine[0].chain)!r}")
+            unnamed = [
+                ([_alone(mine[0], ours)], [_alone(others[0], theirs)])
+                for mine, others in family
+                if mine[0].chain[-1] != others[0].chain[-1] or _stem(mine[0].chain[-1]) == _UNNAMED
+            ]
+            for first, second in itertools.combinations(unnamed, 2):
+                self._confirm(first, second)
+
+    def check_order(self) -> None:
+        """Layers with the right names in another order make another model."""
+        for (one, its), (other, others) in itertools.combinations(self._met, 2):
+            if _agrees(one, other, _fork(its.position, others.position)) is False:
+                reason = f"the checkpoint has {_both(one, other)} in the other order"
+                self.doubt(one.variables + other.variables, reason)
 
     def _confirm(self, first: _Meeting, second: _Meeting) -> None:
         """Only a number tells these two apart."""
@@ -162,27 +210,32 @@ class _Naming:
         (other, *_), (others, *_) = second
         if self._shapes(first[0]) != self._shapes(second[0]):
             return
-        fork = next(
-            (p for p in zip(its.position, others.position, strict=False) if p[0] != p[1]), None
-        )
+        fork = _fork(its.position, others.position)
         if fork is None:
             sure = one.chain == its.chain and other.chain == others.chain
-        elif not (isinstance(fork[0], Member) and isinstance(fork[1], Member)):
-            sure = False
-        elif fork[0].kind == fork[1].kind:
-            sure = (fork[0].number < fork[1].number) == (one.order < other.order)
+        elif (agrees := _agrees(one, other, fork)) is not None:
+            sure = agrees
         else:
-            sure = self._has_parents(one, its) and self._has_parents(other, others)
+            in_lists = all(isinstance(place, Member) for place in fork)
+            sure = in_lists and self._part_alike((one, other), (its, others))
         if not sure:
-            names = " and ".join(repr("/".join(layer.chain)) for layer in (one, other))
             variables = [item for layer in first[0] + second[0] for item in layer.variables]
-            self.doubt(variables, f"nothing shows which of the layers {names} is which")
+            self.doubt(variables, f"nothing shows which of {_both(one, other)} is which")
 
-    def _has_parents(self, ours: _Layer, theirs: _Layer) -> bool:
-        return _stems(ours.chain) & self._stems <= _stems(theirs.chain)
+    def _part_alike(self, ours: tuple[_Layer, _Layer], theirs: tuple[_Layer, _Layer]) -> bool:
+        """Whether the graph has the two inside layers of the same two kinds as the checkpoint.
+
+        A file keeps no order between classes, and a variable's name omits Functional parents.
+        """
+        scopes = [self._template.scopes.get(layer.variables[0].key, ()) for layer in ours]
+        mine, others = (
+            [_stem(name) for name in _fork(*paths) or ()]
+            for paths in (scopes, [layer.chain for layer in theirs])
+        )
+        return mine == others and len(set(mine)) == 2
 
     def _shapes(self, layers: list[_Layer]) -> list[tuple[int, ...]]:
-        return [self._template.tensors[item.key].shape for x in layers for item in x.variables]
+        return sorted(self._template.tensors[v.key].shape for x in layers for v in x.variables)
 
     def doubt(self, variables: Iterable[Named], reason: str) -> None:
         for item in variables:

@@ -1,15 +1,15 @@
 """What serving uses of a model: stored values, and the constants of its graph."""
 
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from savedflow.serializer.dtypes import Array
-from savedflow.serializer.formats.object_graph import ConcreteFunctionObject
 from savedflow.serializer.formats.saved_model import MetaGraph
 from savedflow.serializer.formats.stored_variables import VARIABLE_OPS, restored_tensors
 from savedflow.serializer.graph.ir import Function, Node
+from savedflow.serializer.graph.library import Library
 from savedflow.serializer.runtime.pruning import prune
 from savedflow.serializer.runtime.usage import variable_use
 
@@ -60,18 +60,15 @@ class Serving:
     def writes(self) -> set[str]:
         return self._use[1]
 
-    def captured(self) -> Iterator[int]:
-        """The objects that signatures capture, if the top-level graph does not restore them.
-
-        ``tf.saved_model.save`` writes Keras 3 layers so, and only Python's loader can run them.
-        """
+    @functools.cached_property
+    def scopes(self) -> dict[str, tuple[str, ...]]:
+        """The name scopes around the first use of each key, in the order of those uses."""
+        found: dict[str, tuple[str, ...]] = {}
         for meta, call in self._calls:
-            names = {node.name for node in call.nodes if node.op in VARIABLE_OPS}
-            if (graph := meta.object_graph) and names - self.restored[meta].keys():
-                signatures = graph.nodes[0].children.get("signatures")
-                for child in graph.nodes[signatures].children.values() if signatures else ():
-                    if isinstance(kind := graph.nodes[child].kind, ConcreteFunctionObject):
-                        yield from graph.trace(kind.trace).captures
+            for keys, scope in _uses(meta.library, call, self.restored[meta], ()):
+                for key in keys:
+                    found.setdefault(key, scope)
+        return found
 
     def nodes(self, signatures: Iterable[str]) -> Iterator[Node]:
         """The nodes behind these signatures, those of each function in their order."""
@@ -132,6 +129,23 @@ def _constants(nodes: Iterable[Node]) -> Iterator[Array]:
     for node in nodes:
         if node.op == "Const" and isinstance(value := node.attrs.get("value"), np.ndarray):
             yield value
+
+
+def _uses(
+    library: Library, function: Function, held: Mapping[str, list[str]], callers: tuple[str, ...]
+) -> Iterator[tuple[list[str], tuple[str, ...]]]:
+    """``held`` has the keys behind the function's nodes or arguments."""
+    for node in function.nodes:
+        given = [held.get(source.node, []) for source in node.inputs]
+        scope = tuple(node.name.split("/")[:-1])
+        name = next(library.callees(node), None) if node.op.endswith("PartitionedCall") else None
+        if name is None or name in callers:
+            yield from ((keys, scope) for keys in given if keys)
+        elif any(given):
+            callee = library.function(name)
+            passed = dict(zip((argument.name for argument in callee.inputs), given, strict=False))
+            inside = _uses(library, callee, passed, (*callers, name))
+            yield from ((keys, scope + inner) for keys, inner in inside)
 
 
 def _calls(meta: MetaGraph, keys: Iterable[str]) -> Iterator[Function]:

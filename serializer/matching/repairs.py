@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Set
 
 from savedflow.serializer.errors import InvalidArgumentError
-from savedflow.serializer.formats import graph_patches, keras_keys, keras_metadata, names
+from savedflow.serializer.formats import graph_patches, keras_keys, keras_metadata
 from savedflow.serializer.formats.checkpoint_graph import GRAPH_KEY, pair_nodes
 from savedflow.serializer.formats.graph_cutting import cut_variables
 from savedflow.serializer.formats.graph_patches import GraphDraft
@@ -19,7 +19,7 @@ from savedflow.serializer.storage.files import File, MemoryFile
 def without_devices(snapshot: Snapshot) -> Snapshot:
     draft = GraphDraft(graph_of(snapshot), snapshot.graph_name)
     pinned = [graph_patches.clear_devices(meta) for meta in draft.meta_graphs]
-    return _patched(snapshot, draft) if any(pinned) else snapshot
+    return draft.applied_to(snapshot) if any(pinned) else snapshot
 
 
 def without_optimizer(snapshot: Snapshot) -> Snapshot:
@@ -47,17 +47,7 @@ def without_optimizer(snapshot: Snapshot) -> Snapshot:
             graph_patches.cut_objects(patched, objects)
             tensors[GRAPH_KEY] = graph_patches.cut_checkpoint_objects(tensors[GRAPH_KEY], stored)
             files |= _keras_files(model, objects, keys)
-    return dataclasses.replace(_patched(snapshot, draft), tensors=tensors, files=files)
-
-
-def _patched(snapshot: Snapshot, draft: GraphDraft) -> Snapshot:
-    return dataclasses.replace(
-        snapshot,
-        graph=draft.file(),
-        graph_name=names.GRAPH_NAMES[0],
-        digest=None,
-        manifest=None,
-    )
+    return dataclasses.replace(draft.applied_to(snapshot), tensors=tensors, files=files)
 
 
 def _optimizer_objects(

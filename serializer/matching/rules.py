@@ -89,16 +89,23 @@ def _by_full_names(source: Side, template: Side, root: str | None) -> Found:
         for key in source.held[node].values()
     }
     keys = [key for key in _model_order(source) if key in positions]
-    if source.snapshot.graph and source.listed(0, "variables") and not start:
+    order = _model_order(template)
+    if source.scopes and template.scopes and not start:  # two graphs show what runs when
+        keys, order = _as_run(source, keys), _as_run(template, order)
         positions = {key: (Member("", number),) for number, key in enumerate(keys)}
     theirs = [item._replace(position=positions[item.key]) for item in naming.named(source, keys)]
-    found = naming.by_names(theirs, template, naming.named(template, _model_order(template)))
+    found = naming.by_names(theirs, template, naming.named(template, order))
     found.root, found.inside = root, set(source.keys_below(start))
     if root is None and (paths := [positions[key] for key in found.pairs.values()]):
         top = paths[0][0]  # the model is one child of the checkpoint, beside the loop's own state
         if all(path[0] == top for path in paths) and isinstance(top, str):
             found.inside = set(source.keys_below(source.nodes[0].children[top]))
     return found
+
+
+def _as_run(side: Side, keys: list[str]) -> list[str]:
+    ranks = {key: rank for rank, key in enumerate(side.scopes)}
+    return sorted(keys, key=lambda key: ranks.get(key, len(ranks)))
 
 
 def _position(name: str) -> Member | str:
@@ -108,11 +115,12 @@ def _position(name: str) -> Member | str:
 
 def _by_hdf5(source: Side, file: WeightFile, keys: list[str], template: Side, root: str) -> Found:
     legacy = keras_files.legacy_layers(file)
+    ordered = legacy is None or file.config is not None
     if legacy is not None and root:
         layer = root.removeprefix("model_weights/")
-        theirs = [item._replace(position=()) for item in legacy.get(layer, [])]
+        theirs = legacy.get(layer, [])
     elif legacy is not None and 0 in template.layers:
-        return keras_files.by_legacy_order(legacy, template)
+        return keras_files.by_legacy_order(legacy, template, ordered=ordered)
     elif legacy is not None:
         theirs = [item for variables in legacy.values() for item in variables]
     elif template.key_table:
@@ -126,7 +134,7 @@ def _by_hdf5(source: Side, file: WeightFile, keys: list[str], template: Side, ro
     if legacy is None:  # the file numbers each layer's variables, so their order must be known
         listed = _listed(template)
         ours = list(keras_files.numbered([item for item in ours if item.key in listed]))
-    return naming.by_names(theirs, template, ours)
+    return naming.by_names(theirs, template, ours, ordered=ordered)
 
 
 def _by_paths(source: Side, names: dict[str, str], template: Side, wanted: Set[str]) -> Found:

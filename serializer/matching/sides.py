@@ -1,5 +1,6 @@
 """The two sides of a match: the checkpoint, and the template."""
 
+import dataclasses
 import functools
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from savedflow.serializer.formats.checkpoint_graph import (
 )
 from savedflow.serializer.formats.keras_keys import KEY_TABLE_FILE, KeyTable, read_key_table
 from savedflow.serializer.formats.reading import read_tensor
+from savedflow.serializer.formats.rewiring import rewired
 from savedflow.serializer.formats.sources import open_source, require_model
 from savedflow.serializer.formats.sources.checkpoints import open_weight_file, weight_file
 from savedflow.serializer.formats.stored_variables import StoredVariable, stored_variables
@@ -111,6 +113,11 @@ class Side:
         }
 
     @functools.cached_property
+    def scopes(self) -> dict[str, tuple[str, ...]]:
+        """The layers around each variable that serving uses, in the order in which they run."""
+        return {self.doubles.get(key, key): scope for key, scope in self.serving.scopes.items()}
+
+    @functools.cached_property
     def variables(self) -> dict[str, StoredVariable]:
         graphs = self.serving.meta_graphs
         return {v.key: v for meta in graphs for v in stored_variables(meta, self.nodes) if v.key}
@@ -188,8 +195,6 @@ class Side:
             graph = self.snapshot.graph.read()
             unknown = {key for key in unknown if key.encode(errors="surrogateescape") in graph}
         keys = (self.serving.reads | unknown) & self.tensors.keys()
-        if captured := set(self.serving.captured()):
-            keys |= {key for key, item in self.variables.items() if item.node in captured}
         return keys | {self.doubles.get(key, key) for key in keys}
 
     def keys_below(self, node: int) -> list[str]:
@@ -233,4 +238,6 @@ def open_template(place: Location) -> Side:
             f"The template {snapshot.origin} holds no graph. A template is an earlier export: "
             "make one with `savedflow export my_module:build_model TEMPLATE`."
         )
-    return Side(snapshot)
+    side = Side(snapshot)
+    mended = rewired(snapshot, side.serving.meta_graphs)
+    return side if mended is snapshot else Side(dataclasses.replace(mended, digest=snapshot.digest))

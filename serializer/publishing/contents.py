@@ -25,10 +25,13 @@ class Contents:
         self.snapshot = snapshot
 
     @functools.cached_property
+    def meta_graphs(self) -> tuple[MetaGraph, ...]:
+        return require_model(self.snapshot)
+
+    @functools.cached_property
     def meta(self) -> MetaGraph:
         """The meta graph that a server loads unless it is told other tags, or the nearest."""
-        graphs = require_model(self.snapshot)
-        return min(graphs, key=lambda meta: (SERVE not in meta.tags, len(meta.tags)))
+        return min(self.meta_graphs, key=lambda meta: (SERVE not in meta.tags, len(meta.tags)))
 
     @property
     def signatures(self) -> Mapping[str, Signature]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from savedflow.serializer.formats import names, requests
+from savedflow.serializer.formats.rewiring import rewired
 from savedflow.serializer.options import Matching
 from savedflow.serializer.publishing.admission import admit, step_in_name
 from savedflow.serializer.publishing.contents import Contents
@@ -124,6 +125,8 @@ def plan_version(
 ) -> Publication:
     """Finish what earlier runs have recorded, and plan the staging of a new version."""
     started, base, contents = time.time(), request.base, Contents(snapshot)
+    if (mended := rewired(snapshot, contents.meta_graphs)) is not snapshot:
+        snapshot, contents = mended, Contents(mended)
     examples = read_examples(request.gates.examples, request.storage_options)
     steps = [request.step, step_in_name(snapshot), snapshot.match.step if snapshot.match else None]
     draft = PublishReport(

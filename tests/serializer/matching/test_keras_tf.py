@@ -197,8 +197,72 @@ def test_freezing_a_nested_layer_does_not_cross_a_legacy_files_weights(desk):
     model = build()
     template = export("tf-keras", model, desk.path("t"))
     model.layers[0].layers[0].trainable = False
-    for form in ("w.h5", "w"):
+    for form in ("m.h5", "w"):
         desk.serves(write(form, train(tf_keras, model), desk.folder), template, X, model(X))
+    # Without a config, this is just how layers that were created in another order look.
+    desk.refuses(write("w.h5", model, desk.folder), template, "(?s)ambiguous.*Freezing")
+
+
+def around(k, order):
+    """Equal layers before, inside and after a nested model, created in this order."""
+    made = {place: k.layers.Dense(3, activation="tanh") for place in order}
+    x, start = k.Input((3,), name="x"), k.Input((3,))
+    inner = k.Model(start, made["c"](made["b"](start)))
+    return k.Model(x, made["d"](inner(made["a"](x))))
+
+
+@pytest.mark.parametrize(
+    ("kind", "form"),
+    [
+        *(("stock", f) for f in ("checkpoint", "m.weights.h5", "m.keras", "m.h5")),
+        ("tf-keras export", "m.h5"),
+    ],
+)
+def test_layers_that_were_created_in_another_order_are_never_crossed(desk, kind, form):
+    k = KINDS[kind]
+    template, same = export(kind, around(k, "bacd"), desk.path("t")), around(k, "bacd")
+    desk.serves(write(form, same, desk.folder), template, X, same(X))
+    for order in ("abcd", "badc", "cabd"):
+        other = write(form, around(k, order), desk.folder)
+        desk.refuses(other, template, "(?s)ambiguous.*savedflow export")
+
+
+def test_a_legacy_files_nested_layers_are_not_paired_by_name_alone(desk):
+    def build(order):
+        tf_keras.backend.clear_session()  # as in a new process
+        return around(tf_keras, order)
+
+    template = export("tf-keras", build("abcd"), desk.path("t"))
+    for form in ("m.h5", "w.h5"):
+        desk.refuses(write(form, build("acbd"), desk.folder), template, "ambiguous")
+
+
+def test_a_stock_export_refuses_the_same_layers_in_another_order_or_with_another_epsilon(desk):
+    def build(step=1, epsilon=0.001):
+        layers = [keras.layers.Dense(3), keras.layers.BatchNormalization(epsilon=epsilon)]
+        return keras.Sequential([keras.Input((3,)), *layers[::step]])
+
+    template = export("stock", build(), desk.path("t"))
+    for form in ("checkpoint", "m.keras", "m.h5", "stock"):
+        desk.refuses(write(form, build(-1), desk.folder), template, "in the other order")
+    desk.refuses(write("m.keras", build(epsilon=0.5), desk.folder), template, "epsilon")
+
+
+def test_unnamed_weights_of_one_shape_are_not_paired_by_their_numbers(desk):
+    class Affine(keras.layers.Layer):
+        def __init__(self, order):
+            super().__init__()
+            for name in order:
+                setattr(self, name, self.add_weight((3,), "normal"))
+
+        def call(self, x):
+            return x * self.a + self.b
+
+    build = lambda order: keras.Sequential([keras.Input((3,)), Affine(order)])  # noqa: E731
+    template, same = export("stock", build("ab"), desk.path("t")), build("ab")
+    desk.serves(write("m.weights.h5", same, desk.folder), template, X, same(X))
+    for form in ("checkpoint", "stock"):
+        desk.refuses(write(form, build("ba"), desk.folder), template, "ambiguous")
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -318,14 +382,27 @@ def test_a_template_that_wraps_the_model(desk):
 
 
 def test_keras_3_layers_that_tensorflow_saved_itself(desk):
-    """The C++ loader cannot run such a template at all, but Python's can."""
+    """As TensorFlow writes it, the serving graph restores variables that it does not read."""
     template, out = desk.path("t"), desk.path("out")
     model = wrapped(keras, template)
-    sf.convert(write("checkpoint", model, desk.folder), out, template=template, layout="savedmodel")
-    loaded = tf.saved_model.load(out)
-    [answer] = loaded.signatures["serving_default"](x=X).values()
-    np.testing.assert_allclose(answer, model(X) * 2, rtol=1e-5)
+    source = write("checkpoint", model, desk.folder)
+    desk.serves(source, template, X, model(X) * 2)
+    sf.convert(source, out, template=template, layout="savedmodel")
+    np.testing.assert_allclose(desk.answer(out, X), model(X) * 2, rtol=1e-5)
+    np.testing.assert_allclose(python_answer(out), model(X) * 2, rtol=1e-5)
     desk.refuses(write("checkpoint", small(keras), desk.folder), template, "missing")
+    desk.serves(template, None, X, python_answer(template))
+    live = tf.Module()
+    live.model = model
+    serve = tf.function(lambda x: model(x), input_signature=[tf.TensorSpec([None, 3])])
+    sf.save(live, desk.path("live"), signatures=serve, layout="savedmodel")
+    np.testing.assert_allclose(desk.answer(desk.path("live"), X), model(X), rtol=1e-5)
+
+
+def python_answer(folder):
+    loaded = tf.saved_model.load(folder)
+    [answer] = loaded.signatures["serving_default"](x=X).values()
+    return answer
 
 
 def test_a_setting_of_the_template_can_be_kept(desk, prepared):
