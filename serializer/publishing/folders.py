@@ -4,16 +4,14 @@ Anyone may finish what another run began, so all of this is safe to repeat and t
 """
 
 import contextlib
-from concurrent.futures import ThreadPoolExecutor
 
 from savedflow.serializer.errors import NotFoundError
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.sources.models import graph_is_arriving
+from savedflow.serializer.steps.targets.folder import copy_files
 from savedflow.serializer.steps.targets.removal import remove_graphs
 from savedflow.serializer.steps.targets.survey import saved_model_manifest
 from savedflow.serializer.storage.location import Location
-
-_COPIES_AT_ONCE = 8
 
 
 def has_graph(folder: Location) -> bool:
@@ -42,7 +40,8 @@ def install(staged: Location, folder: Location, run: str, durable: bool) -> None
         if manifest.lineage.id == run if manifest else not present:
             paths = saved_model_manifest(staged)
             if paths and not _renamed(staged, folder, durable):
-                _copy(staged, folder, {entry.path: entry.size for entry in paths.files}, durable)
+                sizes = {entry.path: entry.size for entry in paths.files}
+                copy_files(staged, folder, sizes, durable, resume=True)
     (staged / names.SAVED_MODEL_MANIFEST).remove()  # stops slower copiers
     staged.remove_tree()
 
@@ -50,7 +49,8 @@ def install(staged: Location, folder: Location, run: str, durable: bool) -> None
 def move(staged: Location, folder: Location, durable: bool) -> None:
     """Make a whole model ``folder``, where nobody else is doing the same."""
     if not _renamed(staged, folder, durable):
-        _copy(staged, folder, {path: stat.size for path, stat in staged.walk().items()}, durable)
+        sizes = {path: stat.size for path, stat in staged.walk().items()}
+        copy_files(staged, folder, sizes, durable, resume=True)
         staged.remove_tree()
 
 
@@ -60,27 +60,6 @@ def _renamed(staged: Location, folder: Location, durable: bool) -> bool:
     if durable:
         folder.parent.sync()
     return True
-
-
-def _copy(staged: Location, folder: Location, sizes: dict[str, int], durable: bool) -> None:
-    """The manifest comes first, to show whose files these are, and the graph last."""
-
-    def copy(path: str) -> None:
-        found = (folder / path).stat()
-        if not found or found.size != sizes[path]:
-            (folder / path).copy_from(staged / path, durable=durable)
-
-    if manifest := (staged / names.SAVED_MODEL_MANIFEST).stat():
-        sizes = {**sizes, names.SAVED_MODEL_MANIFEST: manifest.size}
-        copy(names.SAVED_MODEL_MANIFEST)
-    with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
-        list(pool.map(copy, sizes.keys() - {*names.GRAPH_NAMES}))
-    for path in filter(sizes.__contains__, names.GRAPH_NAMES):
-        if durable:
-            folder.sync(tree=True)
-        copy(path)
-    if durable:
-        folder.sync()
 
 
 def remove(folder: Location, aside: Location, durable: bool) -> None:
