@@ -50,7 +50,7 @@ def activations(keras, x):
     names = """elu exponential gelu hard_sigmoid linear mish relu selu sigmoid softmax softplus
         softsign swish tanh"""
     outputs = [nn.Activation(name)(x) for name in names.split()]
-    outputs += [nn.Dense(2, function)(x) for function in (tf.nn.relu, "hard_sigmoid")[is_keras3(keras):]]
+    outputs.append(nn.Dense(2, "hard_sigmoid")(x))
     layers = [nn.ReLU(1.0, 0.1, 0.2), nn.LeakyReLU(0.1), nn.PReLU(shared_axes=[1]), nn.ELU(0.5)]
     layers.append(nn.Softmax(axis=1))
     if not is_keras3(keras):
@@ -116,12 +116,12 @@ def normalization(keras, x):
 def recurrent(keras, ids, frames):
     nn = keras.layers
     x = nn.Embedding(9, 3, mask_zero=True)(ids)
-    sequence, *state = nn.LSTM(2, return_sequences=True, return_state=True)(x)
+    sequence, *state = nn.SimpleRNN(2, return_sequences=True, return_state=True)(x)
     return [
-        nn.LSTM(2, recurrent_activation="hard_sigmoid")(sequence, initial_state=state),
+        nn.LSTM(2, recurrent_activation="hard_sigmoid")(sequence, initial_state=state * 2),
         nn.GRU(2, reset_after=False, go_backwards=True)(x),
-        nn.SimpleRNN(2, unroll=True)(x),
-        nn.Bidirectional(nn.GRU(2, return_sequences=True), merge_mode="sum")(x),
+        nn.GlobalAveragePooling1D()(nn.Dropout(0.5)(sequence)),
+        nn.Bidirectional(nn.SimpleRNN(2, return_sequences=True), merge_mode="sum")(x),
         nn.RNN([nn.LSTMCell(2), nn.GRUCell(2), nn.SimpleRNNCell(2)])(x),
         nn.TimeDistributed(nn.Dense(2))(x),
         nn.ConvLSTM1D(2, 2)(frames),
@@ -194,7 +194,12 @@ def nesting(keras, x):
     fixed = keras.Sequential([keras.Input((4,)), nn.Dense(4), shared])
     first, second = block(x)
     steps = nn.TimeDistributed(keras.Sequential([keras.Input((4,)), nn.Dense(2)]))
-    return [*block(first), shared(stack(stack(second))), fixed(fixed(x)), steps(nn.RepeatVector(2)(x))]
+    return [
+        *block(first),
+        shared(stack(stack(second))),
+        fixed(fixed(x)),
+        steps(nn.RepeatVector(2)(x)),
+    ]
 
 
 def operations(keras, x):
