@@ -64,7 +64,9 @@ def main() -> None:
     measured = {row: results[row.job] for row in rows}
     text = report.markdown(measured, time.perf_counter() - start)
     print(text)
-    if len(rows) == len(ROWS) and not chosen.quick:
+    if chosen.quick:
+        print("With --quick the data is smaller than the titles say, and the targets do not apply.")
+    elif len(rows) == len(ROWS):
         report.rewrite(ROOT / "docs/performance.md", text)
         chart.draw(measured, ROOT / "docs/benchmarks.svg")
 

@@ -60,7 +60,8 @@ def upload(settings: Settings) -> dict[str, Result]:
         "s3fs": partial(_putting, folder / "file", _remote("file")),
         "sf.save from memory": partial(_saving, size, _remote("saved")),
     }
-    return race(contenders, settings.rounds(3), apart(_write_sources, folder, size))
+    expected = apart(_write_sources, folder, size)
+    return race(contenders, settings.rounds(3), expected, warm_up=False)
 
 
 def _converting_up(source: Path, remote: Remote) -> Trial:
@@ -91,7 +92,7 @@ def download(settings: Settings) -> dict[str, Result]:
         "s3fs": partial(_getting, file, folder / "copy"),
         "sf.load into memory": partial(_loading, model),
     }
-    return race(contenders, settings.rounds(3), expected)
+    return race(contenders, settings.rounds(3), expected, warm_up=False)
 
 
 def _converting_down(remote: Remote, target: Path) -> Trial:
@@ -118,7 +119,7 @@ def embedding_rows(settings: Settings) -> dict[str, Result]:
         "savedflow": partial(_indexing, remote, rows),
         "TensorFlow": partial(_reading_whole, folder, rows),
     }
-    return race(contenders, settings.rounds(3), expected, warm_up=False)
+    return race(contenders, settings.rounds(2), expected, warm_up=False)
 
 
 def _write_embedding(size: int, remote: Remote, folder: Path) -> tuple[list[int], list[str]]:

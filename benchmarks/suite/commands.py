@@ -78,7 +78,7 @@ def first_prediction(settings: Settings) -> dict[str, Result]:
         name: partial(Trial, partial(_predict, name, folder / "export", folder), _answer)
         for name in _PREDICTORS
     }
-    return race(contenders, settings.rounds(5), np.load(folder / "export.npy"), warm_up=False)
+    return race(contenders, settings.rounds(3), np.load(folder / "export.npy"), warm_up=False)
 
 
 def _predict(library: str, model: Path, folder: Path) -> Finished:

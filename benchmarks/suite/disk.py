@@ -22,24 +22,25 @@ _STORES = {
 
 
 def write(settings: Settings) -> dict[str, Result]:
-    return _large(settings, _writing, list(_STORES), 5)
+    return _large(settings, _writing, list(_STORES))
 
 
 def write_durably(settings: Settings) -> dict[str, Result]:
     names = ["savedflow", "TensorFlow", "plain files"]
-    return _large(settings, partial(_writing, durable=True), names, 3)
+    return _large(settings, partial(_writing, durable=True), names)
 
 
 def read(settings: Settings) -> dict[str, Result]:
-    return _large(settings, _reading, list(_STORES), 5)
+    return _large(settings, _reading, list(_STORES))
 
 
-def _large(settings: Settings, make: Any, names: list[str], rounds: int) -> dict[str, Result]:
+def _large(settings: Settings, make: Any, names: list[str]) -> dict[str, Result]:
     size = settings.size(LARGE_SIZE)
     contenders = {
         name: partial(make, _STORES[name], size, settings.scratch / name) for name in names
     }
-    return race(contenders, settings.rounds(rounds), digest(random_arrays(LARGE_COUNT, size)))
+    expected = digest(random_arrays(LARGE_COUNT, size))
+    return race(contenders, settings.rounds(3), expected, memory=2 * LARGE_COUNT * size)
 
 
 def _writing(kind: type[Store], size: int, folder: Path, durable: bool = False) -> Trial:
@@ -68,7 +69,7 @@ def many_variables(settings: Settings) -> dict[str, Result]:
         "TensorFlow": partial(_round_trip, stores.TensorFlow, count, folder / "theirs"),
         "savedflow, 20,000": partial(_round_trip, stores.Savedflow, 10 * count, folder / "more"),
     }
-    return race(contenders, settings.rounds(5), expected=True)
+    return race(contenders, settings.rounds(3), expected=True)
 
 
 def _round_trip(kind: type[Store], count: int, folder: Path) -> Trial:

@@ -122,9 +122,17 @@ def sync(folder: Path) -> None:
 
 
 def race(
-    contenders: Mapping[str, Callable[[], Trial]], rounds: int, expected: Any, warm_up: bool = True
+    contenders: Mapping[str, Callable[[], Trial]],
+    rounds: int,
+    expected: Any,
+    warm_up: bool = True,
+    memory: int = 0,
 ) -> dict[str, Result]:
-    """Each contender's times. The first round's outputs must all equal ``expected``."""
+    """Each contender's times. The first round's outputs must all equal ``expected``.
+
+    ``memory`` is how many new bytes a round fills. A virtual machine hands idle memory back to its
+    host and is slow to get it again, so that much is touched and freed before every turn.
+    """
     results = {name: Result() for name in contenders}
     with contextlib.ExitStack() as stack:
         processes = {name: stack.enter_context(new_process()) for name in contenders}
@@ -133,6 +141,7 @@ def race(
         os.sync()
         for number in range(rounds + warm_up):
             for name, process in processes.items():
+                np.ones(memory, np.uint8)
                 time.sleep(_SETTLE_SECONDS)
                 sample, output = process.submit(_round, number == 0).result()
                 if number == 0 and not _agree(output, expected):

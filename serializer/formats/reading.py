@@ -73,11 +73,14 @@ def read_range(part: Range) -> tuple[Array, Buffer, RangeReceipt]:
     array = part.tensor.read(part.start, part.stop)
     data = memoryview(join_objects(array)) if part.tensor.holds_objects else byte_view(array)
     if part.tensor.holds_objects or len(data) <= _PIECE_BYTES:
-        hashes = hash_bytes(data)
+        pieces = [data]
     else:
         size = _piece_rows(part.tensor) * row_bytes(part.tensor)
-        hashes = b"".join(hash_bytes(data[at : at + size]) for at in range(0, len(data), size))
-    return array, data, RangeReceipt(part.key, part.start, len(data), crc32c(data), hashes)
+        pieces = [data[at : at + size] for at in range(0, len(data), size)]
+    hashes, crc = b"", 0
+    for piece in pieces:  # both while it is in the processor's cache
+        hashes, crc = hashes + hash_bytes(piece), crc32c(piece, crc)
+    return array, data, RangeReceipt(part.key, part.start, len(data), crc, hashes)
 
 
 def fill_range(part: Range, whole: Array) -> RangeReceipt:
