@@ -190,7 +190,7 @@ class Checker:
             return
         with watch.comparing(), unchanged(self._changing):
             accepted = self._sampler.accepted(
-                next(trace.examples()), lambda s: trace.run(*s, False)
+                next(trace.examples()), lambda s: trace.run(s[0], s[1], False)
             )
             for (args, kwargs), _ in accepted:
                 with contextlib.suppress(Exception):  # the watch has noted it

@@ -8,6 +8,7 @@ from typing import Any
 import keras
 
 from savedflow.serializer.errors import NotAModelError, SavedflowError, UnsupportedError
+from savedflow.serializer.formats.reading import read_tensor
 from savedflow.serializer.formats.weights import WeightFile, open_weights
 from savedflow.serializer.frameworks.keras_loading.building import (
     Builder,
@@ -136,8 +137,19 @@ def _compile_legacy(
             compile_keras2(model, settings, names)
     except Exception as error:  # the classes of losses and optimizers ran
         _warn_uncompiled(file, error)
-    if model.compiled and any(key.startswith("optimizer") for key in contents.tensors):
+    if model.compiled and _has_trained(contents):
         warnings.warn(f"{file.name}: The optimizer's state is left out.", stacklevel=1)
+
+
+def _has_trained(contents: WeightFile) -> bool:
+    """Whether the optimizer's step count is above zero."""
+    return any(
+        read_tensor(key, tensor)
+        for key, tensor in contents.tensors.items()
+        if key.startswith("optimizer")
+        and not tensor.shape
+        and ("iter" in key or tensor.dtype.numpy.kind == "i")
+    )
 
 
 def _warn_uncompiled(file: File, error: Exception) -> None:

@@ -32,6 +32,8 @@ def load_keras2_weights(root: SavedLayer, builder: Builder, contents: WeightFile
 
 
 def _load_hdf5(root: SavedLayer, builder: Builder, contents: WeightFile) -> None:
+    if root not in builder.wired:
+        raise RevivalError(f"the config of {root} does not list its layers")
     for saved in root.layers:
         if (layer := builder.revived.get(saved)) is None:
             continue

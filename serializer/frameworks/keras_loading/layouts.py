@@ -77,7 +77,7 @@ class Layout:
             self._enclosing.remove(node_id)
             inner = (weight for layer in saved.layers for weight in layer.all_weights())
             saved.weights = distinct(saved.weights, without=inner)
-            saved.states = listed(saved.node, "states")
+            saved.states = listed(getattr(saved.node, "keras_api", saved.node), "states")
         return self._layers[node_id]
 
     def slots(self) -> list[tuple[Any, str, Any]]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
 from savedflow.serializer.frameworks.keras_loading.traces import Trace
+from savedflow.serializer.frameworks.keras_saving import anatomy
 
 Json: TypeAlias = dict[str, Any]
 T = TypeVar("T")
@@ -97,7 +98,7 @@ def legal_name(name: str) -> str:
 def distinct(items: Iterable[T], without: Iterable[object] = ()) -> list[T]:
     """By identity, because variables compare element by element."""
     excluded = {id(item) for item in without}
-    return list({id(item): item for item in items if id(item) not in excluded}.values())
+    return anatomy.distinct(item for item in items if id(item) not in excluded)
 
 
 def decode(value: Any) -> Any:

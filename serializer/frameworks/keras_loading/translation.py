@@ -159,7 +159,8 @@ def following_layers(layer: Any) -> list[Any]:
 def translate_masking(layer: Any) -> None:
     """Make a layer pass masks on if it did so in Keras 2."""
     if isinstance(layer, MASK_DROPPERS):
-        layer.supports_masking = True
+        for part in layer._flatten_layers():
+            part.supports_masking |= isinstance(part, MASK_DROPPERS)
     elif type(layer) in (keras.layers.Normalization, keras.layers.Rescaling):
         layer.supports_masking = False
 

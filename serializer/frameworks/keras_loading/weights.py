@@ -15,6 +15,7 @@ from savedflow.serializer.frameworks.keras_loading.layouts import listed
 from savedflow.serializer.frameworks.keras_loading.names import Names
 from savedflow.serializer.frameworks.keras_loading.saved import RevivalError, SavedLayer, distinct
 from savedflow.serializer.frameworks.keras_loading.traced_layers import TracedLayer
+from savedflow.serializer.frameworks.keras_saving import anatomy
 
 
 def sublayers(layer: Any) -> list[Any]:
@@ -24,11 +25,6 @@ def sublayers(layer: Any) -> list[Any]:
 
 def all_layers(layer: Any) -> list[Any]:
     return list(layer._flatten_layers())
-
-
-def _states(layer: Any) -> list[Any]:
-    states = layer.states if isinstance(layer, keras.layers.RNN) and layer.stateful else None
-    return [] if states is None else list(keras.tree.flatten(states))
 
 
 def _raw_variables(layer: Any) -> list[Any]:
@@ -78,7 +74,7 @@ class Weights:
 
         def has_state(inner: Any) -> bool:
             variables = inner.weights if saved.keras2 else inner.variables
-            return bool(variables) or any(map(_states, all_layers(inner)))
+            return bool(variables) or any(map(anatomy.states, all_layers(inner)))
 
         lifted = [
             s for s in saved.layers if any(self._revived.get(s) is x for x in sublayers(layer))
@@ -97,9 +93,9 @@ class Weights:
         inner = (weight for sublayer in sublayers(layer) for weight in sublayer.weights)
         self._bind(layer, distinct(layer.weights, without=inner), saved.weights)
         if saved.states:
-            self._bind(layer, _states(layer), saved.states)
+            self._bind(layer, anatomy.states(layer), saved.states)
         if not saved.keras2:
-            self._bind(layer, [seed.state for seed in layer._seed_generators], saved.seeds)
+            self._bind(layer, anatomy.seeds(layer), saved.seeds)
             if saved.table is None and (raw := listed(saved.node, "resources")):
                 for variable, loaded in matched(_raw_variables(layer), raw):
                     variable.assign(loaded)

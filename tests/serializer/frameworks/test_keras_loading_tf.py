@@ -205,6 +205,15 @@ def test_a_keras_file_becomes_a_model_unless_it_holds_bytecode(k, name, tmp_path
         sf.convert(tmp_path / name, tmp_path / "other")
 
 
+def test_losing_a_trained_optimizer_is_announced(tmp_path):
+    model = stack(keras, keras.layers.Dense(2))
+    model.compile("adam", "mse")
+    model.train_on_batch(X, Y)
+    model.save(tmp_path / "old.h5")
+    with pytest.warns(UserWarning, match="optimizer's state is left out"):
+        sf.convert(tmp_path / "old.h5", tmp_path / "model")
+
+
 def test_a_layer_that_disagrees_falls_back_and_without_a_trace_is_an_error(tmp_path):
     model = stack(tf_keras, tf_keras.layers.Dense(2, "tanh", name="odd"))
     model.save(tmp_path / "traced")
