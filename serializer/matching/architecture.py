@@ -41,7 +41,7 @@ def plain(value: Any) -> Any:
 def all_layers(value: Any) -> Iterator[dict[str, Any]]:
     """Every layer and model in a config, outermost first."""
     if isinstance(value, dict) and "class_name" in value and isinstance(value.get("config"), dict):
-        if "name" in value["config"]:
+        if "name" in value["config"] and not class_of(value).endswith("Policy"):  # of a dtype
             yield value
         value = value["config"]
     if isinstance(value, dict | list):

@@ -1,17 +1,19 @@
 """From paired names to a verdict on every value, and to the filled template."""
 
 import dataclasses
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 
 from savedflow.serializer.formats.checkpoint_graph import TABLE_PARTS
 from savedflow.serializer.match_report import MatchReport, Pairing, Purpose, Status, Unused
-from savedflow.serializer.matching import architecture, baked, purposes, rules, walking
+from savedflow.serializer.matching import architecture, baked, keras_files, purposes, rules, walking
 from savedflow.serializer.matching.averages import moving_averages
 from savedflow.serializer.matching.choices import Choices
 from savedflow.serializer.matching.graph_evidence import graph_differences
 from savedflow.serializer.matching.sides import Side, are_equal
 from savedflow.serializer.matching.steps_taken import training_step
+from savedflow.serializer.matching.wiring import wiring_differences
 from savedflow.serializer.options import Matching
 from savedflow.serializer.snapshot import Snapshot
 
@@ -186,7 +188,11 @@ class Match:
             if ours:
                 differences = architecture.config_differences(source, template)
             else:
-                differences = graph_differences(theirs, template)
+                around = keras_files.owners(source.weights, self._values) if source.weights else {}
+                differences = itertools.chain(
+                    graph_differences(theirs, template),
+                    wiring_differences(theirs, template, around),
+                )
             found |= {name: ("different", note) for name, note in differences}
         if source.weights and theirs:
             found |= {
@@ -256,8 +262,8 @@ class Match:
             )
         if described and not architecture.model_config(template):
             yield (
-                "The template has no Keras config, so only weights, activations, strides and "
-                "learned values were compared. A template from `savedflow export` has one."
+                "The template has no Keras config, so only what its graph shows, such as "
+                "activations and strides, was compared. A template from `savedflow export` has one."
             )
         unread = self._weights - self._needed - self._values.keys() - self._choices.kept
         if names := sorted(template.names[key] for key in unread if self._is_trainable(key)):

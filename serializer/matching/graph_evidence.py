@@ -1,9 +1,10 @@
 """What the graph of a template without a config shows of its architecture."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from savedflow.serializer.graph.ir import Node
 from savedflow.serializer.matching.architecture import Difference, all_layers, class_of, plain, told
 from savedflow.serializer.matching.sides import Side
 
@@ -86,5 +87,20 @@ def _activation_differences(layers: list[dict[str, Any]], template: Side) -> Ite
 
 
 def activation_ops(side: Side, signatures: list[str]) -> list[str]:
+    return _activations(side.serving.nodes(signatures))
+
+
+def layer_differences(layer: dict[str, Any], nodes: Iterable[Node]) -> Iterator[Difference]:
+    """``nodes`` are those in the layer's own name scope."""
+    config = layer["config"]
+    op = _ACTIVATION_OPS.get(str(config.get("activation")))
+    if op is not None and class_of(layer).startswith(_PLAIN):
+        expected, used = [op] if op else [], _activations(nodes)
+        if expected != used:
+            yield f"{config['name']}.activation", told(expected or "none", used or "none")
+
+
+def _activations(nodes: Iterable[Node]) -> list[str]:
     known = set(_ACTIVATION_OPS.values())
-    return [node.op for node in side.serving.nodes(signatures) if node.op in known]
+    ops = ("Erfc" if node.op == "Erf" else node.op for node in nodes)  # as gelu was first written
+    return [op for op in ops if op in known]

@@ -70,6 +70,15 @@ def _described(model: dict[str, Any] | None, name: str) -> tuple[int | None, dic
     return next((item for item in layers if item[1]["config"].get("name") == name), (None, None))
 
 
+def owners(weights: WeightFile, pairs: Mapping[str, str]) -> dict[str, naming.Chain]:
+    """For each of the template's keys, the file's names of the layers around it."""
+    if legacy := legacy_layers(weights):
+        chains = {item.key: (layer,) for layer, items in legacy.items() for item in items}
+    else:
+        chains = {x.key: x.chain[1:-1] for x in named_datasets(weights, list(pairs.values()))}
+    return {ours: chains[theirs] for ours, theirs in pairs.items() if theirs in chains}
+
+
 def numbered(variables: list[Named]) -> Iterator[Named]:
     """With the number that it has in its layer in place of each variable's name."""
     layers: defaultdict[naming.Chain, dict[str, int]] = defaultdict(dict)

@@ -70,6 +70,17 @@ class Serving:
                     found.setdefault(key, scope)
         return found
 
+    def body(self, prefix: str) -> tuple[Function, int] | None:
+        """The first function with nodes in this name scope, and its signature's count of inputs."""
+        for meta, call in self._calls:
+            names = (
+                name for node in meta.library.walk(call) for name in meta.library.callees(node)
+            )
+            for function in map(meta.library.function, names):
+                if any(node.name.startswith(prefix) for node in function.nodes):
+                    return function, len(call.inputs)
+        return None
+
     def nodes(self, signatures: Iterable[str]) -> Iterator[Node]:
         """The nodes behind these signatures, those of each function in their order."""
         for meta in self.meta_graphs:

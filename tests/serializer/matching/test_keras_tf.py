@@ -143,6 +143,9 @@ def test_another_architecture_is_refused(desk, prepared, kind):
     for form in ("m.keras", "m.h5"):
         other = write(form, small(k, activation="sigmoid"), desk.folder)
         desk.refuses(other, template, "(?i)activation.*sigmoid")
+        for activation in ("linear", "tanh"):  # these need no op that the template lacks
+            other = write(form, small(k, activation=activation), desk.folder)
+            desk.refuses(other, template, "different: .*activation")
     for form in ("checkpoint", "m.weights.h5", "m.h5"):
         longer = write(form, small(k, k.layers.Dense(3)), desk.folder)
         desk.refuses(longer, template, "unused: .*no place")
@@ -246,6 +249,26 @@ def test_a_stock_export_refuses_the_same_layers_in_another_order_or_with_another
     for form in ("checkpoint", "m.keras", "m.h5", "stock"):
         desk.refuses(write(form, build(-1), desk.folder), template, "in the other order")
     desk.refuses(write("m.keras", build(epsilon=0.5), desk.folder), template, "epsilon")
+
+
+@pytest.mark.parametrize("kind", ["stock", "tf-keras export"])
+def test_a_stock_export_refuses_another_skip_connection_or_activation(desk, kind):
+    k, tokens = KINDS[kind], np.float32([[1, 2, 0], [3, 0, 0]])
+
+    def build(skip, activation="tanh"):
+        x = k.Input((3,))
+        y = [k.layers.Embedding(4, 2, mask_zero=True)(x)]
+        y.append(k.layers.BatchNormalization()(y[0]))
+        y.append(k.layers.GRU(2, return_sequences=True, unroll=True)(y[1]))
+        joined = k.layers.Add()([y[2], y[skip]])
+        return k.Model(x, k.layers.Dense(1, activation)(k.layers.GlobalMaxPooling1D()(joined)))
+
+    template, same = export(kind, build(0), desk.path("t")), build(0)
+    form = "m.keras" if k is keras else "m.h5"
+    desk.serves(write(form, same, desk.folder), template, tokens, same(tokens))
+    for skip in (1, 2):
+        desk.refuses(write(form, build(skip), desk.folder), template, "connections: only the")
+    desk.refuses(write(form, build(0, None), desk.folder), template, "activation: .* has none")
 
 
 def test_unnamed_weights_of_one_shape_are_not_paired_by_their_numbers(desk):
