@@ -7,8 +7,9 @@ import pytest
 import savedflow as sf
 from savedflow import flows
 from savedflow.serializer.direct import running
+from savedflow.serializer.errors import MismatchError
 from savedflow.serializer.storage import retries
-from support.versions import Scorer, children
+from support.versions import Scorer, children, score
 
 
 @pytest.mark.parametrize("name", ["publish", "rollback"])
@@ -16,6 +17,19 @@ def test_a_flow_takes_what_its_call_takes(name):
     taken = dict(inspect.signature(getattr(flows, f"{name}_model").fn).parameters)
     taken.pop("dask", None)
     assert taken == dict(inspect.signature(getattr(sf, name)).parameters)
+
+
+def test_the_flows_fill_a_template(tmp_path, tag):
+    template, source = tmp_path / "template", tmp_path / "step_7.npz"
+    sf.save(Scorer(1), template, durable=False)
+    np.savez(source, kernel=np.full((3, 1), 3, "float32"))
+    filled = {"template": template, "matching": sf.Matching(mapping={"w": "kernel"})}
+    converted = flows.convert_model(source, tmp_path / "model", **filled)
+    published = flows.publish_model(source, tmp_path / "base", **filled)
+    assert (score(tmp_path / "model"), score(tmp_path / "base")) == (3, 3)
+    assert (converted.match.variables, published.step) == (published.match.variables, 7)
+    with pytest.raises(MismatchError, match="unused: kernel"):
+        flows.publish_model(source, tmp_path / "base", template=template)
 
 
 def test_publishing_flows_and_their_calls_run_the_same_steps(tmp_path, tag, monkeypatch):
