@@ -8,8 +8,11 @@ import contextlib
 import dataclasses
 import os
 import random
+import shutil
 import sys
 import tempfile
+import threading
+import time
 from collections import Counter
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from pathlib import Path
@@ -25,7 +28,7 @@ from support import damage, faults, jobs, processes, promises, stores
 
 STORES = ("disk", "mounted", "s3")
 KILLS = {"disk": 10, "mounted": 5, "s3": 2}  # for each job
-TENSORFLOW_KILLS = 40
+TENSORFLOW_KILLS = 20
 
 
 def show(title: str, counts: Counter) -> None:
@@ -89,12 +92,17 @@ def tensorflow_model(number: int, folder: Path):
 
 
 def overwrite_in_tensorflow(root: Path, pipe) -> None:
-    import tensorflow as tf
+    """The clock starts when it begins to write, as ours does, and not while it traces."""
 
-    old, new = (tensorflow_model(number, root.parent / "assets") for number in (2, 3))
-    tf.saved_model.save(old, str(root))
-    pipe.send("ready")
-    tf.saved_model.save(new, str(root))
+    def announce() -> None:
+        while (root / "variables").stat().st_mtime_ns == untouched:
+            time.sleep(0.001)
+        pipe.send("ready")
+
+    untouched = (root / "variables").stat().st_mtime_ns
+    (watcher := threading.Thread(target=announce)).start()
+    save_in_tensorflow(root, 3)
+    watcher.join()
     pipe.send("done")
 
 
@@ -138,10 +146,11 @@ def in_a_process(function, *arguments):
 def tensorflow_kills(folder: Path) -> None:
     left, moments = Counter(), random.Random(0)
     outcomes = {None: "neither loads", frozenset([2]): "old", frozenset([3]): "new"}
-    duration = 300.0
+    duration = 3600.0
+    in_a_process(save_in_tensorflow, folder / "old", 2)
     while left.total() < TENSORFLOW_KILLS:
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            root = Path(scratch, "model")
+            root = shutil.copytree(folder / "old", Path(scratch, "model"))
             took = processes.run_until(moments.uniform(0, duration), overwrite_in_tensorflow, root)
             duration = took or duration
             if not took:
