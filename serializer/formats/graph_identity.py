@@ -122,12 +122,13 @@ class _Renamer:
                 del attributes[key]
             elif key in _LABELS:
                 value.s = self._label(value.s)
-            for call in [value.func] if value.HasField("func") else [*value.list.func]:
+            for call in [value.func] if value.HasField("func") else value.list.func:
                 call.name = self._function(call.name)
 
     def _body(self, function: FunctionDef) -> bytes:
         signature = function.signature
-        scope = _Scope([part.name for part in (*signature.input_arg, *function.node_def)])
+        arguments = [argument.name for argument in signature.input_arg]
+        scope = _Scope([*arguments, *(node.name for node in function.node_def)])
         self._nodes(function.node_def, scope)
         for attributes in (function.attr, *(own.attr for own in function.arg_attr.values())):
             self._attributes(attributes)
