@@ -63,7 +63,9 @@ def _suits_panels(a: Array, b: Array) -> bool:
 
 
 @kernel("MatMul", per_node=True)
-def _make_mat_mul(*, transpose_a: bool, transpose_b: bool, settled: bool) -> Callable[..., Any]:
+def _make_mat_mul(
+    *, transpose_a: bool, transpose_b: bool, settled: bool = False
+) -> Callable[..., Any]:
     """BLAS rearranges the weights for every product, which with few rows takes most of its time.
 
     So weights that nothing writes to are cut, once, into panels that it multiplies as they are.
