@@ -1,5 +1,6 @@
 """Revived models train on, keep their state, and run nothing from the file."""
 
+import json
 import subprocess
 import sys
 
@@ -12,6 +13,7 @@ import tf_keras
 import savedflow as sf
 from savedflow.serializer.errors import NotAModelError, UnsupportedError
 from savedflow.serializer.formats.keras_metadata import METADATA_FILE
+from support.corpus import checker
 
 X = np.random.default_rng(0).normal(size=(8, 3)).astype("float32")
 Y = X[:, :2] * 2
@@ -256,3 +258,28 @@ open_keras_file(None, None)
     error = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
     assert "--template" in error.splitlines()[-1]
     assert ".[tensorflow]" in error.splitlines()[-1]
+
+
+@pytest.mark.filterwarnings("ignore:.*(fell back|optimizer's state is left out)")
+@pytest.mark.parametrize(
+    "name",
+    [
+        "keras-loss-scale-tf22",
+        "mly-text-vectorization",
+        "hand-gesture-h5",
+        "network-filter-lstm-h5",
+    ],
+)
+def test_real_models_from_before_keras_metadata(name, shared, corpus, tmp_path):
+    case, tools = corpus / name, checker(shared)
+    call = json.loads((case / "expected.json").read_text())["calls"][0]
+    source = case / "model"
+    if name.endswith("h5"):
+        sf.convert(next(source.iterdir()), source := tmp_path / "model")
+    inputs = tf.nest.map_structure(tf.constant, tools["feeds"](call, case))
+    model = sf.load(source, runtime="keras")
+    outputs = model(inputs if len(inputs) > 1 else inputs.popitem()[1], training=False)
+    for got, (key, want) in zip(
+        tf.nest.flatten(outputs), sorted(call["outputs"].items()), strict=True
+    ):
+        tools["compare"](key, got, tools["decode"](want, case))
