@@ -72,6 +72,7 @@ def _described(model: dict[str, Any] | None, name: str) -> tuple[int | None, dic
 
 def owners(weights: WeightFile, pairs: Mapping[str, str]) -> dict[str, naming.Chain]:
     """For each of the template's keys, the file's names of the layers around it."""
+    chains: dict[str, naming.Chain]
     if legacy := legacy_layers(weights):
         chains = {item.key: (layer,) for layer, items in legacy.items() for item in items}
     else:
