@@ -10,6 +10,7 @@ from .serializer.direct.reading import load as load
 from .serializer.direct.reading import read_variables as read_variables
 from .serializer.direct.writing import convert as convert
 from .serializer.direct.writing import save as save
+from .serializer.errors import MismatchError as MismatchError
 from .serializer.errors import SavedflowError as SavedflowError
 from .serializer.graph.specs import TensorSpec as TensorSpec
 from .serializer.graph.tensors import RaggedTensor as RaggedTensor

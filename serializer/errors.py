@@ -45,6 +45,10 @@ class TracingError(SavedflowError):
     """A live model or function cannot be turned into a graph."""
 
 
+class NotANumberError(TracingError, TypeError):
+    """A traced value was asked for its number. NumPy probes for sizes by catching TypeError."""
+
+
 class ExecutionError(SavedflowError):
     """An op failed while a model was running."""
 

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from savedflow.serializer.errors import TracingError
+from savedflow.serializer.errors import NotANumberError, TracingError
 from savedflow.serializer.graph import nesting
 from savedflow.serializer.graph.specs import TensorSpec
 from savedflow.serializer.tracing.arraylike import ArrayLike, unwrap
@@ -195,7 +195,8 @@ class Tracer(ArrayLike):
     def _refuse_number(self) -> NoReturn:
         raise refusal(
             "A traced value cannot become a Python number. Use x.astype(...) for int() and "
-            f"float(), NumPy's functions for math's, and sf.scan for range(). {_PLAIN_ARRAYS}"
+            f"float(), NumPy's functions for math's, and sf.scan for range(). {_PLAIN_ARRAYS}",
+            NotANumberError,
         )
 
     __index__ = __int__ = __float__ = __complex__ = _refuse_number

@@ -168,10 +168,12 @@ def _compare_in_loop(ufunc: np.ufunc, x: Any, y: Any) -> Any:
     return np.where(negative, answer, ufunc(cast(x, np.uint64), cast(y, np.uint64)))
 
 
-def _special(name: str, x: Any) -> Any:
-    """SciPy's loops are float32 for what it holds exactly, and otherwise float64."""
+def _special(function: str, name: str, x: Any) -> Any:
+    """SciPy is asked for the result's type, which differs between its versions."""
+    from scipy import special
+
     x = tensor(x)
-    return elementwise(name, cast(x, np.float32 if x.dtype == np.float32 else np.float64))
+    return elementwise(name, cast(x, getattr(special, function)(np.empty(0, x.dtype)).dtype))
 
 
 def _register_tables() -> None:
@@ -189,7 +191,7 @@ def _register_tables() -> None:
     for ufunc in _COMPARISONS:
         lowers(ufunc)(partial(_compare, ufunc))
     for special, name in _SCIPY.items():
-        lowers(special)(partial(_special, name))
+        lowers(special)(partial(_special, special, name))
 
 
 _register_tables()
