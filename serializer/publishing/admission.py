@@ -36,9 +36,10 @@ def admit(view: View, request: Request, draft: PublishReport, traced: str = "") 
     known = filter(is_same, reversed(view.state.kept))
     if not request.force and (kept := next(filter(view.holds, known), None)):
         return same_as(report, kept.number)
-    if newest and _is_lower(request, newest):
+    stepped = [k for k in view.state.kept if k.step is not None and k.number in view.versions]
+    if stepped and _is_lower(request, last := stepped[-1]):
         findings["order"] = (
-            f"It is step {request.step}, and version {newest.number} is step {newest.step}. "
+            f"It is step {request.step}, and version {last.number} is step {last.step}. "
             "If training has restarted, publish this one with force=True (--force)."
         )
     for gone in filter(is_same, view.state.withdrawn):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.sources.checkpoints import CHECKPOINT_PART
 from savedflow.serializer.formats.weights import is_weights_name
-from savedflow.serializer.publishing.watching.naming import compile_pattern, guess_step
+from savedflow.serializer.publishing.watching.naming import compile_pattern, guess_step, stem
 from savedflow.serializer.publishing.watching.options import Watching
 from savedflow.serializer.storage.backend import Stat, walk_by_listing
 from savedflow.serializer.storage.files import hash_bytes
@@ -35,7 +35,7 @@ class Checkpoint:
     Attributes:
         name: Its path below the watched location; for TensorFlow's files, their prefix.
         key: Differs for any other name, and whenever one of its files is rewritten.
-        step: ``None`` if checkpoints are ordered by time.
+        step: ``None`` if it has none, or if checkpoints are ordered by time.
         written: When its last file was, in Unix time, if the storage says.
         sealed: Its writer ended with a file that has the checksums of the rest.
     """
@@ -67,16 +67,21 @@ class Finder:
             for name, own in _group(files).items()
             if (checkpoint := self._describe(root, name, own))
         ]
-        if self._order == "time" or (self._order == "auto" and any(c.step is None for c in found)):
-            found.sort(key=lambda c: (c.written or 0, c.step or 0, c.name))
+        found.sort(key=lambda c: (c.written or 0, c.step or 0, c.name))
+        if self._order == "time":
             return [replace(checkpoint, step=None) for checkpoint in found]
-        return sorted(found, key=lambda c: (-1 if c.step is None else c.step, c.written or 0))
+        by_step = sorted(found, key=lambda c: -1 if c.step is None else c.step)
+        if self._order == "step":
+            return by_step
+        # One with no step keeps its place in time, and does not upset the order of the others.
+        numbered = (c for c in by_step if c.step is not None)
+        return [c if c.step is None else next(numbered) for c in found]
 
     def _describe(self, root: Location, name: str, files: Files) -> Checkpoint | None:
         place, name = (root / name, name) if name else (root, root.name)
         step = guess_step(name)
         if self._pattern:
-            if not (match := self._pattern.search(name)):
+            if not (match := self._pattern.search(name) or self._pattern.search(stem(name))):
                 return None
             step = int(match["step"]) if "step" in match.groupdict() else step
         # A disk's stamp holds the inode, which another machine or mount may number differently.

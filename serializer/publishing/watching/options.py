@@ -19,7 +19,7 @@ class Watching:
     Attributes:
         policy: Of several new checkpoints, take only the ``"latest"``, or ``"all"`` in order.
         pattern: Take only these, as in ``"ckpt-{step}"``. ``*`` stands for any part of a name.
-        order: By ``"step"``, by ``"time"``, or by step if every checkpoint has one.
+        order: By ``"step"``, by ``"time"``, or by step for those that have one.
         settle: Seconds for which a file must have been left alone to count as finished.
         interval: Seconds between polls.
         retry: Try again the checkpoints that were refused before this watch began.

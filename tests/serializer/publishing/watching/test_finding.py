@@ -47,13 +47,16 @@ def test_steps_are_ordered_as_numbers(tmp_path):
     assert names == [("b/ckpt-9", 9), ("a/ckpt-10", 10), ("ckpt-100.npz", 100)]
 
 
-def test_time_decides_when_asked_or_when_a_step_is_missing(tmp_path):
+def test_time_decides_when_asked_and_for_those_with_no_step(tmp_path):
     by_time = [("ckpt-10.npz", None), ("ckpt-9.npz", None)]
     assert found(tmp_path, "ckpt-10.npz", "ckpt-9.npz", order="time") == by_time
-    assert found(tmp_path, "ckpt-10.npz", "ckpt-9.npz", "best.npz") == [
-        *by_time,
-        ("best.npz", None),
-    ]
+    mixed = found(tmp_path, "data.npz", "ckpt-10.npz", "ckpt-9.npz", "best.npz")
+    assert mixed == [("data.npz", None), ("ckpt-9.npz", 9), ("ckpt-10.npz", 10), ("best.npz", None)]
+
+
+def test_a_pattern_may_leave_out_the_suffix(tmp_path):
+    paths = ["ckpt-1.index", "ckpt-2.weights.h5", "ckpt-3.npz", "ckpt-4-ema.npz"]
+    assert [step for _, step in found(tmp_path, *paths, pattern="ckpt-{step}")] == [1, 2, 3]
 
 
 def test_parts_and_temporary_files_are_no_checkpoints(tmp_path):

@@ -113,6 +113,16 @@ def test_a_restarted_training_is_reported_once(run, polled_between):
     assert outcomes(run.watch(order="time", retry=True)) == {"second try/ckpt-5": "published"}
 
 
+@pytest.mark.parametrize("polled_between", [True, False])
+def test_a_file_with_no_step_lets_no_lower_step_go_live(run, polled_between):
+    for name, value in {"ckpt-10": 10, "best": 11, "ckpt-9": 9}.items():
+        if polled_between:
+            run.watch()
+        write_checkpoint(run.source / f"{name}.npz", value)
+    assert outcomes(run.watch())["ckpt-9"] == "refused"
+    assert served(run.base) == (11 if polled_between else 10)
+
+
 def test_a_checkpoint_with_no_step_is_reported_when_steps_decide(run):
     run.write(1)
     write_checkpoint(run.source / "best.npz", 2)
