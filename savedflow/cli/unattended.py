@@ -43,7 +43,7 @@ def watch(
         once: Take what is there now, and end: with status 1 if a checkpoint was refused.
         policy: Of several new checkpoints, take only the latest (the default), or all in order.
         pattern: Take only these, as in 'ckpt-{step}'. * stands for any part of a name.
-        order: By step or by time. The default, auto, is by step if every checkpoint has one.
+        order: By step or by time. The default, auto, is by step for those that have one.
         settle: Seconds for which a file must be left alone to count as finished; 2 by default.
         interval: Seconds between polls; 5 by default.
         retry: Try again the checkpoints that were refused earlier.
@@ -93,6 +93,7 @@ def watch(
     )
     emit(report, common.json, say)
     if report.refused:
+        print("savedflow: refused checkpoints are tried again only with --retry.", file=sys.stderr)
         sys.exit(1)
 
 

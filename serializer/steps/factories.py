@@ -1,12 +1,13 @@
 """Building a model from ``package.module:function`` or ``path/to/file.py:function``."""
 
+import contextlib
 import importlib
 import importlib.util
 import operator
 import os
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -21,25 +22,32 @@ _AS_A_SCRIPT = '. Put what only its script should run under `if __name__ == "__m
 
 def build_model(factory: Factory) -> tuple[Any, Any]:
     """The model and its signatures, which the factory may return too, as a pair."""
-    try:
+    with users_code(f"The factory {getattr(factory, '__name__', factory)}"):
         built = (find_function(factory) if isinstance(factory, str) else factory)()
+    return built if isinstance(built, tuple) and len(built) == 2 else (built, None)
+
+
+@contextlib.contextmanager
+def users_code(subject: str) -> Iterator[None]:
+    """Says where it failed, in place of a traceback."""
+    try:
+        yield
     except SavedflowError:
         raise
     except (Exception, SystemExit) as error:  # the user's own code, which can raise anything
         last = traceback.extract_tb(error.__traceback__)[-1]
         hint = _AS_A_SCRIPT if isinstance(error, SystemExit) else ""
         raise InvalidArgumentError(
-            f"The factory {getattr(factory, '__name__', factory)} failed at {last.filename}, line "
+            f"{subject} failed at {last.filename}, line "
             f"{last.lineno}, with {type(error).__name__}: {error}{hint}"
         ) from error
-    return built if isinstance(built, tuple) and len(built) == 2 else (built, None)
 
 
 def find_function(factory: str) -> Callable[..., Any]:
     place, _, name = factory.rpartition(":")
     if not place or not name:
         raise InvalidArgumentError(
-            f"{factory!r} names no function. Write the function that builds the model as "
+            f"{factory!r} names no function. Write it as "
             "package.module:function or path/to/file.py:function."
         )
     module = _import_file(place) if place.endswith(".py") else _import_module(place)
@@ -53,7 +61,7 @@ def find_function(factory: str) -> Callable[..., Any]:
             f"{place} has no {name!r}. It defines: {', '.join(own) or 'nothing'}."
         ) from None
     if not callable(found):
-        raise InvalidArgumentError(f"{factory} is not a function. Name one that returns the model.")
+        raise InvalidArgumentError(f"{factory} is not a function. Name one.")
     return found
 
 

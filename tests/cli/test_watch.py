@@ -18,6 +18,7 @@ def test_a_refusal_is_told_once_and_gives_status_1(watch):
     done = watch("my run", "base", "--policy", "all", "--keep", "1", status=1)
     assert "ckpt-2.npz: refused." in done.out
     assert done.out.endswith("my run: 2 published, 1 refused.\n")
+    assert "--retry" in done.err
     assert served("base") == 3
     assert watch("my run", "base", "--policy", "all").out.startswith("Nothing new in ")
 
@@ -28,6 +29,22 @@ def test_a_refused_checkpoint_can_be_tried_again_with_other_gates(watch):
     assert watch(*options, "--waive", "finite").json["published"] == []
     watch(*options, "--waive", "finite", "--retry")
     assert sources("base") == ["ckpt-2.npz"]
+
+
+@pytest.mark.parametrize(
+    ("check", "words"),
+    [
+        ("absent.py:good", "does not exist"),
+        ("checks.py:god", "It defines: good"),
+        ("broken.py:good", "broken.py, line 1, with ModuleNotFoundError"),
+    ],
+)
+def test_a_check_that_cannot_be_imported_costs_no_checkpoint(watch, tmp_path, check, words):
+    (tmp_path / "checks.py").write_text("def good(candidate): return True")
+    (tmp_path / "broken.py").write_text("import not_installed")
+    assert words in watch("my run", "base", "--check", check, status=1).err
+    watch("my run", "base", "--check", "checks.py:good")
+    assert served("base") == 3
 
 
 def test_checkpoints_can_be_just_converted(watch):

@@ -1,13 +1,16 @@
 """What a watcher does with a checkpoint."""
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.publishing.options import Gates
 from savedflow.serializer.publishing.watching.finding import Checkpoint
 from savedflow.serializer.publishing.watching.naming import stem
 from savedflow.serializer.publishing.watching.outcomes import Handled
 from savedflow.serializer.snapshot import Layout, Snapshot
+from savedflow.serializer.steps.factories import find_function, users_code
 from savedflow.serializer.storage.location import Location
 
 # The source is the opened checkpoint, or its location if it could not be opened.
@@ -31,7 +34,16 @@ def job_of(
             "Leave out one or the other."
         )
 
+    @functools.cache
+    def require_checks() -> None:
+        """A check that cannot be imported would otherwise have good checkpoints refused."""
+        for check in (publishing.get("gates") or Gates()).checks:
+            if isinstance(check, str):
+                with users_code(f"The check {check}"):
+                    find_function(check)
+
     def publish_one(checkpoint: Checkpoint, source: Snapshot | Location) -> Handled:
+        require_checks()
         name, step, written = checkpoint.name, checkpoint.step, checkpoint.written
         report = call(source, destination, step=step, written=written, **publishing, **options)
         return Handled(name, report.outcome, step, report.version, report.reason)
