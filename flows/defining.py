@@ -72,14 +72,17 @@ def _presenting(function: Callable[_P, _T]) -> Callable[_P, _T]:
         if not (context and context.flow and context.flow.fn is run):
             return function(*args, **kwargs)
         given = signature.bind(*args, **kwargs).arguments
-        base = Location.of(given["base"], given.get("storage_options")) if "base" in given else None
+        base, destination = (
+            Location.of(given[name], given.get("storage_options")) if name in given else None
+            for name in ("base", "destination")
+        )
 
         def work(progress: ProgressCallback) -> _T:
             if "progress" in signature.parameters:
                 kwargs["progress"] = progress
             return function(*args, **kwargs)
 
-        return presented(work, base, given.get("progress"))
+        return presented(work, base, given.get("progress"), destination)
 
     return run
 

@@ -17,7 +17,10 @@ from rich.filesize import decimal
 from savedflow.flows.presenting import pages
 from savedflow.flows.presenting.markdown import text
 from savedflow.serializer.errors import SavedflowError
+from savedflow.serializer.formats.sources import open_source
+from savedflow.serializer.publishing.contents import Contents
 from savedflow.serializer.publishing.history import read_history
+from savedflow.serializer.steps.committing import SaveReport
 from savedflow.serializer.steps.progress import ProgressCallback
 from savedflow.serializer.storage.files import hash_bytes
 from savedflow.serializer.storage.location import Location
@@ -38,6 +41,14 @@ class Artifacts:
     def report(self, title: str, page: str) -> None:
         with self._trying():
             self._create("markdown", "report", text(title), page)
+
+    def saved(self, title: str, report: SaveReport, place: Location) -> None:
+        """Signatures are read back here, so that a save outside Prefect never decodes them."""
+        signatures: pages.Signatures = {}
+        if report.layout != "keras":
+            with self._trying():
+                signatures = Contents(open_source(place)).describe_signatures()
+        self.report(title, pages.save(title, report, signatures))
 
     def versions(self, base: Location) -> None:
         """Its key is the base path's, so Prefect keeps each one's tables as one history."""

@@ -23,10 +23,12 @@ def presented(
     work: Callable[[ProgressCallback], Any],
     base: Location | None,
     progress: ProgressCallback | None = None,
+    destination: Location | None = None,
 ) -> Any:
     """What the current flow returns to Prefect. Its caller still gets the result or the error.
 
-    ``base`` is the base path whose versions ``work`` changes, if there is one.
+    ``base`` is the base path whose versions ``work`` changes, and ``destination`` is where it
+    writes a model, if it does either.
     """
     artifacts = Artifacts()
     try:
@@ -43,9 +45,8 @@ def presented(
         artifacts.versions(base)
         _announce("rolled-back", base, message, version=result.live, withdrawn=result.withdrawn)
         return Completed(name="RolledBack", message=message, data=result)
-    if isinstance(result, SaveReport):
-        title = f"Wrote {short_name(result.destination)}"
-        artifacts.report(title, pages.save(title, result))
+    if isinstance(result, SaveReport) and destination:
+        artifacts.saved(f"Wrote {short_name(result.destination)}", result, destination)
     if isinstance(result, WatchReport):
         return swept(result)
     return result

@@ -10,6 +10,8 @@ from savedflow.serializer.publishing.outcomes import PublishReport
 from savedflow.serializer.publishing.watching.outcomes import WatchReport
 from savedflow.serializer.steps.committing import SaveReport
 
+Signatures = Mapping[str, Mapping[str, Mapping[str, str]]]
+
 _WORST_FIRST = ("failed", "warned", "waived", "passed")
 
 
@@ -30,24 +32,19 @@ def publication(title: str, report: PublishReport) -> str:
     rows = [(g.name, g.status, g.detail) for g in gates if g.status != "passed" or g.detail]
     if passed := [gate.name for gate in gates if gate.status == "passed" and not gate.detail]:
         rows.append((", ".join(passed), "passed", ""))
-    signatures = [
-        (key, side.removesuffix("s"), name, spec)
-        for key, sides in report.signatures.items()
-        for side, specs in sides.items()
-        for name, spec in specs.items()
-    ]
     sections = {
         "": "" if report.outcome == "published" else bullets(report.reason.splitlines()),
         "Gates": table(("Gate", "Result", "Detail"), rows),
         "Model": _facts(facts),
-        "Signatures": table(("Signature", "Side", "Name", "Type and shape"), signatures),
+        "Signatures": _signatures(report.signatures),
     }
     return page(title, sections)
 
 
-def save(title: str, report: SaveReport) -> str:
+def save(title: str, report: SaveReport, signatures: Signatures) -> str:
     facts = {"Source": report.source, "Destination": report.destination, "Layout": report.layout}
     sections = {"Model": _facts({**facts, **_sizes(report), "Digest": report.digest})}
+    sections["Signatures"] = _signatures(signatures)
     if match := report.match:
         found = {"Template": match.template, "Matched by": match.rule, "Step": match.step}
         counts = {"Variables": len(match.variables), "Left over": len(match.leftovers)}
@@ -83,6 +80,16 @@ def versions(history: History) -> str:
     ]
     header = ("Version", "Status", "Time (UTC)", "Source", "Step", "Size", "Metrics", "Gates")
     return page(f"Versions of {history.base}", {"": table(header, rows)})
+
+
+def _signatures(signatures: Signatures) -> str:
+    rows = [
+        (key, side.removesuffix("s"), name, spec)
+        for key, sides in signatures.items()
+        for side, specs in sides.items()
+        for name, spec in specs.items()
+    ]
+    return table(("Signature", "Side", "Name", "Type and shape"), rows)
 
 
 def _facts(facts: Mapping[str, object]) -> str:

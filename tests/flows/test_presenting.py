@@ -147,6 +147,8 @@ def test_watching_gives_each_checkpoint_a_run(tmp_path, tag, prefect_server):
         folder, tmp_path / "all", convert="zarr", template=template, settle=0
     )
     assert (len(converted.converted), served(tmp_path / "all/ckpt-3")) == (1, 3)
+    page = artifacts(prefect_server, runs(prefect_server, tag)[-1])["report"]["data"]
+    assert "| serving_default | input | x |" in page
 
 
 def test_an_idle_watch_creates_no_run(tmp_path, tag, prefect_server, monkeypatch):
