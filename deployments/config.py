@@ -39,13 +39,16 @@ def _duration(value: object) -> timedelta:
 
 
 def _is_cron(line: str) -> bool:
+    """Prefect also takes 31 February, and a sixth field, as seconds, which others put first."""
     try:
         Schedule(cron=line)
-        if day := re.fullmatch(r"\S+ +\S+ +([0-9]+) +([0-9]+) +\*", line.strip()):
-            date(2000, int(day[2]), int(day[1]))  # Prefect accepts 31 February, and never runs it
+        if day := re.fullmatch(r"\S+\s+\S+\s+([0-9]+)\s+(\w+)\s+\*", line.strip()):
+            months = _CRON_WORDS["month"].split()
+            month = months.index(day[2].lower()) + 1 if day[2].isalpha() else int(day[2])
+            date(2000, month, int(day[1]))
     except ValueError:
         return False
-    return True
+    return len(line.split()) <= len(_CRON_FIELDS)
 
 
 def _cron(line: str) -> str:
@@ -198,6 +201,8 @@ class Pipeline(Table):
         for keys, applies, problem in conflicts:
             if applies and (found := sorted(given.intersection(keys))):
                 raise ValueError(f"`{found[0]}` {problem}.")
+        if self.keep and self.keep.best and not (self.gates and self.gates.checks):
+            raise ValueError("`keep.best` needs one of `gates.checks` to return its metric.")
         return self
 
     @property

@@ -24,8 +24,7 @@ def explain(error: ValidationError, root: type[BaseModel]) -> Iterator[tuple[Key
     for problem in found:
         keys, kind = problem["loc"], problem["type"]
         if kind == "extra_forbidden":
-            known = _table_at(root, keys[:-1]).model_fields
-            yield keys, f"There is no such key. {did_you_mean(str(keys[-1]), known)}"
+            yield keys, f"There is no such key here. {_key_hint(root, keys)}"
         elif kind == "missing":
             if keys[:-1] not in misspelt:
                 yield keys[:-1], f"It needs `{keys[-1]}`."
@@ -38,6 +37,25 @@ def explain(error: ValidationError, root: type[BaseModel]) -> Iterator[tuple[Key
             message = problem["msg"]
             ours = message.removeprefix("Value error, ")
             yield keys, ours if kind == "value_error" else f"{message}."
+
+
+def _key_hint(root: type[BaseModel], keys: Keys) -> str:
+    """A key that is spelt right may be in the wrong table."""
+    key = str(keys[-1])
+    if key == "schedule":
+        return "Did you mean 'cron' or 'interval'?"
+    homes = [f"[{heading}]" for heading, table in _headings(root) if key in table.model_fields]
+    if homes:
+        return f"It belongs under {' or '.join(homes)}."
+    return did_you_mean(key, _table_at(root, keys[:-1]).model_fields)
+
+
+def _headings(table: type[BaseModel], above: str = "") -> Iterator[tuple[str, type[BaseModel]]]:
+    for name, field in table.model_fields.items():
+        for inner in _tables_in(field.annotation):
+            heading = f"{above}.{name}" if above else f"{name}.NAME"
+            yield heading, inner
+            yield from _headings(inner, heading)
 
 
 def _table_at(root: type[BaseModel], keys: Keys) -> type[BaseModel]:

@@ -13,7 +13,8 @@ from savedflow.deployments.config import Pipeline, PipelineFile
 from savedflow.deployments.problems import Keys, did_you_mean, explain, place_of
 from savedflow.deployments.secrets import expand
 from savedflow.serializer.errors import InvalidArgumentError, NotFoundError, SavedflowError
-from savedflow.serializer.publishing.options import Gates
+from savedflow.serializer.publishing.options import Gates, Request
+from savedflow.serializer.publishing.watching.watcher import check_destination
 from savedflow.serializer.storage.location import Location
 
 _T = TypeVar("_T")
@@ -85,6 +86,9 @@ class Pipelines:
         destination, template, archive = (
             place(key, options) for key in ("destination", "template", "archive")
         )
+        if settings.checkpoints:
+            at("destination", lambda _: check_destination(source, destination))
+        at("archive", lambda _: Request(destination, archive=archive))  # it refuses an overlap
         return Resolved(settings, source, destination, template, archive, gates)
 
     def _location(self, text: str, options: dict[str, Any]) -> Location:

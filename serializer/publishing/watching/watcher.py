@@ -36,6 +36,14 @@ class FallingBehindError(errors.SavedflowError):
     """The trainer removes its checkpoints faster than they can be read."""
 
 
+def check_destination(source: Location, destination: Location) -> None:
+    if destination.contains(source):
+        raise errors.InvalidArgumentError(
+            f"The checkpoints {source} lie in their destination, {destination}. "
+            "Choose a destination beside or below them."
+        )
+
+
 def watch(
     source: Location,
     destination: Location,
@@ -51,11 +59,7 @@ def watch(
 
     ``destination``, and what else the job uses (``outside``), may lie in ``source``.
     """
-    if destination.contains(source):
-        raise errors.InvalidArgumentError(
-            f"The checkpoints {source} lie in their destination, {destination}. "
-            "Choose a destination beside or below them."
-        )
+    check_destination(source, destination)
     ignored = [place for place in (destination, *outside) if place and place != source]
     stop = stop or threading.Event()
     watcher = _Watcher(source, destination, job, options, ignored, on_result, stop)
