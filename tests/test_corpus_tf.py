@@ -21,7 +21,8 @@ def test_what_we_write_gives_the_answers_in_both_of_tensorflows_loaders(
             continue
         archive, back = tmp_path / f"{case.name}.zarr", tmp_path / case.name
         sf.convert(case / "model", archive, durable=False)
-        sf.convert(archive, back, layout="savedmodel", durable=False)
+        pinned = case.name.endswith("-gpu")  # the C++ loader refuses the original too, on a CPU
+        sf.convert(archive, back, layout="savedmodel", durable=False, clear_devices=pinned)
         call = tools["whole_calls"](expected)[0]
         inputs, model = tools["feeds"](call, case), tf.saved_model.load(str(back), call["tags"])
         results = [model.signatures[call["signature"]](**inputs)]

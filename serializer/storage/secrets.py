@@ -6,8 +6,11 @@ from typing import Any
 from urllib.parse import unquote
 
 MASK = "***"
-_USER = re.compile(  # people paste passwords without escaping their slashes and spaces
-    r"(?<=://)([^/\s]*|[^/\s:]*:(?!:|\d+/)\S*|[^/\s:]*:(?!:|\d+\b)[^/@\n]*)(?=@)"
+# People paste passwords without escaping their slashes and spaces. Only on the web is "a:1/b@c"
+# taken for a port and a path.
+_USER = re.compile(
+    r"(?<=://)([^/\s]*|[^/\s:]*:(?!:|\d+/)\S*|(?<!http://)(?<!https://)[^/\s:]*:\d+/\S*"
+    r"|[^/\s:]*:(?!:|\d+\b)[^/@\n]*)(?=@)"
 )
 _QUERY = re.compile(r"://[^\s?]*\?((?:(?!::)[^\s'\"])*=(?:(?!::)[^\s'\"])*)")
 _IN_CONNECTION_STRING = re.compile(r"(?:AccountKey|SharedAccessSignature|sig)=([^;&]+)")
