@@ -16,16 +16,18 @@ from savedflow.serializer.matching.architecture import (
 from savedflow.serializer.matching.graph_evidence import activation_ops
 from savedflow.serializer.matching.naming import split_number
 from savedflow.serializer.matching.needs import float_constants, is_floating
+from savedflow.serializer.matching.preprocessing import (
+    moved_settings,
+    tables_in_place,
+    unproved_settings,
+)
 from savedflow.serializer.matching.sides import Side, short_key
 
 STALE = "the template's graph holds another, which a checkpoint cannot replace"
 
+_UNPROVED = "the template's graph holds another, or does not show which layer holds this one"
+
 _STATISTICS = {"mean", "variance", "adapt_mean", "adapt_variance", "summary", "idf_weights"}
-_NUMBERS: dict[str, tuple[str, ...]] = {
-    "Normalization": ("mean", "variance"),
-    "Discretization": ("bin_boundaries",),
-    "Rescaling": ("scale", "offset"),
-}
 _EPSILONS = {f"{kind}Normalization": ("epsilon",) for kind in ("Batch", "Group", "Layer")}
 _SPECIAL_TOKENS = {"", "[UNK]", "-1"}
 
@@ -82,22 +84,30 @@ def file_differences(file: WeightFile, template: Side) -> Iterator[Difference]:
         config = plain(layer["config"])
         if isinstance(config.get("vocabulary"), list):
             vocabularies[config["name"]] = list(map(str, config["vocabulary"]))
-        fields = _NUMBERS.get(str(layer["class_name"]), ())
-        if not str(file.metadata.get("keras_version")).startswith("2."):  # it fuses them into ops
-            fields += _EPSILONS.get(str(layer["class_name"]), ())
-        for field in fields:
+        is_fused = str(file.metadata.get("keras_version")).startswith("2.")  # into an op
+        for field in () if is_fused else _EPSILONS.get(str(layer["class_name"]), ()):
             if not template.layers and not _holds_numbers(template, config.get(field)):
                 yield f"{config['name']}.{field}", STALE
+    if file.config and not template.layers:
+        yield from ((name, _UNPROVED) for name in unproved_settings(file.config, template.serving))
     tables = (
         [_without(special, tokens) for tokens in _vocabularies(template)] if vocabularies else []
     )
+    places = tables_in_place(file.config, template.serving) if file.config and tables else {}
     for name, tokens in vocabularies.items():
         wanted = _without(special, tokens)
+        group = file.attributes.get(f"{name.removesuffix('/_lookup_layer')}/vars", {})
+        in_place = (
+            [_without(special, own) for own in _tokens(template.serving.table_contents[at])]
+            for at in places.get(str(group.get("name", name)), ())
+        )
         alike = [table for table in tables if sorted(table) == sorted(wanted)]
         if wanted not in alike:
             yield f"{name}.vocabulary", STALE
         elif any(table != wanted for table in alike):
             yield f"{name}.vocabulary", "the template has these tokens in several orders"
+        elif any(wanted not in own for own in in_place):
+            yield f"{name}.vocabulary", _UNPROVED
 
 
 def _holds_numbers(template: Side, value: Any) -> bool:
@@ -152,6 +162,8 @@ def model_differences(source: Side, template: Side, *, alike: bool) -> Iterator[
         ]
         if not all(map(template.serving.has_constant, small)) or large[0] - large[1]:
             yield "graph.constants", STALE
+        elif moved_settings(source.serving, template.serving):
+            yield "graph.constants", _UNPROVED
         if sorted(activation_ops(source, shared)) != sorted(activation_ops(template, shared)):
             yield "graph.activations", "the checkpoint's graph has other activations"
 
@@ -165,13 +177,15 @@ def _assets(side: Side) -> dict[str, bytes]:
 
 
 def _vocabularies(side: Side) -> list[list[str]]:
-    """The tokens of each table and asset. A table's other column only counts its rows."""
+    """The tokens of each table and asset."""
     found = [_lines(data) for data in _assets(side).values()]
-    for arrays in side.serving.table_contents:
-        for array in [a for a in arrays if not _is_count(a)] or arrays:
-            tokens = array.ravel().tolist()
-            found.append([_text(t) if isinstance(t, bytes) else str(t) for t in tokens])
-    return found
+    return found + [tokens for arrays in side.serving.table_contents for tokens in _tokens(arrays)]
+
+
+def _tokens(arrays: list[Array]) -> Iterator[list[str]]:
+    """A table's other column only counts its rows."""
+    for array in [a for a in arrays if not _is_count(a)] or arrays:
+        yield [_text(t) if isinstance(t, bytes) else str(t) for t in array.ravel().tolist()]
 
 
 def _is_count(array: Array) -> bool:

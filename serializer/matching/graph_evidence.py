@@ -4,8 +4,11 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
 from savedflow.serializer.graph.ir import Node
 from savedflow.serializer.matching.architecture import Difference, all_layers, class_of, plain, told
+from savedflow.serializer.matching.needs import float_constants
 from savedflow.serializer.matching.sides import Side
 
 _WINDOW_OPS = {"Conv2D": "Conv2D", "MaxPooling2D": "MaxPool", "AveragePooling2D": "AvgPool"}
@@ -92,7 +95,11 @@ def activation_ops(side: Side, signatures: list[str]) -> list[str]:
 
 def layer_differences(layer: dict[str, Any], nodes: Iterable[Node]) -> Iterator[Difference]:
     """``nodes`` are those in the layer's own name scope."""
-    config = layer["config"]
+    config, nodes = layer["config"], list(nodes)
+    if isinstance(epsilon := config.get("epsilon"), float) and any(n.op == "Rsqrt" for n in nodes):
+        known = (number for number in float_constants(nodes) if number.size == 1)
+        if not any(number == np.array(epsilon).astype(number.dtype) for number in known):
+            yield f"{config['name']}.epsilon", told(epsilon, "another")
     op = _ACTIVATION_OPS.get(str(config.get("activation")))
     if op is not None and class_of(layer).startswith(_PLAIN):
         expected, used = [op] if op else [], _activations(nodes)

@@ -81,6 +81,17 @@ class Serving:
                     return function, len(call.inputs)
         return None
 
+    def bodies(self) -> Iterator[tuple[Function, int, dict[str, Array]]]:
+        """Each function of each signature, with its count of inputs and its constants by name.
+
+        A table stands for its position in ``table_contents``.
+        """
+        steps = enumerate(self.table_steps)
+        tables = {name: np.array(at) for at, (names, _) in steps for name in names}
+        for meta, call in self._calls:
+            for function, constants in _with_constants(meta.library, call, tables, ()):
+                yield function, len(call.inputs), constants
+
     def nodes(self, signatures: Iterable[str]) -> Iterator[Node]:
         """The nodes behind these signatures, those of each function in their order."""
         for meta in self.meta_graphs:
@@ -107,6 +118,11 @@ class Serving:
     @functools.cached_property
     def table_contents(self) -> list[list[Array]]:
         """For each step of initialization that takes constants, such as keys and values, those."""
+        return [arrays for _, arrays in self.table_steps]
+
+    @functools.cached_property
+    def table_steps(self) -> list[tuple[list[str], list[Array]]]:
+        """The same, each with the tables that the step is given."""
         found = []
         for meta, setup in self._setups:
             for node in setup.nodes:
@@ -117,7 +133,7 @@ class Serving:
                     for inner in meta.library.walk(meta.library.function(name))
                 ]
                 if arrays := [array for array in _constants([*given, *inside]) if array.ndim]:
-                    found.append(arrays)
+                    found.append(([x.name for x in given if "Table" in x.op], arrays))
         return found
 
 
@@ -142,6 +158,29 @@ def _constants(nodes: Iterable[Node]) -> Iterator[Array]:
             yield value
 
 
+def _with_constants(
+    library: Library, function: Function, given: Mapping[str, Array], callers: tuple[str, ...]
+) -> Iterator[tuple[Function, dict[str, Array]]]:
+    """A captured constant is an argument, whose value only the outermost caller has."""
+    known = dict(given)
+    for node in function.nodes:
+        for value in _constants([node]):
+            known[node.name] = value
+        if node.op in ("Cast", "Identity", "Reshape") and node.inputs[0].node in known:
+            known[node.name] = known[node.inputs[0].node]
+        elif name := _callee(library, node, callers):
+            callee = library.function(name)
+            arguments = zip(callee.inputs, node.inputs, strict=False)
+            passed = {x.name: known[source.node] for x, source in arguments if source.node in known}
+            yield from _with_constants(library, callee, passed, (*callers, name))
+    yield function, known
+
+
+def _callee(library: Library, node: Node, callers: tuple[str, ...]) -> str | None:
+    name = next(library.callees(node), None) if node.op.endswith("PartitionedCall") else None
+    return None if name in callers else name
+
+
 def _uses(
     library: Library, function: Function, held: Mapping[str, list[str]], callers: tuple[str, ...]
 ) -> Iterator[tuple[list[str], tuple[str, ...]]]:
@@ -149,8 +188,7 @@ def _uses(
     for node in function.nodes:
         given = [held.get(source.node, []) for source in node.inputs]
         scope = tuple(node.name.split("/")[:-1])
-        name = next(library.callees(node), None) if node.op.endswith("PartitionedCall") else None
-        if name is None or name in callers:
+        if (name := _callee(library, node, callers)) is None:
             yield from ((keys, scope) for keys in given if keys)
         elif any(given):
             callee = library.function(name)

@@ -106,7 +106,7 @@ def _config_links(model: dict[str, Any], weighted: Set[str], cut: bool) -> set[_
     last = {_END}
 
     def feeding(value: Any) -> set[str]:
-        return {source for name in _texts(value, cut) for source in sources.get(name, ())}
+        return {source for name in texts(value, cut) for source in sources.get(name, ())}
 
     for layer in model_layers(model):
         name = str(layer.get("name") or layer["config"].get("name"))
@@ -123,12 +123,13 @@ def _config_links(model: dict[str, Any], weighted: Set[str], cut: bool) -> set[_
     return links | {(source, _END) for source in last}
 
 
-def _texts(value: Any, cut: bool) -> Iterator[str]:
+def texts(value: Any, cut: bool = False) -> Iterator[str]:
+    """Every string in a part of a config, in Keras' order. ``cut`` leaves out the masks."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, list):
         for item in value:
-            yield from _texts(item, cut)
+            yield from texts(item, cut)
     elif isinstance(value, dict):
-        kept = (item for key, item in value.items() if not (cut and key.endswith("mask")))
-        yield from _texts(list(kept), cut)
+        kept = (value[key] for key in sorted(value) if not (cut and key.endswith("mask")))
+        yield from texts(list(kept), cut)

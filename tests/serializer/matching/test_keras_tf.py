@@ -316,6 +316,66 @@ def test_statistics_in_the_config_are_compared(desk, kind):
     desk.refuses(write("m.keras", build(2.5), desk.folder), template, r"\.mean")
 
 
+def test_numbers_that_changed_places_are_refused(desk):
+    kind, k, feeds = "stock", keras, {"z": X, "a": X * 2}
+    usual = {"z": 1.0, "a": [2.0, 3.0, 4.0], "last": 5.0, "variance": 4.0, "scale": 2.0}
+    usual |= {"offset": 0, "low": [0.0], "high": [1.0], "first": 0.1, "second": 0.2}
+
+    def build(*swapped):
+        v, nn = usual | {a: usual[b] for a, b in zip(swapped, swapped[::-1], strict=True)}, k.layers
+        z, a = (k.Input((3,), name=name) for name in feeds)
+        left = nn.Dense(3)(nn.Normalization(mean=v["z"], variance=v["variance"])(z))
+        right = nn.Dense(3)(nn.Normalization(mean=v["a"], variance=np.full_like(v["a"], 4.0))(a))
+        inner = [
+            nn.Normalization(mean=v["last"], variance=4.0),
+            nn.Rescaling(v["scale"], v["offset"]),
+        ]
+        inner += [nn.BatchNormalization(epsilon=v[name]) for name in ("first", "second")]
+        y = k.Sequential([k.Input((3,)), *inner])(nn.Add()([left, right]))
+        bins = [nn.Rescaling(1.0)(nn.Discretization(v[n])(x)) for n, x in (("low", z), ("high", a))]
+        return k.Model([z, a], nn.Concatenate()([y, *bins]))
+
+    template, same = export(kind, build(), desk.path("t")), build()
+    form = "m.keras"
+    for each in (form, kind):
+        desk.serves(write(each, same, desk.folder), template, feeds, same([X, X * 2]))
+    for pair in ("z last", "z variance", "scale offset", "low high", "first second"):
+        desk.refuses(write(form, build(*pair.split()), desk.folder), template, "stale|epsilon")
+    desk.refuses(write(kind, build("z", "last"), desk.folder), template, "stale: graph.constants")
+
+
+@pytest.mark.parametrize("chained", [True, False])
+def test_swapped_statistics_are_refused_on_one_input_too(desk, chained):
+    def build(*means):
+        x = keras.Input((3,))
+        first, second = (keras.layers.Normalization(mean=m, variance=m * 4) for m in means)
+        y = second(first(x)) if chained else keras.layers.Concatenate()([first(x), second(x)])
+        return keras.Model(x, keras.layers.Dense(1)(y))
+
+    template = export("stock", build(1.0, 2.0), desk.path("t"))
+    for means in ((2.0, 1.0), (1.0, 1.0)):
+        desk.refuses(write("m.keras", build(*means), desk.folder), template, r"stale: .*\.mean")
+
+
+@pytest.mark.parametrize(("kind", "adapted"), [("stock", True), ("tf-keras", False)])
+def test_vocabularies_that_changed_places_are_refused(desk, kind, adapted):
+    k, feeds = KINDS[kind], {"z": WORDS, "a": WORDS}
+
+    def build(*words):
+        inputs = [k.Input((1,), dtype="string", name=name) for name in feeds]
+        lookups = [k.layers.StringLookup(vocabulary=None if adapted else [w]) for w in words]
+        for lookup, word in zip(lookups, words, strict=True) if adapted else ():
+            lookup.adapt([word])
+        ids = [lookup(x) for lookup, x in zip(lookups, inputs, strict=True)]
+        return k.Model(inputs, k.layers.Embedding(2, 2)(k.layers.Concatenate()(ids)))
+
+    template, same = export(kind, build("a", "b"), desk.path("t")), build("a", "b")
+    desk.serves(
+        write("m.keras", same, desk.folder), template, feeds, same([tf.constant(WORDS)] * 2)
+    )
+    desk.refuses(write("m.keras", build("b", "a"), desk.folder), template, "stale: .*vocabulary")
+
+
 @pytest.mark.parametrize("adapted", [True, False])
 @pytest.mark.parametrize("kind", ["ours", "stock", "tf-keras"])
 def test_another_vocabulary_is_refused(desk, kind, adapted):
