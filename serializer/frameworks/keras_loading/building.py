@@ -20,7 +20,7 @@ from savedflow.serializer.frameworks.keras_loading.saved import (
     legal_name,
     name_of,
 )
-from savedflow.serializer.frameworks.keras_loading.stand_ins import AddedLoss
+from savedflow.serializer.frameworks.keras_loading.stand_ins import KERAS2_MASKING, AddedLoss
 from savedflow.serializer.frameworks.keras_loading.topology import Topology, output_names
 from savedflow.serializer.frameworks.keras_loading.traced_layers import (
     Source,
@@ -51,14 +51,14 @@ class Choices:
         prefer_keras_ops: Whether Keras 2's op layers may become ``keras.ops`` calls.
         explicit_masks: Whether a mask that has passed a recurrent layer is an edge of the graph.
             Otherwise it is passed on by a setting that a ``.keras`` file cannot hold.
-        keras2_attention: Whether attention must treat masks as Keras 2 did.
+        keras2_masks: Whether attention and merging must treat masks as Keras 2 did.
     """
 
     distrusted: dict[SavedLayer, str] = field(default_factory=dict)
     guess_masks: bool = False
     prefer_keras_ops: bool = True
     explicit_masks: bool = False
-    keras2_attention: bool = False
+    keras2_masks: bool = False
 
 
 class StartOverError(Exception):
@@ -161,7 +161,7 @@ class Builder:
             self._names.resolve(self._translated(saved, entry | {"config": {}}))
             entry["config"] = self._lift_layers(saved, entry["config"], held)
         entry = self._translated(saved, entry)
-        if self._choices.keras2_attention and entry["class_name"] == "MultiHeadAttention":
+        if self._choices.keras2_masks and entry["class_name"] == "MultiHeadAttention":
             entry |= {"class_name": "Keras2Attention", "registered_name": None}
         with serialization_lib.ObjectSharingScope():
             for key, layer in held.items():
@@ -232,14 +232,25 @@ class Builder:
 
     def _call(self, saved: SavedLayer, args: Args, kwargs: Json) -> Any:
         layer = self._layer(saved)
+        if saved.keras2 and self._choices.keras2_masks and self._masks_differently(saved, args):
+            layer = KERAS2_MASKING[saved.class_name].from_config(layer.get_config())
+            self.revived[saved] = layer
         if saved.keras2:
-            args, kwargs = translate_call(layer, saved.config, args[0], kwargs)
+            translated = functools.partial(translate_call, layer, saved.config, args[0], kwargs)
+            args, kwargs = self._attempt(saved, translated)
         if saved.keras2 and self._choices.explicit_masks:
             kwargs = self._with_mask(layer, args[0], kwargs)
         outputs = self._attempt(saved, lambda: layer(*args, **kwargs))
         for follower in self._stack(saved)[1:]:
             outputs = follower(outputs)
         return outputs
+
+    def _masks_differently(self, saved: SavedLayer, args: Args) -> bool:
+        """A nested model is built before it is known whether its inputs will have masks."""
+        if saved.class_name not in KERAS2_MASKING or not is_builtin(type(self.revived[saved])):
+            return False
+        masks = map(mask_of, keras.tree.flatten(args))
+        return saved not in self._root.layers or any(mask is not None for mask in masks)
 
     def _with_mask(self, layer: Any, inputs: Any, kwargs: Json) -> Json:
         masks = keras.tree.map_structure(mask_of, inputs)

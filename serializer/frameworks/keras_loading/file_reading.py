@@ -101,7 +101,7 @@ def _read_keras2(entry: Json, names: Names, contents: WeightFile) -> Any:
     if version.startswith("1.") or (backend == "theano" and "Conv" in repr(entry)):
         raise RevivalError(f"Keras {version} on {backend} laid out its weights in another way")
     root = SavedLayer(entry, keras2=True, is_model=True)
-    choices = Choices(keras2_attention=any(sign in repr(entry) for sign in _SIGNS_OF_MASKS))
+    choices = Choices(keras2_masks=any(sign in repr(entry) for sign in _SIGNS_OF_MASKS))
     while True:
         builder = Builder(root, names, choices)
         try:

@@ -18,6 +18,7 @@ from savedflow.serializer.frameworks.keras_loading.names import Names, is_builti
 from savedflow.serializer.frameworks.keras_loading.operations import OPERATION_CLASSES
 from savedflow.serializer.frameworks.keras_loading.samples import Sampler
 from savedflow.serializer.frameworks.keras_loading.saved import RevivalError, SavedLayer
+from savedflow.serializer.frameworks.keras_loading.stand_ins import KERAS2_MASKING
 from savedflow.serializer.frameworks.keras_loading.traced_layers import TracedLayer
 from savedflow.serializer.frameworks.keras_loading.traces import Keras2Trace
 from savedflow.serializer.frameworks.keras_loading.training import Training
@@ -110,8 +111,8 @@ class _Attempts:
         if any(isinstance(x.trace, Keras2Trace) and x.trace.takes_masks for x in layers):
             alternatives.insert(0, replace(self._first, distrusted={}, guess_masks=True))
         kinds = {layer.class_name for layer in layers if layer.keras2}
-        if "MultiHeadAttention" in kinds:
-            alternatives += [replace(c, distrusted={}, keras2_attention=True) for c in alternatives]
+        if kinds & {"MultiHeadAttention", *KERAS2_MASKING}:
+            alternatives += [replace(c, distrusted={}, keras2_masks=True) for c in alternatives]
         if kinds & OPERATION_CLASSES:
             alternatives += [
                 replace(c, distrusted={}, prefer_keras_ops=False) for c in alternatives

@@ -1,5 +1,6 @@
 """Layers for what Keras 2 did and Keras 3 does not. A ``.keras`` file cannot hold them."""
 
+import functools
 from typing import Any
 
 import keras
@@ -41,4 +42,45 @@ class Keras2Attention(keras.layers.MultiHeadAttention):  # type: ignore[misc]
         return self._softmax(scores)
 
 
-STAND_INS = {kind.__name__: kind for kind in (AddedLoss, Keras2Attention)}
+class _Keras2Merge(keras.layers.Layer):  # type: ignore[misc]
+    """Merges masked values like any others, and masks a step that any input masks."""
+
+    lack = "Keras 3 merges masked inputs differently"
+
+    def call(self, inputs: Any) -> Any:
+        return super().call([tf.identity(item) for item in inputs])  # which have no masks
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        ops, present = keras.ops, [item for item in mask or () if item is not None]
+        if not present:
+            return None
+        if not isinstance(self, keras.layers.Concatenate):
+            return functools.reduce(ops.logical_and, present)
+        parts = []
+        for item, own in zip(inputs, mask, strict=True):
+            part = ops.ones_like(item, "bool")
+            if own is not None:
+                part = ops.logical_and(part, own if own.ndim == item.ndim else own[..., None])
+            parts.append(part)
+        return ops.all(ops.concatenate(parts, self.axis), axis=-1)
+
+
+class Keras2Identity(keras.layers.Identity):  # type: ignore[misc]
+    """Drops the mask."""
+
+    lack = "Keras 3's Identity passes masks on"
+
+    def call(self, inputs: Any) -> Any:
+        return tf.nest.map_structure(tf.identity, inputs)
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> None:
+        return None
+
+
+KERAS2_MASKING: dict[str, Any] = {
+    name: type(
+        f"Keras2{name}", (_Keras2Merge, getattr(keras.layers, name)), {"__module__": __name__}
+    )
+    for name in ("Add", "Average", "Concatenate", "Maximum", "Minimum", "Multiply", "Subtract")
+} | {"Identity": Keras2Identity}
+STAND_INS = {kind.__name__: kind for kind in (AddedLoss, Keras2Attention, *KERAS2_MASKING.values())}

@@ -90,6 +90,11 @@ class Topology:
     def _keras2_call(self, entry: Json, node: Any) -> tuple[tuple[Any, ...], Json]:
         kwargs: Json = {}
         inputs = self._parse(node, kwargs)
+        if entry["class_name"] not in OPERATION_CLASSES and not _references(inputs):
+            raise RevivalError(
+                f"its config does not give the inputs of {name_of(entry)!r}, which Keras 2 loses "
+                "when a nested model shares the layer"
+            )
         return (inputs if entry["class_name"] in OPERATION_CLASSES else _alone(inputs),), kwargs
 
     def _keras3_call(self, entry: Json, node: Json) -> tuple[tuple[Any, ...], Json]:

@@ -174,6 +174,9 @@ def translate_call(
     if is_recurrent and isinstance(inputs, list) and "initial_state" not in kwargs:
         inputs, *states = inputs
         kwargs["initial_state"] = states
+    is_crop = isinstance(layer, keras.layers.RandomCrop)
+    if is_crop and tuple(inputs.shape[-3:-1]) != (layer.height, layer.width):
+        raise RevivalError("in inference Keras 2 resized the image, and Keras 3 does not")
     if isinstance(layer, keras.layers.Attention) and config.get("causal"):
         kwargs["use_causal_mask"] = True
     has_more_tensors = any(isinstance(x, keras.KerasTensor) for x in keras.tree.flatten(kwargs))

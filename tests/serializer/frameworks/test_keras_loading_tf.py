@@ -172,6 +172,36 @@ def test_a_layer_shared_with_a_submodel_stays_shared(k, revive):
     close(revived(X), model(X))
 
 
+def test_a_model_that_falls_back_wholly_keeps_the_order_of_its_outputs(revive):
+    k = tf_keras
+    shared, x, start = k.layers.Dense(3, name="shared"), k.Input((3,)), k.Input((3,))
+    y = k.Model(start, shared(start))(shared(x))
+    model = k.Model(x, [k.layers.Dense(2, name=name)(y) for name in "zam"])
+    with pytest.warns(UserWarning, match="does not give the inputs of 'shared'"):
+        revived = revive(model)
+    assert type(revived.get_layer("shared")) is keras.layers.Dense
+    close(revived(X), model(X))
+
+
+def test_masked_inputs_merge_as_in_keras_2(tmp_path):
+    nn, x = tf_keras.layers, tf_keras.Input((3,), dtype="int32")
+    masked, bare = nn.Embedding(5, 2, mask_zero=True)(x), nn.Embedding(5, 2)(x)
+    merged = [kind()([masked, bare]) for kind in (nn.Add, nn.Concatenate, nn.Maximum, nn.Multiply)]
+    pooled = map(nn.GlobalAveragePooling1D(), [*merged, nn.Identity()(masked)])
+    model = tf_keras.Model(x, nn.Concatenate()([*pooled, nn.Flatten()(merged[-1])]))
+    model.save(tmp_path / "old.h5")
+    sf.convert(tmp_path / "old.h5", tmp_path / "model")
+    close(sf.load(tmp_path / "model").serve(IDS), model(IDS))
+    close(sf.load(tmp_path / "model", runtime="keras")(IDS), model(IDS))
+
+
+def test_keras_2s_random_crop_needs_its_trace(tmp_path):
+    layers = [tf_keras.Input((4, 4, 1)), tf_keras.layers.RandomCrop(2, 2)]
+    tf_keras.Sequential(layers).save(tmp_path / "old.h5")
+    with pytest.raises(UnsupportedError, match=r"RandomCrop.*resized"):
+        sf.convert(tmp_path / "old.h5", tmp_path / "model")
+
+
 @both
 def test_a_vocabulary_survives_byte_for_byte(k, revive, tmp_path):
     words = ["tea ", "tea", " tea", "thé", "茶", "a\u2028b"]
