@@ -18,7 +18,7 @@ _TEMPORARY = {
     "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": 180,  # a busy machine exceeds the default
     f"{_RECORDER}_BATCH_SIZE": 100,
     f"{_RECORDER}_READ_BATCH_SIZE": 100,
-    f"{_RECORDER}_FLUSH_INTERVAL": 0.25,
+    f"{_RECORDER}_FLUSH_INTERVAL": 1,  # Prefect rounds it down, and spins on a core at 0
 }
 
 

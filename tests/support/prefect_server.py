@@ -28,7 +28,7 @@ class PrefectServer:
             "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(self.home / "ui"),
             f"{_RECORDER}_BATCH_SIZE": "100",
             f"{_RECORDER}_READ_BATCH_SIZE": "100",
-            f"{_RECORDER}_FLUSH_INTERVAL": "0.25",
+            f"{_RECORDER}_FLUSH_INTERVAL": "1",
         }
         command = [sys.executable, "-m", "prefect", "server", "start", "--port", str(port)]
         servers.serve(
