@@ -1,12 +1,12 @@
 """Peak memory and time for 8 GiB with one tensor of 4 GiB, and a watcher over 500 checkpoints.
 
-Needs 17 GiB free under TMPDIR. Run: python benchmarks/memory.py [large | watcher]
+Needs 25 GiB free under TMPDIR, and MinIO on PATH.
+Run: python benchmarks/memory.py [disk | s3 | watcher]
 """
 
 import dataclasses
 import json
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -68,7 +68,7 @@ def enlarge(message) -> None:
                     enlarge(child)
 
 
-def write_large_model(destination: Path) -> None:
+def write_large_model(destination: sf.Location) -> None:
     small = trace_functions(Embeddings(64))
     message = SavedModel.FromString(small.graph.read())
     enlarge(message)
@@ -89,10 +89,14 @@ open(sys.argv[1], "w").write(open("/proc/self/status").read().split("VmHWM:")[1]
 """
 
 
-def measure(title: str, *arguments: object) -> tuple[float, str]:
+def measure(
+    title: str, verb: str, source: sf.Location, destination: sf.Location, *flags: str
+) -> tuple[float, str]:
     """The command's peak MiB, and the digest that it reports."""
+    options = json.dumps(dict(source.storage_options))
+    arguments = [verb, source.url, destination.url, *flags, "--storage-options", options]
     with tempfile.NamedTemporaryFile("r") as peak:
-        command = [sys.executable, "-c", MEASURED, peak.name, *map(str, arguments), "--json"]
+        command = [sys.executable, "-c", MEASURED, peak.name, *arguments, "--json"]
         start, before = time.perf_counter(), os.times()
         report = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
         seconds, cpu = time.perf_counter() - start, sum(os.times()[2:4]) - sum(before[2:4])
@@ -104,20 +108,31 @@ def measure(title: str, *arguments: object) -> tuple[float, str]:
     return mebibytes, report["digest"]
 
 
-def large(folder: Path) -> bool:
+def large(root: sf.Location) -> bool:
     from support.prefect_server import running_server
 
     os.environ.update(running_server().environment)
-    archive, plain, base = (folder / name for name in ("archive", "plain", "base"))
+    archive, plain, base = (root / name for name in ("archive", "plain", "base"))
     write_large_model(archive)
     runs = [measure("archive to savedmodel", "convert", archive, plain, "--layout", "savedmodel")]
-    shutil.rmtree(archive)
-    (plain / SAVED_MODEL_MANIFEST).unlink()
+    archive.remove_tree()
+    (plain / SAVED_MODEL_MANIFEST).remove()
     runs += [measure("savedmodel without a manifest to archive", "convert", plain, archive)]
-    shutil.rmtree(plain)
+    plain.remove_tree()
     runs += [measure("publish, default gates", "publish", archive, base)]
+    root.remove_tree()
     peaks, digests = zip(*runs, strict=True)
     return max(peaks) < LIMIT_MIB and len(set(digests)) == 1
+
+
+def disk(folder: Path) -> bool:
+    return large(sf.Location(folder / "large"))
+
+
+def s3(_: Path) -> bool:
+    from support.stores import bucket
+
+    return large(bucket("s3") / "large")
 
 
 def watcher(folder: Path) -> bool:
@@ -150,7 +165,8 @@ def watcher(folder: Path) -> bool:
 if __name__ == "__main__":
     sys.path.append(str(Path(__file__).parents[1] / "tests"))
     os.environ.update(DO_NOT_TRACK="1", PREFECT_SERVER_ANALYTICS_ENABLED="false")
-    parts = {"watcher": watcher, "large": large}
+    os.environ.update(AWS_EC2_METADATA_DISABLED="true")
+    parts = {"watcher": watcher, "disk": disk, "s3": s3}
     with tempfile.TemporaryDirectory() as scratch:
         missed = [name for name in sys.argv[1:] or parts if not parts[name](Path(scratch))]
     sys.exit(f"Over the limit: {', '.join(missed)}" if missed else 0)

@@ -10,9 +10,10 @@ from typing import Any, TypeVar
 from savedflow.serializer.storage.backend import Buffer, Sink, T
 
 PART_SIZE = 8 << 20
-WHOLE_SIZE = 3 * PART_SIZE  # the largest upload in one request; above an archive's chunks
+_UPLOAD_SIZE = 5 << 20  # the smallest part that S3 takes; its client holds each part twice
+WHOLE_SIZE = 4 * _UPLOAD_SIZE  # the largest upload in one request; above an archive's chunks
 PARALLEL = 8
-_PARTS_PER_SIZE = 2000  # S3 takes 10,000 parts, so their size doubles after each of these
+_PARTS_PER_SIZE = 1000  # S3 takes 10,000 parts, so their size doubles after each of these
 _in_flight = threading.BoundedSemaphore(PARALLEL)  # shared by every transfer of the process
 
 Item = TypeVar("Item")
@@ -41,25 +42,28 @@ def write_in_parts(
     upload: Callable[[], contextlib.AbstractContextManager[Callable[[bytes], object]]],
 ) -> T:
     """Hand what ``fill`` writes to ``whole`` if it is small, and else to an ``upload``."""
+    held: list[bytes] = []
     with contextlib.ExitStack() as stack:
-        held, send, count = io.BytesIO(), None, 0
+        part, send, count = io.BytesIO(), None, 0
 
         def sink(data: Buffer) -> None:
-            nonlocal held, send, count
+            nonlocal part, send, count
             view = memoryview(data).cast("B")
             while view:
-                part_size = PART_SIZE << count // _PARTS_PER_SIZE
-                if room := (part_size if send else WHOLE_SIZE) - held.tell():
-                    view = view[held.write(view[:room]) :]
+                if room := (_UPLOAD_SIZE << count // _PARTS_PER_SIZE) - part.tell():
+                    view = view[part.write(view[:room]) :]
                     continue
-                send = send or stack.enter_context(upload())
-                full, held = held.getvalue(), io.BytesIO()
-                for start in range(0, len(full), part_size):
-                    send(full[start : start + part_size])
-                    count += 1
+                held.append(part.getvalue())
+                part, count = io.BytesIO(), count + 1
+                while held and count * _UPLOAD_SIZE >= WHOLE_SIZE:
+                    send = send or stack.enter_context(upload())
+                    send(held.pop(0))
 
         result = fill(sink)
-        (send or whole)(held.getvalue())
+        rest = b"".join([*held, part.getvalue()])
+        held.clear()
+        part.close()
+        (send or whole)(rest)
     return result
 
 
@@ -101,7 +105,7 @@ def s3_upload(fs: Any, path: str) -> Iterator[Callable[[bytes], None]]:
 @contextlib.contextmanager
 def stream_upload(fs: Any, path: str) -> Iterator[Callable[[bytes], object]]:
     """Closing a stream commits it, as does collecting it, so a failed one is marked as closed."""
-    stream = fs.open(path, "wb", block_size=PART_SIZE)
+    stream = fs.open(path, "wb", block_size=_UPLOAD_SIZE)
     try:
         yield stream.write
     except BaseException:
