@@ -128,7 +128,9 @@ def race(
     warm_up: bool = True,
     memory: int = 0,
 ) -> dict[str, Result]:
-    """Each contender's times. The first round's outputs must all equal ``expected``.
+    """Each contender's times. The last round's outputs must all equal ``expected``.
+
+    Checking comes last because a process keeps the memory that it took, which would count as peak.
 
     ``memory`` is how many new bytes a round fills. A virtual machine hands idle memory back to its
     host and is slow to get it again, so that much is touched and freed before every turn.
@@ -140,11 +142,12 @@ def race(
             ready.result()
         os.sync()
         for number in range(rounds + warm_up):
+            last = number == rounds + warm_up - 1
             for name, process in processes.items():
                 np.ones(memory, np.uint8)
                 time.sleep(_SETTLE_SECONDS)
-                sample, output = process.submit(_round, number == 0).result()
-                if number == 0 and not _agree(output, expected):
+                sample, output = process.submit(_round, last).result()
+                if last and not _agree(output, expected):
                     sys.exit(f"{name} gave\n{output}\nin place of\n{expected}")
                 if number >= warm_up:
                     results[name].samples.append(sample)
