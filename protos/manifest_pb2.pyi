@@ -137,30 +137,34 @@ class KeptVersion(_message.Message):
     def __init__(self, number: _Optional[int] = ..., id: _Optional[str] = ..., digest: _Optional[str] = ..., record: _Optional[int] = ..., pinned: bool = ..., step: _Optional[int] = ..., written: _Optional[float] = ..., metrics: _Optional[_Mapping[str, float]] = ..., traced_digest: _Optional[str] = ...) -> None: ...
 
 class GoneVersion(_message.Message):
-    __slots__ = ("number", "id", "digest", "traced_digest")
+    __slots__ = ("number", "id", "digest", "traced_digest", "record")
     NUMBER_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
     DIGEST_FIELD_NUMBER: _ClassVar[int]
     TRACED_DIGEST_FIELD_NUMBER: _ClassVar[int]
+    RECORD_FIELD_NUMBER: _ClassVar[int]
     number: int
     id: str
     digest: str
     traced_digest: str
-    def __init__(self, number: _Optional[int] = ..., id: _Optional[str] = ..., digest: _Optional[str] = ..., traced_digest: _Optional[str] = ...) -> None: ...
+    record: int
+    def __init__(self, number: _Optional[int] = ..., id: _Optional[str] = ..., digest: _Optional[str] = ..., traced_digest: _Optional[str] = ..., record: _Optional[int] = ...) -> None: ...
 
 class Provenance(_message.Message):
-    __slots__ = ("source", "template", "size", "gates", "step")
+    __slots__ = ("source", "template", "size", "gates", "step", "files")
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     TEMPLATE_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
     GATES_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
+    FILES_FIELD_NUMBER: _ClassVar[int]
     source: str
     template: str
     size: int
     gates: _containers.RepeatedCompositeFieldContainer[GateOutcome]
     step: int
-    def __init__(self, source: _Optional[str] = ..., template: _Optional[str] = ..., size: _Optional[int] = ..., gates: _Optional[_Iterable[_Union[GateOutcome, _Mapping]]] = ..., step: _Optional[int] = ...) -> None: ...
+    files: _containers.RepeatedScalarFieldContainer[bytes]
+    def __init__(self, source: _Optional[str] = ..., template: _Optional[str] = ..., size: _Optional[int] = ..., gates: _Optional[_Iterable[_Union[GateOutcome, _Mapping]]] = ..., step: _Optional[int] = ..., files: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class GateOutcome(_message.Message):
     __slots__ = ("name", "status", "detail")

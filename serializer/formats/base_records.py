@@ -28,6 +28,7 @@ class Provenance:
     size: int
     gates: tuple[GateResult, ...]
     step: int | None
+    files: tuple[bytes, ...]
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Gone:
     number: int
     id: str
     digest: str
+    record: int
     traced_digest: str = ""
 
 
@@ -52,7 +54,7 @@ class Kept:
 
     @property
     def gone(self) -> Gone:
-        return Gone(self.number, self.id, self.digest, self.traced_digest)
+        return Gone(self.number, self.id, self.digest, self.record, self.traced_digest)
 
 
 @dataclass(frozen=True)
@@ -127,10 +129,11 @@ def _kept(stored: manifest_pb2.KeptVersion) -> Kept:
 
 
 def _gone(stored: manifest_pb2.GoneVersion) -> Gone:
-    return Gone(stored.number, stored.id, stored.digest, stored.traced_digest)
+    return Gone(stored.number, stored.id, stored.digest, stored.record, stored.traced_digest)
 
 
 def _provenance(stored: manifest_pb2.Provenance) -> Provenance:
     gates = (GateResult(g.name, cast(GateStatus, g.status), g.detail) for g in stored.gates)
     step = stored.step if stored.HasField("step") else None
-    return Provenance(stored.source, stored.template, stored.size, tuple(gates), step)
+    files = tuple(stored.files)
+    return Provenance(stored.source, stored.template, stored.size, tuple(gates), step, files)

@@ -4,14 +4,22 @@ Anyone may finish what another run began, so all of this is safe to repeat and t
 """
 
 import contextlib
+import functools
+import os
 
-from savedflow.serializer.errors import NotFoundError
+from savedflow.serializer.errors import ConflictError, NotFoundError
 from savedflow.serializer.formats import names
+from savedflow.serializer.formats.base_records import Gone, read_base_record
 from savedflow.serializer.formats.sources.models import graph_is_arriving
 from savedflow.serializer.steps.targets.folder import copy_files
 from savedflow.serializer.steps.targets.removal import remove_graphs
 from savedflow.serializer.steps.targets.survey import saved_model_manifest
+from savedflow.serializer.storage.backend import Stat
+from savedflow.serializer.storage.files import BlockHasher, StoredFile, hash_bytes
 from savedflow.serializer.storage.location import Location
+from savedflow.serializer.storage.log import Log
+
+_MANIFEST_FOLDER = names.SAVED_MODEL_MANIFEST.partition("/")[0]
 
 
 def has_graph(folder: Location) -> bool:
@@ -20,14 +28,37 @@ def has_graph(folder: Location) -> bool:
     return found and not (folder.is_local and graph_is_arriving(folder))
 
 
-def written_by(folder: Location, run: str) -> bool:
-    """Whether the folder is what that run wrote, or what is left of it."""
+def file_mark(path: str, hashes: bytes) -> bytes:
+    """What the log remembers of each file of a version."""
+    return hash_bytes(os.fsencode(path) + hashes)
+
+
+def is_ours(folder: Location, version: Gone) -> bool:
+    """Whether the folder is that version, or what is left of it."""
     if manifest := saved_model_manifest(folder):
-        return manifest.lineage.id == run
-    paths = folder.walk().keys()
-    # A slow copier can put the graph back alone; someone else's model has more than that.
-    whole = bool(paths & {*names.GRAPH_NAMES}) and bool(paths - {*names.GRAPH_NAMES})
-    return names.SAVED_MODEL_MANIFEST in paths or not whole
+        return manifest.lineage.id == version.id
+    files = folder.walk()
+    if not files or names.SAVED_MODEL_MANIFEST in files:
+        return True
+    # A slow copier can put back the graph alone, or other files. Both are someone else's copy.
+    if files.keys() & {*names.GRAPH_NAMES} and files.keys() - {*names.GRAPH_NAMES}:
+        return False
+    record = read_base_record(Log(folder.parent), version.record)
+    marks = {None, *(record.provenance.files if record and record.provenance else ())}
+    by_size = sorted(files, key=lambda path: files[path].size)
+    return all(_stored_mark(folder, path, files[path]) in marks for path in by_size)
+
+
+@functools.lru_cache(maxsize=256)
+def _stored_mark(folder: Location, path: str, stat: Stat) -> bytes | None:
+    """``None`` if a rival has just removed the file."""
+    hasher = BlockHasher()
+    try:
+        for block in StoredFile(folder / path, stat).blocks():
+            hasher.update(block)
+    except ConflictError:
+        return b"" if (folder / path).stat() else None
+    return file_mark(path, hasher.hashes())
 
 
 def install(staged: Location, folder: Location, run: str, durable: bool) -> None:
@@ -70,6 +101,8 @@ def remove(folder: Location, aside: Location, durable: bool) -> None:
                 folder.parent.sync()
         else:
             remove_graphs(folder)
+            for name in folder.list().keys() - {_MANIFEST_FOLDER}:  # the manifest says whose it is
+                (folder / name).remove_tree()
             folder.remove_tree()
     if aside.is_local:
         aside.remove_tree()

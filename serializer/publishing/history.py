@@ -21,7 +21,7 @@ _READS_AT_ONCE = 8
 class VersionReport:
     """Of a version that is not ``ours``, little is known. ``time`` is ISO 8601, in UTC.
 
-    A ``missing`` version was deleted by hand, or is still being copied into place.
+    A ``missing`` version has lost its folder or graph, or is still being copied into place.
     """
 
     number: int
@@ -80,6 +80,8 @@ def _describe(view: View, number: int, record: State | None) -> VersionReport:
         status = "missing" if kept else "withdrawn" if withdrawn else "retired"
     elif not kept:
         record = None  # someone else has written a folder under a number that was ours
+    elif number > (view.live or 0):
+        status = "missing"
     if not (record and record.published and record.provenance):
         modified = view.listing[view.versions[number].name].modified
         return VersionReport(number, status, time=_iso(modified) if modified else None)

@@ -152,7 +152,7 @@ def _view(base: Location, state: State) -> View:
     versions = {int(name): base / name for name in version_folders(listing)}
     leftovers = []
     for gone in sorted(state.discarded, key=lambda gone: gone.number):
-        if str(gone.number) in listing and folders.written_by(base / str(gone.number), gone.id):
+        if str(gone.number) in listing and folders.is_ours(base / str(gone.number), gone):
             versions.pop(gone.number, None)
             leftovers.append(gone)
         elif _aside(gone) in listing and gone.number not in versions:

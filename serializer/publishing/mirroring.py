@@ -10,6 +10,7 @@ from savedflow.serializer.errors import InvalidArgumentError, SavedflowError
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.base_records import State
 from savedflow.serializer.formats.sources import open_model
+from savedflow.serializer.formats.sources.models import refuse_lost_graph
 from savedflow.serializer.publishing import folders
 from savedflow.serializer.publishing.ledger import View, look
 from savedflow.serializer.report import Report
@@ -80,6 +81,8 @@ class Mirror:
                     self._add_patiently(view, number)
                     added.append(number)
                     present.add(number)
+                else:
+                    refuse_lost_graph(self._base, view.versions[number])
             except SavedflowError as error:
                 if not view.is_current():  # the version may have been removed meanwhile
                     self._failures.pop(number, None)

@@ -114,7 +114,9 @@ class Examination:
             traced_digest=self._traced,
         )
         source, template = storable(report.source), storable(report.template or "")
-        provenance = Provenance(source, template, report.bytes, report.gates, report.step)
+        files = self._gates.contents.manifest.files
+        marks = tuple(folders.file_mark(file.path, file.hashes) for file in files)
+        provenance = Provenance(source, template, report.bytes, report.gates, report.step, marks)
         kept = (*view.state.kept, new)
         return replace(view.state, highest=number, kept=kept, provenance=provenance)
 
@@ -142,7 +144,7 @@ def promote(examination: Examination) -> PublishReport:
     new, view = record.published, look(run.base, record)
     if view.state.find(new.number) and not view.holds(new) and view.is_current():
         folder = run.base / str(new.number)
-        cause = "its staging was removed" if folders.written_by(folder, run.id) else "it was taken"
+        cause = "its staging was removed" if folders.is_ours(folder, new.gone) else "it was taken"
         raise ConflictError(f"{folder} could not be written, as {cause} meanwhile. Publish again.")
     reason = f"Published {examination.report.source} as version {new.number} of {run.base}."
     return replace(examination.report, version=new.number, reason=reason)

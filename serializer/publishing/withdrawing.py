@@ -76,7 +76,7 @@ def _later(view: View, to: int) -> list[Kept]:
         if number <= to:
             continue
         kept = view.state.find(number)
-        if not kept or not folders.written_by(folder, kept.id):
+        if not kept or not folders.is_ours(folder, kept.gone):
             raise InvalidArgumentError(
                 f"Making version {to} live means removing {folder}, which savedflow did not "
                 f"write. Move it out of the base path, or publish {view.versions[to]} with "

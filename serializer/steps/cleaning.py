@@ -14,6 +14,7 @@ def clean_model(root: Location, idle_seconds: float = DAY) -> list[Location]:
     found = survey(root)
     spent = [name for name in found.generations if name != found.record.generation]
     spent = [n for n in spent if n in found.record.discarded or is_idle(root / n, idle_seconds)]
+    spent = [name for name in spent if not found.may_be_current(name)]
     gone = [root / name for name in archive.discard(root, spent)] if spent else []
     for folder in found.stagings:
         if is_idle(folder, idle_seconds) and not found.needs(folder):

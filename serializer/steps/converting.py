@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from savedflow.serializer.arguments import check_flags, check_mappings, wrong_type
-from savedflow.serializer.errors import DestinationExistsError, InvalidArgumentError
+from savedflow.serializer.errors import DestinationExistsError, InvalidArgumentError, StorageError
 from savedflow.serializer.formats.sources import open_source, require_model
 from savedflow.serializer.formats.sources.checkpoints import siblings, weight_file
 from savedflow.serializer.match_report import MatchReport
@@ -111,13 +111,7 @@ def write_keras_file(
         if not destination.create(data, durable=durable) and destination.read() != data:
             raise refusal
     elif destination.is_local:
-        draft = destination.parent / f".savedflow-{secrets.token_hex(12)}.keras"
-        try:
-            draft.write(data, durable=durable)
-            if not draft.rename_to(destination):
-                destination.write(data, durable=durable)
-        finally:
-            draft.remove()
+        _replace_on_disk(destination, data, durable)
     else:
         destination.write(data)
     digest, seconds = hash_bytes(data).hex(), round(time.time() - started, 3)
@@ -125,3 +119,19 @@ def write_keras_file(
     return SaveReport(
         snapshot.origin, str(destination), "keras", digest, tensors, 1, len(data), seconds
     )
+
+
+def _replace_on_disk(destination: Location, data: bytes, durable: bool) -> None:
+    draft = destination.parent / f".savedflow-{secrets.token_hex(12)}.keras"
+    try:
+        draft.write(data, durable=durable)
+        if draft.rename_to(destination):
+            return
+    except BaseException:
+        draft.remove()
+        raise
+    try:
+        destination.write(data, durable=durable)  # a mounted bucket, which cannot rename
+    except StorageError as error:
+        raise type(error)(f"{error} The new model is whole in {draft}.") from error
+    draft.remove()

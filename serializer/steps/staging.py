@@ -1,5 +1,6 @@
 """The folder that one run writes into, and the reuse of files that its neighbours already hold."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -23,13 +24,22 @@ class Staging:
     neighbours: tuple[Location, ...] = ()
 
     def put(self, path: str, content: Content) -> FileEntry:
-        """Store the file. ``content`` gives its bytes in pieces, and may be called again."""
-        if self.neighbours:
+        """Store the file. ``content`` gives its bytes in pieces, and may be called again.
+
+        A step that runs twice may do so after the commit, so a whole file on a disk is left alone.
+        """
+        place = self.root / path
+        repeated = place.is_local and place.stat()
+        if repeated or self.neighbours:
             entry = _pour(path, content, lambda _: None)
+            if repeated and _if_equal(entry, place):
+                if self.durable:
+                    place.sync()
+                return entry
             if any(self._adopt(entry, *found) for found in self._candidates(entry)):
                 return entry
         fill = functools.partial(_pour, path, content)
-        return (self.root / path).stream(fill, durable=self.durable)
+        return place.stream(fill, durable=self.durable)
 
     def _candidates(self, entry: FileEntry) -> Iterator[tuple[Location, str]]:
         """Files that may equal ``entry``, each with the stamp that it had when it did."""
@@ -45,21 +55,35 @@ class Staging:
 
         It is checked before the copy, since a step that runs twice may do so after the commit.
         """
-        stat = candidate.stat()
-        if stat is None or stat.size != entry.size:
-            return False
-        file = StoredFile(candidate, stat, entry.hashes)
-        try:
+        if file := _if_equal(entry, candidate, stamp):
+            with _raising_only_if_transient():  # it has just been discarded, or cannot be copied
+                (self.root / entry.path).copy_from(candidate, durable=self.durable)
+                file.check_unchanged(candidate.stat())
+                return True
+        return False
+
+
+def _if_equal(entry: FileEntry, place: Location, stamp: str = "") -> StoredFile | None:
+    """The file at ``place`` if it has ``stamp``, or else turns out to hold the entry's bytes."""
+    stat = place.stat()
+    if stat and stat.size == entry.size:
+        file = StoredFile(place, stat, entry.hashes)
+        with _raising_only_if_transient():
             if not (stamp and stamp == stat.stamp):
                 for _ in file.blocks():
                     pass
-            (self.root / entry.path).copy_from(candidate, durable=self.durable)
-            file.check_unchanged(candidate.stat())
-        except TransientStorageError:
-            raise
-        except SavedflowError:  # it differs, has just been discarded, or cannot be copied
-            return False
-        return True
+            return file
+    return None
+
+
+@contextlib.contextmanager
+def _raising_only_if_transient() -> Iterator[None]:
+    try:
+        yield
+    except TransientStorageError:
+        raise
+    except SavedflowError:
+        pass
 
 
 def _pour(path: str, content: Content, sink: Sink) -> FileEntry:
@@ -73,10 +97,7 @@ def _pour(path: str, content: Content, sink: Sink) -> FileEntry:
 @functools.lru_cache(maxsize=8)
 def _known_files(generation: Location) -> dict[bytes, FileEntry] | None:
     place = generation / names.ARCHIVE_MANIFEST
-    try:
+    with _raising_only_if_transient():
         manifest = read_manifest(MemoryFile(str(place), place.read()))
-    except TransientStorageError:
-        raise
-    except SavedflowError:
-        return None
-    return {entry.hashes: entry for entry in manifest.files}
+        return {entry.hashes: entry for entry in manifest.files}
+    return None

@@ -6,10 +6,12 @@ import os
 import secrets
 import shutil
 import stat
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from savedflow.serializer import limits
 from savedflow.serializer.storage.backend import Sink, Stat, T
 
 # How a mounted bucket, or a move between devices, refuses a link, a rename or a sync.
@@ -82,13 +84,17 @@ class Disk:
                         found[entry.name] = _stat(entry.stat())
         return found
 
-    def walk(self) -> dict[str, Stat]:
-        found = {}
+    def walk(self, entering: Callable[[str], object] = lambda _: None) -> dict[str, Stat]:
+        found, visits = {}, Counter[Path]()
         pending = [("", self.path, frozenset[Path]())]
         while pending:
             prefix, folder, above = pending.pop()
             if (real := folder.resolve()) in above:  # a link back to a folder on the way here
                 continue
+            visits[real] += 1
+            limits.check_limit(visits[real], limits.MAX_WAYS_TO_FOLDER, real, "or more ways to it")
+            if prefix and folder.is_symlink():
+                entering(prefix.removesuffix("/"))
             for name, entry in Disk(folder).list().items():
                 if entry.is_dir:
                     pending.append((f"{prefix}{name}/", folder / name, above | {real}))

@@ -136,10 +136,14 @@ class Location:
             return self._run("list", lambda backend: backend.list())
         return {}
 
-    def walk(self) -> dict[str, Stat]:
-        """Every file below the folder, by relative path."""
+    def walk(self, entering: Callable[[str], object] = lambda _: None) -> dict[str, Stat]:
+        """Every file below the folder, by relative path. ``entering`` sees linked folders."""
+
+        def attempt(backend: Backend) -> dict[str, Stat]:
+            return backend.walk(entering) if isinstance(backend, disk.Disk) else backend.walk()
+
         with contextlib.suppress(NotFoundError):
-            return self._run("list", lambda backend: backend.walk())
+            return self._run("list", attempt)
         return {}
 
     def read(self) -> bytes:
@@ -209,7 +213,7 @@ class Location:
         return self.is_local and target._run(f"rename {self} to", attempt)
 
     def sync(self, *, tree: bool = False) -> None:
-        """On a disk, make the folder's entries (with ``tree``, all below it) last."""
+        """On a disk, make a file or a folder's entries (with ``tree``, all below it) last."""
         if self.is_local:
             sync = disk.sync_tree if tree else disk.sync_folder
             self._run("sync", lambda _: sync(Path(self.url)))

@@ -5,8 +5,9 @@ import pytest
 
 import savedflow as sf
 from savedflow.serializer.formats.records import ArchiveRecord, encode_record, read_record
+from savedflow.serializer.steps import committing, planning, writing
 from savedflow.serializer.storage.log import Log
-from support import jobs, promises
+from support import faults, jobs, promises
 
 
 def test_a_rerun_sends_only_the_unfinished_batches(tmp_path):
@@ -81,3 +82,14 @@ def test_a_torn_record_is_completed_by_the_newest_whole_draft(tmp_path):
         (draft := tmp_path / "_log" / f".00000001.pb.{9 - age}").write_bytes(data)
         os.utime(draft, (age + 1, age + 1))
     assert read_record(log, 1) == meant
+
+
+@pytest.mark.parametrize("old", [None, "zarr"])
+def test_a_step_that_is_repeated_after_the_commit_changes_nothing(folder, old):
+    jobs.Save(old, "zarr").prepare(folder)
+    plan = planning.plan(jobs.model(jobs.NEW), folder, overwrite=True)
+    receipts = [writing.copy_assets(plan), writing.write_metadata(plan)]
+    committing.commit(plan, [*receipts, *map(writing.write_variables, plan.batches)])
+    with faults.Fault().on(folder) as seen:
+        writing.write_variables(plan.batches[0])
+    assert seen.changes == []

@@ -39,3 +39,16 @@ def test_without_a_manifest_verify_says_what_it_could_not_check(tmp_path):
     source = models.foreign_model(tmp_path / "model")
     unchecked = {str(source / "saved_model.pb"), str(source / "assets/vocab.txt")}
     assert set(sf.verify(source).unchecked) == unchecked
+
+
+def test_a_live_version_without_its_graph_is_not_passed_over(folder, tmp_path):
+    base = folder / "base"
+    for number in (1, 2):
+        jobs.publish(base, number)
+    (base / "2/saved_model.pb").remove()
+    for call in (sf.load, sf.verify, lambda base: sf.sync(base, tmp_path / "mirror")):
+        with pytest.raises(sf.SavedflowError, match=r"2/saved_model\.pb is missing"):
+            call(base)
+    assert sf.history(base).versions[0].status == "missing"
+    sf.rollback(base, to=1)
+    assert jobs.identify(base) == 1

@@ -92,7 +92,18 @@ def test_an_asset_never_leads_outside(tmp_path, secret, way):
     (root / "saved_model.pb").write_bytes(models.graph_bytes([name]))
     paths, _, outcome = open_every_way(root)
     assert isinstance(outcome, errors.CorruptModelError), outcome
+    assert str(root / "assets/up") not in paths
     assert str(secret) not in map(os.path.realpath, paths)
+
+
+def test_links_that_multiply_at_each_level_are_refused(tmp_path):
+    root = models.foreign_model(tmp_path / "model")
+    for level in range(30):
+        (root / f"d{level}").mkdir()
+        for name in "ab":
+            (root / f"d{level}" / name).symlink_to(f"../d{level + 1}")
+    with pytest.raises(errors.UnsupportedError, match="ways to it"):
+        sf.inspect(root)
 
 
 def test_a_name_in_a_model_is_never_imported(tmp_path, monkeypatch):

@@ -90,3 +90,21 @@ def test_clean_never_imports_prefect(tmp_path):
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "savedflow.cli" in imports
     assert "prefect" not in imports
+
+
+def test_only_our_own_remains_go_from_a_discarded_number(folder):
+    promises.only_our_own_remains_go_from_a_discarded_number(folder)
+
+
+@pytest.mark.parametrize("saves", [1, 2])
+def test_clean_keeps_a_model_whose_record_is_lost(folder, saves):
+    for number in range(saves):
+        jobs.save(folder, number, overwrite=True)
+    record = folder / f"_log/0000000{saves}.pb"
+    copy = record.read()
+    record.remove()
+    with pytest.raises(sf.SavedflowError, match=record.name):
+        sf.verify(folder)
+    assert sf.clean(folder, idle_hours=0).removed == []
+    record.write(copy)
+    assert jobs.identify(folder) == saves - 1

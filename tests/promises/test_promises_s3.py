@@ -115,3 +115,7 @@ def test_credentials_differ_between_stores_and_reach_no_file_or_error(s3_store):
         with pytest.raises(errors.AccessDeniedError) as refusal:
             sf.convert(s3_store / "model", wrong / "denied")
         assert servers.SECRET not in str(refusal.value)
+
+
+def test_only_our_own_remains_go_from_a_discarded_number(s3_store):
+    promises.only_our_own_remains_go_from_a_discarded_number(s3_store)

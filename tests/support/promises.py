@@ -89,6 +89,7 @@ def we_delete_only_what_we_wrote(store):
         theirs.append(path)
         (store / path).write(path.encode())
     jobs.save(store / "model", 5, overwrite=True)
+    jobs.save(store / "model", 6, "savedmodel", overwrite=True)
     for root in ("model", "base"):
         assert sf.clean(store / root, idle_hours=0).removed == []
     assert [(store / path).read().decode() for path in theirs] == theirs
@@ -106,3 +107,19 @@ def clean_removes_idle_leftovers_and_their_writer_fails(store, layout):
     with pytest.raises(errors.ConflictError):
         committing.commit(plan, receipts)
     assert jobs.identify(root) == jobs.OLD
+
+
+def only_our_own_remains_go_from_a_discarded_number(store):
+    base = store / "base"
+    for number in (1, 2):
+        jobs.publish(base, number)
+    graph, index = "saved_model.pb", "variables/variables.index"
+    ours = {path: (base / "2" / path).read() for path in (graph, index)}
+    sf.rollback(base)
+    for path, data in ours.items():
+        (base / "2" / path).write(data)  # a slow copier puts it back
+        assert sf.clean(base).removed == [str(base / "2")]
+        (base / "2" / path).write(data[::-1])  # a frozen model, or the start of an upload
+        assert sf.clean(base).removed == []
+        assert (base / "2" / path).read() == data[::-1]
+        (base / "2").remove_tree()

@@ -30,7 +30,7 @@ class Folder:
 
     def open(self, path: str) -> StoredFile:
         if path not in self.opened:
-            place = self._place(path)
+            place = self.place(path)
             if not (stat := self.find(path)):
                 raise NotFoundError(f"{place} does not exist. Check the path.")
             make = hold if len(self.opened) < _MOST_HELD else StoredFile
@@ -39,7 +39,7 @@ class Folder:
 
     def open_listed(self, entry: FileEntry, hint: str = "") -> StoredFile:
         """A file of a manifest, which checks each byte that it returns."""
-        place = self._place(entry.path)
+        place = self.place(entry.path)
         if not (stat := self.find(entry.path)):
             raise missing(place, f"the model's manifest lists it{hint}")
         if stat.size != entry.size:
@@ -49,7 +49,7 @@ class Folder:
         self.opened[entry.path] = StoredFile(place, stat, entry.hashes)
         return self.opened[entry.path]
 
-    def _place(self, path: str) -> Location:
+    def place(self, path: str) -> Location:
         if not is_safe_path(path):
             raise CorruptModelError(
                 f"{self.root} has the file name {path!r}, which leads out of it. Rename the file."
@@ -65,6 +65,11 @@ class Folder:
                     "Location(path, outside_links=True)."
                 )
         return place
+
+
+def walk(root: Location) -> dict[str, Stat]:
+    """Every file below ``root``. A link to an outside folder is refused before it is followed."""
+    return root.walk(Folder(root, {}).place)
 
 
 def _in_hub_cache(root: Location, target: Location) -> bool:

@@ -22,6 +22,7 @@ from savedflow.serializer.formats.sources.folder import Folder
 from savedflow.serializer.formats.sources.models import (
     open_archive,
     open_saved_model,
+    refuse_lost_graph,
     replaced,
     unfinished,
 )
@@ -104,11 +105,12 @@ def _open_collection(root: Location, listing: Mapping[str, Stat]) -> Snapshot | 
         version = root / name
         if snapshot := _open_model_folder(version, version.list()):
             return snapshot
-        if LOG_FOLDER not in listing:  # in our own base, it is still being copied into place
+        if LOG_FOLDER not in listing:
             raise UnfinishedModelError(
                 f"{version}, the newest version, has no saved_model.pb. If it is still being "
                 "written, wait for it; otherwise give the folder of the version that you want."
             )
+        refuse_lost_graph(root, version)  # otherwise it is being copied into place, or removed
     files = [name for name, stat in listing.items() if not stat.is_dir and name[0] != "."]
     weights = [name for name in files if is_weights_name(name) or name.endswith(".index")]
     weights = [name for name in weights if name.endswith(".json")] or weights  # maps of shards

@@ -11,12 +11,13 @@ from savedflow.serializer.errors import (
 from savedflow.serializer.formats import graph_file, names
 from savedflow.serializer.formats.archive.places import GROUP_PATH
 from savedflow.serializer.formats.archive.reader import read_group
+from savedflow.serializer.formats.base_records import read_base_record
 from savedflow.serializer.formats.bundle import read_bundle
 from savedflow.serializer.formats.keras_metadata import METADATA_FILE
 from savedflow.serializer.formats.manifest import Manifest, read_manifest
 from savedflow.serializer.formats.records import ArchiveRecord, read_record
 from savedflow.serializer.formats.saved_model import read_meta_graphs
-from savedflow.serializer.formats.sources.folder import Folder
+from savedflow.serializer.formats.sources.folder import Folder, walk
 from savedflow.serializer.snapshot import Snapshot, Tensor
 from savedflow.serializer.storage.files import File, StoredFile, hash_bytes, missing
 from savedflow.serializer.storage.location import Location
@@ -49,6 +50,21 @@ def graph_is_arriving(root: Location) -> bool:
     return bool(names.STAGING.fullmatch(staging)) and any(place.stat() for place in places)
 
 
+def refuse_lost_graph(base: Location, version: Location) -> None:
+    """Raises if the log has the version, which is not on its way in or out, and has no graph."""
+    log = Log(base)
+    state = read_base_record(log, log.newest())
+    kept = state and state.find(names.version_number(version.name))
+    if not state or not kept or (base / names.version_staging(kept.id)).stat():
+        return
+    has_graph = any((version / name).stat() for name in names.GRAPH_NAMES)
+    if not has_graph and log.newest() == state.number:
+        raise CorruptModelError(
+            f"{version / names.GRAPH_NAMES[0]} is missing, but the version was published. Restore "
+            "it from a copy, publish again, or roll back to a whole version by its number."
+        )
+
+
 def has_whole_graphs(root: Location, manifest: Manifest) -> bool:
     graphs = (entry for entry in manifest.files if entry.path in names.GRAPH_NAMES)
     return all(getattr((root / e.path).stat(), "size", None) == e.size for e in graphs)
@@ -64,7 +80,7 @@ def saved_model_manifest(root: Location) -> Manifest | None:
 
 
 def _open_saved_model(root: Location, graph_name: str) -> Snapshot:
-    listing = {p: stat for p, stat in root.walk().items() if not names.is_working(p.split("/")[0])}
+    listing = {p: stat for p, stat in walk(root).items() if not names.is_working(p.split("/")[0])}
     folder = Folder(root, listing)
     manifest = stored = None
     if folder.find(names.SAVED_MODEL_MANIFEST):
@@ -121,8 +137,11 @@ def replaced(root: Location) -> ConflictError:
 
 def _open_generation(root: Location, record: ArchiveRecord) -> Snapshot:
     generation, naming = root / record.generation, Log(root).place(record.number)
-    folder = Folder(generation, generation.walk())
+    folder = Folder(generation, walk(generation))
     if not folder.find(names.ARCHIVE_MANIFEST):
+        if not folder.listing and any(map(names.GENERATION.fullmatch, root.list())):
+            later = Log(root).place(record.number + 1)
+            raise missing(generation, f"{naming} names it, so it or {later} has been lost")
         raise missing(generation / names.ARCHIVE_MANIFEST, f"{naming} names it")
     stored = folder.open(names.ARCHIVE_MANIFEST)
     manifest = read_manifest(stored)

@@ -10,19 +10,29 @@ from savedflow.serializer.storage.log import LOG_FOLDER, Log
 
 
 def saved_model_files(root: Location) -> tuple[list[str], list[str]]:
-    """The paths that are the savedmodel's, its manifest last, and those that are someone else's."""
-    manifest = saved_model_manifest(root)
+    """The paths that are the savedmodel's, and those that are someone else's.
+
+    Where no file shows that a savedmodel is or was here, even ``assets`` is someone else's.
+    """
+    manifest, paths = saved_model_manifest(root), root.walk()
     listed = {entry.path for entry in manifest.files} if manifest else set()
     parts: list[str] = []
     others: list[str] = []
-    for path in sorted(root.walk(), key=lambda path: path == names.SAVED_MODEL_MANIFEST):
+    was_model = any(path in names.GRAPH_NAMES or _lateness(path) for path in paths)
+    for path in sorted(paths, key=_lateness):
         if not names.is_working(path.partition("/")[0]):
-            (parts if path in listed or names.is_saved_model_file(path) else others).append(path)
+            ours = path in listed or (was_model and names.is_saved_model_file(path))
+            (parts if ours else others).append(path)
     return parts, others
 
 
+def _lateness(path: str) -> int:
+    """The variables and then the manifest are removed last, to show whose the rest was."""
+    return 2 if path == names.SAVED_MODEL_MANIFEST else bool(names.BUNDLE_FILE.fullmatch(path))
+
+
 def has_remains(found: Survey) -> bool:
-    """Whether a stopped removal has left something. The variables and the manifest go last."""
+    """Whether a stopped removal has left something."""
     manifest = "assets.extra" in found.listing and (found.root / names.SAVED_MODEL_MANIFEST).stat()
     variables = (found.root / "variables").list() if "variables" in found.listing else {}
     return bool(manifest) or any(names.BUNDLE_FILE.fullmatch(f"variables/{n}") for n in variables)
@@ -35,8 +45,9 @@ def remove_graphs(root: Location) -> None:
 
 
 def remove_saved_model(root: Location) -> None:
-    remove_graphs(root)
     parts = saved_model_files(root)[0]
+    remove_graphs(root)
+    parts = [path for path in parts if path not in names.GRAPH_NAMES]
     if root.is_local:  # a linked folder belongs to something else, so only the link goes
         folders = {path[:end] for path in parts for end, c in enumerate(path) if c == "/"}
         for folder in sorted(folders):

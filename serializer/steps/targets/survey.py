@@ -55,6 +55,15 @@ class Survey:
             return False
         return staging.name.endswith(".old") or saved_model_manifest(staging) is not None
 
+    def may_be_current(self, generation: str) -> bool:
+        """Whether a lost record may have named it: it is whole, and no other model is."""
+        if self.has_graph or generation in self.record.discarded:
+            return False
+        return self._is_whole(generation) and not self._is_whole(self.record.generation)
+
+    def _is_whole(self, generation: str) -> bool:
+        return bool(generation and (self.root / generation / names.ARCHIVE_MANIFEST).stat())
+
     def check_writable(self, overwrite: bool) -> None:
         if self.holds_model:
             if not overwrite:

@@ -13,7 +13,9 @@ import tf_keras
 import savedflow as sf
 from savedflow.serializer.errors import NotAModelError, UnsupportedError
 from savedflow.serializer.formats.keras_metadata import METADATA_FILE
+from support import faults
 from support.corpus import checker
+from support.stores import mount
 
 X = np.random.default_rng(0).normal(size=(8, 3)).astype("float32")
 Y = X[:, :2] * 2
@@ -313,3 +315,21 @@ def test_real_models_from_before_keras_metadata(name, shared, corpus, tmp_path):
         tf.nest.flatten(outputs), sorted(call["outputs"].items()), strict=True
     ):
         tools["compare"](key, got, tools["decode"](want, case))
+
+
+def test_a_keras_file_that_fails_to_replace_another_on_a_mount_is_kept(tmp_path, monkeypatch):
+    sf.save(stack(keras, keras.layers.Dense(2)), tmp_path / "model")
+    old = sf.Location(tmp_path / "bucket/old.keras")
+    old.write(b"old")
+    mount(old.parent.url, monkeypatch)
+    with faults.Fault().on(old.parent) as seen:
+        sf.convert(tmp_path / "model", old, overwrite=True)
+    assert [*old.parent.list()] == [old.name]
+    full = faults.Fault(
+        "full disk", [change[:2] for change in seen.changes].index(("open", old.url))
+    )
+    with full.on(old.parent), pytest.raises(sf.SavedflowError, match="is whole in") as caught:
+        sf.convert(tmp_path / "model", old, overwrite=True)
+    (draft,) = (tmp_path / "bucket").iterdir()
+    assert str(draft) in str(caught.value)
+    assert keras.saving.load_model(draft)(X).shape == (8, 2)

@@ -209,7 +209,7 @@ def test_what_a_slow_copier_puts_back_goes_with_the_next_command(tmp_path):
     sf.rollback(tmp_path)
     sf.pin(tmp_path, 1)
     (tmp_path / "2").mkdir()
-    shutil.copy(tmp_path / "1/saved_model.pb", tmp_path / "2")
+    shutil.copy(tmp_path / "1/saved_model.pb", tmp_path / "2")  # both versions have this graph
     assert clean_base(Location(tmp_path)) == ["2"]
 
 
