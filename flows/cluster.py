@@ -26,6 +26,12 @@ from savedflow.tasks import saving
 from savedflow.tasks.history import remember
 
 _SECONDS_TO_STOP = 120
+# Every task carries the settings of Prefect, and a worker is only a client.
+_NO_SERVER_SECRETS: dict[Any, str] = {
+    settings.PREFECT_SERVER_DATABASE_CONNECTION_URL: "sqlite+aiosqlite://",
+    settings.PREFECT_SERVER_DATABASE_PASSWORD: "",
+    settings.PREFECT_SERVER_API_AUTH_STRING: "",
+}
 
 
 class _Signalled(Progress):
@@ -124,7 +130,7 @@ def _bare_context() -> Iterator[str]:
     context = FlowRunContext.get()
     bare = context and context.model_copy(update={"flow": _stand_in, "parameters": {}})
     with (
-        settings.temporary_settings({settings.PREFECT_API_URL: api}),
+        settings.temporary_settings({settings.PREFECT_API_URL: api, **_NO_SERVER_SECRETS}),
         bare or contextlib.nullcontext(),
     ):
         yield api

@@ -16,7 +16,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 from savedflow.serializer import limits
 from savedflow.serializer.errors import ConflictError, CorruptModelError, UnsupportedError
@@ -31,6 +31,10 @@ _READ_AHEAD = 1 << 20
 _DAMAGE = (
     *(zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, lzma.LZMAError),
     *(EOFError, SeekError, UnicodeDecodeError),
+)
+_EXTENDED = (
+    *(tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK),
+    *(tarfile.XHDTYPE, tarfile.XGLTYPE, tarfile.SOLARIS_XHDTYPE),
 )
 _opening = threading.RLock()  # one container may lie in another
 
@@ -47,6 +51,19 @@ class Container:
     def fill(self, offset: int, buffer: memoryview) -> None:
         if self.backend.read_into(offset, buffer) < len(buffer):
             raise ConflictError(f"{self.name} was changed while it was being read. Try again.")
+
+
+def _bounded_header(where: str) -> type[tarfile.TarInfo]:
+    """tarfile reads a long name or extended attributes whole, whatever size they claim."""
+
+    class Header(tarfile.TarInfo):
+        def _proc_member(self, tar: tarfile.TarFile) -> Any:  # its hook for subclasses
+            if self.type in _EXTENDED:
+                limit = limits.MAX_TAR_HEADER_BYTES
+                limits.check_limit(self.size, limit, where, "bytes in a member's header")
+            return super()._proc_member(tar)  # type: ignore[misc]
+
+    return Header
 
 
 class _Contents:
@@ -87,11 +104,12 @@ class _Contents:
 
     def _add(self, name: str, size: int, *, regular: bool) -> str:
         path = name.removeprefix("./")
+        where, outer = self._container.name, self._container.stat
+        limits.check_limit(len(path), limits.MAX_NAME_BYTES, where, "letters in a member's name")
         if not regular or not is_safe_path(path):
             raise self._damaged(f"its member {name!r} is a link, or leads outside it")
         if path in self.files:
             raise self._damaged(f"it holds {name!r} twice")
-        where, outer = self._container.name, self._container.stat
         limits.check_limit(len(self.files) + 1, limits.MAX_MEMBERS, where, "or more members")
         limits.check_limit(path.count("/"), limits.MAX_FOLDER_DEPTH, where, "levels of folders")
         entry = self.files[path] = Stat(False, size, outer.stamp, outer.modified)
@@ -113,8 +131,10 @@ class _Contents:
 
     def _unpack_tar(self, stream: BinaryIO) -> None:
         """A compressed tar file can be listed only by expanding all of it."""
-        with tarfile.open(fileobj=stream) as tar:
-            for info in tar:
+        where = self._container.name
+        with tarfile.open(fileobj=stream, tarinfo=_bounded_header(where)) as tar:
+            for count, info in enumerate(tar, 1):
+                limits.check_limit(count, limits.MAX_MEMBERS, where, "or more members")
                 # A hard link, as between two versions of an archive, names an earlier member.
                 if info.islnk() and (target := info.linkname.removeprefix("./")) in self.files:
                     path = self._add(info.name, self.files[target].size, regular=True)

@@ -12,7 +12,10 @@ _USER = re.compile(
     r"(?<=://)([^/\s]*|[^/\s:]*:(?!:|\d+/)\S*|(?<!http://)(?<!https://)[^/\s:]*:\d+/\S*"
     r"|[^/\s:]*:(?!:|\d+\b)[^/@\n]*)(?=@)"
 )
-_QUERY = re.compile(r"://[^\s?]*\?((?:(?!::)[^\s'\"])*=(?:(?!::)[^\s'\"])*)")
+# Off the web, a "?" with no "=" after it is part of a name. urllib3 quotes a URL without its host.
+_QUERY = re.compile(
+    r"(?:(?:https?://|url: /)[^\s?]*\?|://[^\s?]*\?(?=(?:(?!::)[^\s'\"])*=))((?:(?!::)[^\s'\"])+)"
+)
 _IN_CONNECTION_STRING = re.compile(r"(?:AccountKey|SharedAccessSignature|sig)=([^;&]+)")
 _PUBLIC_OPTIONS = frozenset({"endpoint_url", "region_name", "host", "project", "account_name"})
 _SHORTEST_SECRET = 4  # masking shorter values would shred the message

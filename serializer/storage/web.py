@@ -25,7 +25,19 @@ from savedflow.serializer.storage.secrets import redact
 
 _TIMEOUT = 60  # seconds of silence
 _PARTIAL, _PAST_THE_END = 206, 416
-_session = requests.Session()
+_HARMLESS_HEADERS = frozenset({"accept", "accept-encoding", "range", "user-agent"})
+
+
+class _Session(requests.Session):
+    def rebuild_auth(self, request: requests.PreparedRequest, response: requests.Response) -> None:
+        """requests keeps only ``Authorization`` from another host, but any header can be secret."""
+        if self.should_strip_auth(response.url, request.url):  # type: ignore[no-untyped-call]
+            for name in {name.lower() for name in request.headers} - _HARMLESS_HEADERS:
+                del request.headers[name]
+        super().rebuild_auth(request, response)  # type: ignore[no-untyped-call]
+
+
+_session = _Session()
 
 
 class _RefusalError(Exception):

@@ -6,6 +6,7 @@ import sys
 import dask
 import distributed
 import pytest
+from prefect import settings
 
 import savedflow as sf
 from savedflow import flows
@@ -54,15 +55,15 @@ def cluster():
 
 @pytest.fixture
 def traffic(monkeypatch):
-    """The size of each message that the scheduler or the flow receives."""
-    sizes, receive = [], distributed.comm.tcp.from_frames
+    """Each message that the scheduler or the flow receives."""
+    messages, receive = [], distributed.comm.tcp.from_frames
 
     def counting(frames, *args, **kwargs):
-        sizes.append(sum(map(len, frames)))
+        messages.append(b"".join(frames))
         return receive(frames, *args, **kwargs)
 
     monkeypatch.setattr(distributed.comm.tcp, "from_frames", counting)
-    return sizes
+    return messages
 
 
 def test_a_conversion_survives_a_killed_worker_and_gives_the_same_bytes(
@@ -81,7 +82,7 @@ def test_a_conversion_survives_a_killed_worker_and_gives_the_same_bytes(
     sf.convert(source, s3_store / "local", layout="savedmodel")
     assert len(cluster.scheduler.workers) == 1
     assert reported[-1] == 1
-    assert 0 < sum(traffic) < 2 << 20
+    assert 0 < sum(map(len, traffic)) < 2 << 20
     on_cluster, local = (damage.read_all(s3_store / name) for name in ("cluster", "local"))
     for files in (on_cluster, local):
         del files[names.SAVED_MODEL_MANIFEST]  # it has the time and the run's id
@@ -94,8 +95,10 @@ def test_a_conversion_survives_a_killed_worker_and_gives_the_same_bytes(
 def test_the_command_publishes_and_archives_on_the_cluster(cluster, tmp_path, tag, traffic):
     jobs.save(tmp_path / "source", 1, "savedmodel", SIZES[:1])
     where = ["--archive", tmp_path / "archive", "--dask", cluster.address]
-    savedflow("publish", tmp_path / "source", tmp_path / "base", *where)
-    assert 0 < sum(traffic) < 1 << 20
+    with settings.temporary_settings({settings.PREFECT_SERVER_DATABASE_PASSWORD: "hunter22"}):
+        savedflow("publish", tmp_path / "source", tmp_path / "base", *where)
+    assert 0 < sum(map(len, traffic)) < 1 << 20
+    assert not [message for message in traffic if b"hunter22" in message]
     for name in ("base", "archive"):
         assert jobs.identify(sf.Location(tmp_path / name), SIZES[:1]) == 1
 
@@ -113,7 +116,7 @@ def test_live_models_and_private_storage_stay_on_threads(cluster, tmp_path, tag,
     flows.publish_model(jobs.Numbered(1), tmp_path, dask=cluster.address)
     flows.convert_model(tmp_path, memory, dask=cluster.address)
     assert sf.load(memory)([1.0])["y"].tolist() == [2]
-    assert sum(traffic) < 1 << 20
+    assert sum(map(len, traffic)) < 1 << 20
     assert not cluster.scheduler.tasks
     memory.remove_tree()
 

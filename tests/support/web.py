@@ -18,7 +18,9 @@ class Site:
     lengths: bool = True
     longest_range: int = 2**62
     authorization: str | None = None
+    moved_to: str | None = None
     failures: list[int] = field(default_factory=list)
+    header_values: list[str] = field(default_factory=list)
     requests: list[str] = field(default_factory=list)
     url: str = ""
 
@@ -43,8 +45,13 @@ class _Handler(http.server.SimpleHTTPRequestHandler):
         site, path = self.site, Path(self.translate_path(self.path))
         site.requests.append(self.path)
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        site.header_values += self.headers.values()
         if site.failures:
             self.send_error(site.failures.pop(0))
+        elif site.moved_to:
+            self.send_response(302)
+            self.send_header("Location", site.moved_to)
+            self.end_headers()
         elif site.authorization not in (None, self.headers["Authorization"]):
             self.send_error(401)
         elif site.ranges and self.headers["Range"] and path.is_file():

@@ -5,6 +5,7 @@ import contextlib
 import io
 import os
 import shutil
+import socket
 import tarfile
 import zipfile
 
@@ -19,7 +20,7 @@ from savedflow.serializer.errors import (
     StorageError,
     UnsupportedError,
 )
-from savedflow.serializer.storage import transfers
+from savedflow.serializer.storage import retries, transfers
 from savedflow.serializer.storage.files import StoredFile
 from savedflow.serializer.storage.location import Location
 from support import models
@@ -141,6 +142,28 @@ def test_credentials_are_sent_and_never_shown(folder):
         assert site.requests == ["/x?sig=hunter24"]
 
 
+def test_headers_do_not_follow_a_redirect_to_another_server(tmp_path):
+    (tmp_path / "blob").write_bytes(b"weights")
+    with serve(tmp_path) as other, serve(tmp_path, moved_to=f"{other.url}/blob") as site:
+        place = Location(f"{site.url}/file", {"headers": {"Private-Token": "hunter22"}})
+        assert read_range(place, 1, 3) == b"eig"
+    assert "hunter22" in site.header_values
+    assert "hunter22" not in other.header_values
+
+
+@pytest.mark.parametrize("query", ["sig=hunter%2f%7E|22", "hunter22"])
+def test_an_unreachable_server_s_query_is_never_shown(tmp_path, monkeypatch, query):
+    monkeypatch.setattr(retries, "OPERATION_DELAYS", ())
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        signed = f"http://127.0.0.1:{closed.getsockname()[1]}/blob?{query}"
+        with serve(tmp_path, moved_to=signed) as site:
+            for url in (signed, f"{site.url}/file"):
+                with pytest.raises(StorageError, match="refused") as caught:
+                    Location(url).stat()
+                assert "hunter" not in str(caught.value)
+
+
 def test_a_replaced_container_is_read_afresh(folder):
     file = Location(pack(folder, "zip")).unpacked() / "my model/saved_model.pb"
     file.read()
@@ -202,6 +225,19 @@ def test_members_that_lead_outside_are_refused(tmp_path, name):
 def test_members_that_are_no_files_are_refused(tmp_path, kind):
     with pytest.raises(CorruptModelError, match="is a link"):
         read_all(tar_of(tmp_path / "m.tar", ("vocab", kind)))
+
+
+@pytest.mark.parametrize("length", [2 * limits.MAX_NAME_BYTES, 2 * limits.MAX_TAR_HEADER_BYTES])
+def test_a_member_with_an_endless_name_is_refused(tmp_path, length):
+    with pytest.raises(UnsupportedError, match="in a member's") as caught:
+        read_all(tar_of(tmp_path / "m.tar", ("a" * length, tarfile.REGTYPE)))
+    assert ("header" in str(caught.value)) == (length > limits.MAX_TAR_HEADER_BYTES)
+
+
+def test_folders_count_as_members(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_MEMBERS", 2)
+    with pytest.raises(UnsupportedError, match="members"):
+        read_all(tar_of(tmp_path / "m.tar", *((name, tarfile.DIRTYPE) for name in "abc")))
 
 
 def test_a_tar_file_with_a_bad_header_is_not_taken_to_end_there(tmp_path):
