@@ -4,6 +4,7 @@ DEV := .venv/bin
 BASE := .venv-demo/bin
 EXTRAS := tensorflow,tf-keras,s3,gcs,azure,dask,images
 export MODEL
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench constraints
 
@@ -11,7 +12,7 @@ demo: $(BASE)/.installed
 	@$(BASE)/python examples/demo.py
 
 test: $(DEV)/.installed
-	PATH="$(CURDIR)/$(DEV):$$PATH" python -m pytest -q -n 2 --dist worksteal $(ARGS)
+	PATH="$(abspath $(DEV)):$$PATH" python -m pytest -q -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(DEV)/.installed
 	$(DEV)/ruff check .
@@ -21,7 +22,7 @@ lint: $(DEV)/.installed
 
 bench: $(DEV)/.installed
 	$(DEV)/uv pip install -q --python $(DEV)/python --compile-bytecode -c constraints.txt --group bench
-	PATH="$(CURDIR)/$(DEV):$$PATH" python benchmarks/run.py $(ARGS)
+	PATH="$(abspath $(DEV)):$$PATH" python benchmarks/run.py $(ARGS)
 
 constraints: $(DEV)/.installed
 	$(DEV)/uv pip compile -q pyproject.toml --all-extras --group dev --group bench --universal \
@@ -31,7 +32,7 @@ constraints: $(DEV)/.installed
 define install
 	$(PYTHON) -m venv $(dir $(1))
 	$(1)/python -m pip install -q --disable-pip-version-check uv
-	$(1)/uv pip install -q --python $(1)/python --compile-bytecode -c constraints.txt $(2)
+	$(1)/uv pip install -q --python $(1)/python -c constraints.txt $(2)
 	@touch $@
 endef
 
@@ -39,4 +40,4 @@ $(DEV)/.installed: pyproject.toml constraints.txt
 	$(call install,$(DEV),-e '.[$(EXTRAS)]' --group dev)
 
 $(BASE)/.installed: pyproject.toml constraints.txt
-	$(call install,$(BASE),-e .)
+	$(call install,$(BASE),--compile-bytecode -e .)

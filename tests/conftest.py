@@ -1,5 +1,6 @@
 """Settings that must be in place before TensorFlow, Prefect or a cloud client is imported."""
 
+import gc
 import importlib.util
 import os
 import tempfile
@@ -19,6 +20,8 @@ os.environ.update(
     TF_CPP_MIN_LOG_LEVEL="3",
     TF_ENABLE_ONEDNN_OPTS="0",
 )
+
+gc.set_threshold(200_000)  # TensorFlow and Prefect make millions of objects that stay
 
 pytest_plugins = ["support.prefect_server", "support.stores"]
 
@@ -56,3 +59,8 @@ def serving(shared):
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+def pytest_collection_modifyitems(items):
+    """The quick files come last, so that the workers end together."""
+    items.sort(key=lambda item: not item.path.stem.endswith(("_slow", "_s3", "_tf")))

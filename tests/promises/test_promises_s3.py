@@ -15,7 +15,7 @@ OVERWRITES = [jobs.Save("zarr", "zarr"), jobs.Save("savedmodel", "savedmodel")]
 
 @pytest.mark.parametrize("job", jobs.JOBS, ids=str)
 def test_stopped_at_any_request_a_destination_is_whole_and_a_rerun_completes(s3_store, job):
-    stride = 1 if job in OVERWRITES else 7  # benchmarks/reliability.py takes every one
+    stride = 3 if job in OVERWRITES else 11  # benchmarks/reliability.py takes every one
     faults.sweep(job, s3_store, "stop", stride)
 
 
