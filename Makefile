@@ -12,7 +12,7 @@ demo: $(BASE)/.installed
 	@$(BASE)/python examples/demo.py
 
 test: $(DEV)/.installed
-	PATH="$(abspath $(DEV)):$$PATH" python -m pytest -q -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	PATH="$(abspath $(DEV)):$$PATH" python -m pytest -q -n 2 $(ARGS)
 
 lint: $(DEV)/.installed
 	$(DEV)/ruff check .

@@ -61,6 +61,14 @@ def serving(shared):
     return module
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The quick files come last, so that the workers end together."""
+    """One worker runs all that needs the Prefect server, and each other file goes to one worker.
+
+    Quick files come last, so that the workers end together.
+    """
     items.sort(key=lambda item: not item.path.stem.endswith(("_slow", "_s3", "_tf")))
+    items.sort(key=lambda item: "prefect_server" not in item.fixturenames)
+    for item in items:
+        group = "prefect" if "prefect_server" in item.fixturenames else item.module.__name__
+        item.add_marker(pytest.mark.xdist_group(group))

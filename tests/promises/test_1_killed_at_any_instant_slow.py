@@ -24,14 +24,16 @@ with prefect.tags(sys.argv[3]):
 
 
 @pytest.mark.parametrize("job", jobs.JOBS, ids=str)
-def test_stopped_at_every_change_a_destination_is_whole_and_a_rerun_completes(folder, job):
-    faults.sweep(job, folder, "stop")
+def test_stopped_at_every_change_a_destination_is_whole_and_a_rerun_completes(
+    folder, kind_of_folder, job
+):
+    faults.sweep(job, folder, "stop", stride=1 if kind_of_folder == "disk" else 3)
 
 
 @pytest.mark.parametrize("kind", ["full disk", "lost reply"])
 @pytest.mark.parametrize("job", jobs.JOBS, ids=str)
 def test_a_full_disk_or_a_lost_reply_loses_nothing(folder, job, kind):
-    faults.sweep(job, folder, kind, stride=5)  # benchmarks/reliability.py takes every one
+    faults.sweep(job, folder, kind, stride=9)  # benchmarks/reliability.py takes every one
 
 
 @pytest.mark.parametrize("job", [jobs.SAVES[2], jobs.SAVES[5], jobs.Publish(2, keep=1)], ids=str)

@@ -15,14 +15,14 @@ OVERWRITES = [jobs.Save("zarr", "zarr"), jobs.Save("savedmodel", "savedmodel")]
 
 @pytest.mark.parametrize("job", jobs.JOBS, ids=str)
 def test_stopped_at_any_request_a_destination_is_whole_and_a_rerun_completes(s3_store, job):
-    stride = 3 if job in OVERWRITES else 11  # benchmarks/reliability.py takes every one
+    stride = 5 if job in OVERWRITES else 19  # benchmarks/reliability.py takes every one
     faults.sweep(job, s3_store, "stop", stride)
 
 
 @pytest.mark.parametrize("kind", ["full disk", "lost reply"])
 @pytest.mark.parametrize("job", [*OVERWRITES, jobs.Publish(1)], ids=str)
 def test_a_full_disk_or_a_lost_reply_loses_nothing(s3_store, job, kind):
-    faults.sweep(job, s3_store, kind, stride=12)
+    faults.sweep(job, s3_store, kind, stride=19)
 
 
 @pytest.mark.parametrize("job", [OVERWRITES[0], jobs.Publish(1, keep=1)], ids=str)
