@@ -84,8 +84,9 @@ def write_large_model(destination: sf.Location) -> None:
 MEASURED = """
 import sys
 from savedflow.cli import main
-main(sys.argv[2:])
-open(sys.argv[1], "w").write(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+peak = sys.argv.pop(1)
+main()
+open(peak, "w").write(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
 
 

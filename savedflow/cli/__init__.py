@@ -1,6 +1,8 @@
 """The ``savedflow`` command. Each command's module is imported only when it runs."""
 
 import atexit
+import contextlib
+import ctypes
 import gc
 import os
 import sys
@@ -15,6 +17,7 @@ from savedflow.serializer.storage.secrets import redact
 from savedflow.serializer.version import VERSION
 
 _OBJECTS_PER_COLLECTION = 200_000
+_M_ARENA_MAX = -8  # from malloc.h
 _COMMANDS = {
     "export": "writing:export",
     "convert": "writing:convert",
@@ -58,11 +61,18 @@ def _misuse(error: CycloptsError) -> InvalidArgumentError:
     return InvalidArgumentError(f"{redact(cause)} See --help.")
 
 
+def _tune_memory() -> None:
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)  # a command mostly makes objects that last
+    atexit.register(gc.freeze)
+    with contextlib.suppress(AttributeError, TypeError):  # only glibc has it, or needs it
+        # Otherwise each thread's arena keeps the buffers that it has freed.
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
-    if arguments is None:  # the process is ours, and mostly makes objects that last until its end
+    if arguments is None:  # the process is ours
         arguments = sys.argv[1:]
-        gc.set_threshold(_OBJECTS_PER_COLLECTION)
-        atexit.register(gc.freeze)
+        _tune_memory()
     try:
         build_app(arguments[0] if arguments else None)(arguments)
         sys.stdout.flush()
