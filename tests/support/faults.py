@@ -127,7 +127,7 @@ class _Halving:
 def sweep(job, store, kind, stride=1):
     """Strike each of the job's changes in turn, rerun it, and count what the strikes left."""
     left = Counter()
-    for number in itertools.count(stride // 2, stride):
+    for number in itertools.count(min(stride // 2, 4), stride):
         place = store / f"{kind} {number}"
         root = place / "model"
         job.prepare(root)
