@@ -16,6 +16,7 @@ import savedflow as sf
 from savedflow import flows
 from savedflow.serializer import errors
 from savedflow.serializer.direct import running
+from savedflow.serializer.steps import writing
 from savedflow.serializer.storage import retries
 from savedflow.serializer.storage.location import Location
 from support import models
@@ -57,6 +58,11 @@ class Vault(MemoryFileSystem):
 
 
 fsspec.register_implementation("vault", Vault, clobber=True)
+
+
+def model_of_four_batches(folder):
+    values = {f"w{number}": np.full(12 << 20, number, "uint8") for number in range(4)}
+    return models.foreign_model(folder, values)
 
 
 def steps_in(runs):
@@ -105,8 +111,7 @@ def test_a_flow_and_its_call_run_the_same_steps(tmp_path, tag, prefect_server, m
 def test_a_storage_that_fails_each_operation_once_gives_a_whole_model(
     tmp_path, tag, prefect_server, monkeypatch, layout
 ):
-    values = {f"w{number}": np.full(12 << 20, number, "uint8") for number in range(4)}
-    source = models.foreign_model(tmp_path / "m", values)
+    source = model_of_four_batches(tmp_path / "m")
     seen, run = set(), Location._run
 
     def flaky_run(self, verb, operation):
@@ -126,11 +131,21 @@ def test_a_storage_that_fails_each_operation_once_gives_a_whole_model(
     assert models.content(tmp_path / "call") == models.content(source)
     runs = prefect_server.task_runs(tag)
     assert {(run["state_type"], run["run_count"]) for run in runs} == {("COMPLETED", 2)}
-    first, second, *_ = sorted(
-        (run for run in runs if run["name"].startswith("write variables")),
-        key=lambda run: run["start_time"],
-    )
-    assert second["start_time"] < first["end_time"]
+
+
+@pytest.mark.parametrize("convert", [flows.convert_model, sf.convert], ids=["flow", "call"])
+def test_batches_are_written_side_by_side(tmp_path, tag, monkeypatch, convert):
+    source = model_of_four_batches(tmp_path / "m")
+    all_begun, write, written = threading.Barrier(4, timeout=60), writing._write_shard, []
+
+    def write_once_all_have_begun(batch):
+        written.append(all_begun.wait())
+        return write(batch)
+
+    monkeypatch.setattr(writing, "_write_shard", write_once_all_have_begun)
+    convert(source, tmp_path / "copy", layout="savedmodel")
+    assert len(written) == 4
+    assert models.content(tmp_path / "copy") == models.content(source)
 
 
 def test_damage_fails_the_flow_at_once_and_leaves_nothing(tmp_path, tag, prefect_server):
