@@ -69,6 +69,12 @@ class Remote:
     fs: Any
     path: str
 
+    @property
+    def _is_object_store(self) -> bool:
+        """Their drivers are the async ones. ``dir://`` claims to be, whatever it wraps."""
+        driver = self.fs.fs if self.fs.protocol == "dir" else self.fs
+        return bool(driver.async_impl)
+
     def stat(self) -> Stat:
         return _stat(self.fs.info(self.path))
 
@@ -88,7 +94,7 @@ class Remote:
         return Remote(self.fs, f"{self.path}/{name}") if name else self
 
     def walk(self) -> dict[str, Stat]:
-        if not self.fs.async_impl:  # fsspec's own walk skips a folder that it fails to list
+        if not self._is_object_store:  # fsspec's own walk skips a folder that it fails to list
             return walk_by_listing(lambda folder: self._child(folder).list())
         infos = self.fs.find(self.path, detail=True)
         if not isinstance(infos, dict):  # how adlfs answers for a file
@@ -115,7 +121,7 @@ class Remote:
         return bytes(self.fs.cat_file(self.path))
 
     def _make_parent(self) -> None:
-        if not self.fs.async_impl:  # on an object store this would create the bucket
+        if not self._is_object_store:  # on an object store this would create the bucket
             self.fs.makedirs(self.fs._parent(self.path), exist_ok=True)
 
     def write(self, fill: Callable[[Sink], T], durable: bool) -> T:
@@ -130,7 +136,7 @@ class Remote:
     def create(self, data: bytes, durable: bool) -> None:
         self._make_parent()
         try:
-            with contextlib.nullcontext() if self.fs.async_impl else _create_lock:
+            with contextlib.nullcontext() if self._is_object_store else _create_lock:
                 self.fs.pipe_file(self.path, data, mode="create")
         except OSError as error:
             if status_of(error) == HTTPStatus.PRECONDITION_FAILED:
@@ -169,7 +175,7 @@ class Remote:
         for name, entry in entries.items():
             if entry.is_dir:
                 _unless_gone(self._child(name).remove_tree)
-        if not self.fs.async_impl:
+        if not self._is_object_store:
             self.fs.rmdir(self.path)
         elif "/" in self.path:  # a bucket is never ours to remove
             self.fs.rm_file(f"{self.path}/")  # the mark that a console or a mount leaves

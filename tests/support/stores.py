@@ -50,6 +50,8 @@ def empty_store(kind, request):
         location = bucket(kind) / name
     elif kind == "memory":
         location = Location(f"memory://{name}")
+    elif kind == "dir":
+        location = Location(f"dir://{name}", {"path": str(request.getfixturevalue("tmp_path"))})
     else:
         folder = request.getfixturevalue("tmp_path") / name
         if kind == "mounted":
