@@ -49,17 +49,10 @@ class Writing(Common):
     Args:
         direct: Run without Prefect, which starts seconds sooner and records no run.
         verbose: Print Prefect's log of the run.
-        source_options: As --storage-options, for a source on a storage of its own.
     """
 
     direct: bool = False
     verbose: bool = False
-    source_options: str | None = None
-
-    def source(self, text: str) -> Location:
-        if self.source_options is None:
-            return self.location(text)
-        return self._location(text, self.source_options, "--source-options")
 
     def job(self, call: Callable[..., Any], flow: str) -> Callable[..., Any]:
         """``call`` under ``--direct``, and otherwise the flow with this name."""
@@ -77,10 +70,17 @@ class Writing(Common):
 class Clustered(Writing):
     """
     Args:
+        source_options: As --storage-options, for a source on a storage of its own.
         dask: The address of a Dask scheduler, whose workers then copy the variables.
     """
 
+    source_options: str | None = None
     dask: str | None = None
+
+    def source(self, text: str) -> Location:
+        if self.source_options is None:
+            return self.location(text)
+        return self._location(text, self.source_options, "--source-options")
 
     def job(self, call: Callable[..., Any], flow: str) -> Callable[..., Any]:
         if self.dask is None:

@@ -39,6 +39,18 @@ def test_publish_show_pin_and_rollback():
     assert (children("base"), score("zarr/3")) == (["1"], 3)
 
 
+@pytest.mark.parametrize(
+    "command", [["convert"], ["publish"], ["watch", "--once", "--settle=0"]], ids=lambda c: c[0]
+)
+def test_a_source_and_a_destination_each_get_their_own_options(tmp_path, command):
+    sf.save(Scorer(5), "in/m", durable=False)
+    (tmp_path / "out").mkdir()
+    source, other = (json.dumps({"path": str(tmp_path / name)}) for name in ("in", "out"))
+    options = ("--source-options", source, "--storage-options", other)
+    savedflow(*command, "dir://m", "dir://copy", *options, "--direct")
+    assert score("out/copy") == 5
+
+
 def test_a_refusal_gives_its_reasons_and_its_report():
     refused = savedflow("publish", "model nan", "base", "--direct", "--json", status=1)
     assert "finite: " in refused.err
