@@ -57,6 +57,11 @@ def connect(url: str, options: Mapping[str, Any]) -> "Remote":
                 f"{protocol}:// is not a storage that fsspec knows. Check its spelling."
             ) from error
         raise
+    if fs.protocol == "dir" and fs.fs.async_impl:
+        raise InvalidArgumentError(
+            f"{redact(url)} wraps a remote store, whose cached listings could hide what others "
+            "have written. Give that store's own URL, such as s3://bucket/folder."
+        )
     if "az" in fs.protocol and _LOST_ON_AZURE.search(url):
         raise InvalidArgumentError(
             f"On Azure a name cannot hold '#', or end in '?' or a space. Rename {redact(url)!r}."
@@ -71,9 +76,8 @@ class Remote:
 
     @property
     def _is_object_store(self) -> bool:
-        """Their drivers are the async ones. ``dir://`` claims to be, whatever it wraps."""
-        driver = self.fs.fs if self.fs.protocol == "dir" else self.fs
-        return bool(driver.async_impl)
+        """Their drivers are the async ones. ``dir://`` claims to be, but never wraps one here."""
+        return bool(self.fs.async_impl) and self.fs.protocol != "dir"
 
     def stat(self) -> Stat:
         return _stat(self.fs.info(self.path))

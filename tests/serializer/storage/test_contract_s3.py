@@ -3,7 +3,7 @@ import traceback
 import fsspec
 import pytest
 
-from savedflow.serializer.errors import AccessDeniedError, ConflictError
+from savedflow.serializer.errors import AccessDeniedError, ConflictError, InvalidArgumentError
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.transfers import WHOLE_SIZE
 from support import servers
@@ -52,6 +52,12 @@ def test_a_copy_with_other_credentials_does_not_use_ours(store, monkeypatch):
     )
     (store / "b").copy_from(source)
     assert (store / "b").read() == b"value"
+
+
+def test_a_bucket_behind_the_dir_driver_is_refused(store):
+    options = {"path": store.url, "target_protocol": "s3", "target_options": store.storage_options}
+    with pytest.raises(InvalidArgumentError, match=r"dir://model wraps .* own URL"):
+        Location("dir://model", options).list()
 
 
 @pytest.mark.skipif(not servers.uses_minio(), reason="moto accepts any credentials")
