@@ -54,6 +54,7 @@ class MatchReport(Report):
         problems: One sentence for each reason to refuse.
         remedy: What the user can do about them.
         warnings: What could not be checked.
+        guessed: Variables whose names left a doubt, and which took the likeliest value.
     """
 
     source: str
@@ -68,6 +69,7 @@ class MatchReport(Report):
     problems: tuple[str, ...] = ()
     remedy: str = ""
     warnings: tuple[str, ...] = ()
+    guessed: tuple[str, ...] = ()
 
     def check(self) -> None:
         """Raise ``MismatchError`` if there are problems."""

@@ -32,8 +32,11 @@ _REMEDIES: dict[str, str] = {
 class Match:
     """Reads no values but the few that must be compared."""
 
-    def __init__(self, source: Side, template: Side, matching: Matching) -> None:
+    def __init__(
+        self, source: Side, template: Side, matching: Matching, *, guess: bool = False
+    ) -> None:
         self._source, self._template, self._matching = source, template, matching
+        self._guess = guess
         self._choices = choices = Choices(matching, source, template)
         self._baked = baked.baked_keys(template)
         self._weights = {key for key, use in template.purposes.items() if use == "weight"}
