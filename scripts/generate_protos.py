@@ -6,9 +6,9 @@ import tempfile
 import venv
 from pathlib import Path
 
-# Generated code refuses a protobuf older than its compiler. This one is 6.31.1, the
-# oldest that TensorFlow accepts.
-COMPILER = "grpcio-tools==1.74.0"
+# Generated code needs a protobuf at least as new as its compiler, and TensorFlow 2.16 needs
+# one older than 5. This compiler is 4.25.1. It has wheels for Python 3.11 and 3.12.
+COMPILER = "grpcio-tools==1.62.3"
 PROTOS = Path(__file__).resolve().parents[1] / "protos"
 IMPORT_PATH = "savedflow/protos"
 

@@ -36,10 +36,10 @@ def test_a_warmup_request_has_servings_field_numbers():
     )
 
 
-def test_generated_code_accepts_the_oldest_protobuf_that_tensorflow_does():
+def test_generated_code_accepts_the_protobuf_of_the_oldest_tensorflow():
     versions = {
         re.search(r"Protobuf Python Version: (\S+)", path.read_text())[1]
         for proto in FOLDER.glob("*.proto")
         for path in [proto.with_name(f"{proto.stem}_pb2.py")]
     }
-    assert versions == {"6.31.1"}
+    assert versions == {"4.25.1"}
