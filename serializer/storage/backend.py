@@ -2,7 +2,7 @@
 
 import errno
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NoReturn, Protocol, TypeAlias, TypeVar
 
 from savedflow.serializer import limits
@@ -15,12 +15,17 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Stat:
-    """``stamp`` changes whenever the file is rewritten; ``modified`` is Unix time, if known."""
+    """``stamp`` changes whenever the file is rewritten; ``modified`` is Unix time, if known.
+
+    A copy can set ``modified`` to anything. It cannot set ``touched``, which only a disk has: the
+    time of the last change to the file or to its name, links or permissions.
+    """
 
     is_dir: bool
     size: int = 0
     stamp: str = ""
     modified: float | None = None
+    touched: float | None = field(default=None, compare=False)
 
 
 class Backend(Protocol):

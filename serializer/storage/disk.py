@@ -20,7 +20,7 @@ UNSUPPORTED = frozenset({errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EXDEV, 
 
 def _stat(found: os.stat_result) -> Stat:
     stamp = f"{found.st_ino}-{found.st_mtime_ns}"
-    return Stat(stat.S_ISDIR(found.st_mode), found.st_size, stamp, found.st_mtime)
+    return Stat(stat.S_ISDIR(found.st_mode), found.st_size, stamp, found.st_mtime, found.st_ctime)
 
 
 def sync_folder(path: Path) -> None:
