@@ -14,10 +14,11 @@ _ONE_AT_A_TIME = threading.RLock()
 
 def is_savable(model: object) -> bool:
     """Whether ``model`` belongs to TensorFlow or Keras."""
-    tf = sys.modules.get("tensorflow")
-    return _is_model_of("keras", model) or (
-        tf is not None and isinstance(model, tf.__internal__.tracking.Trackable)
-    )
+    if "tensorflow" not in sys.modules:
+        return _is_model_of("keras", model)
+    from savedflow.serializer.frameworks.tensorflow_internals import Trackable
+
+    return _is_model_of("keras", model) or isinstance(model, Trackable)
 
 
 def snapshot(model: Any, options: TraceOptions) -> Snapshot:

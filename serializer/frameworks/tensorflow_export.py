@@ -5,12 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.core.protobuf import saved_model_pb2
 
 from savedflow.serializer.errors import InvalidArgumentError, NotFoundError
 from savedflow.serializer.formats.bundle import read_bundle
 from savedflow.serializer.formats.rewiring import rewired
 from savedflow.serializer.formats.sources import require_model
+from savedflow.serializer.frameworks import tensorflow_internals
 from savedflow.serializer.options import TraceOptions
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.storage.files import MemoryFile
@@ -34,7 +34,7 @@ def capture(model: Any, options: TraceOptions, write: Callable[[str], object]) -
     origin = f"the live {type(model).__name__}"
     written = _written_by(write, origin)
     written.pop("fingerprint.pb", None)
-    message = saved_model_pb2.SavedModel.FromString(written.pop(GRAPH))
+    message = tensorflow_internals.saved_model_message(written.pop(GRAPH))
     for asset in message.meta_graphs[0].asset_file_def:
         if f"assets/{asset.filename}" not in written:  # TensorFlow skips it in silence
             raise _missing(origin, asset.filename)

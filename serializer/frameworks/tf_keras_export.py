@@ -1,15 +1,23 @@
-"""tf-keras models, written by tf-keras itself so that its own loader opens them."""
+"""tf-keras models, written by tf-keras itself so that its own loader opens them.
+
+This is the one module that uses the private names of tf-keras.
+"""
 
 from typing import Any
 
 import tf_keras
-from tf_keras.src.saving.legacy.saving_utils import trace_model_call
 
 from savedflow.serializer.frameworks.preserving import preserved
+from savedflow.serializer.frameworks.private_names import PrivateNames
 from savedflow.serializer.frameworks.refusals import unbuilt, without_config
 from savedflow.serializer.frameworks.tensorflow_export import capture
 from savedflow.serializer.options import TraceOptions
 from savedflow.serializer.snapshot import Snapshot
+
+_names = PrivateNames("tf_keras", tested="2.16 to 2.22")
+_trace_model_call = _names.function("src.saving.legacy.saving_utils:trace_model_call")
+_flatten_layers = _names.method("_flatten_layers")
+_call_state = _names.getter("_thread_local")
 
 
 def _require_configs(layers: list[Any]) -> None:
@@ -25,7 +33,7 @@ def export(model: Any, options: TraceOptions) -> Snapshot:
     def write(folder: str) -> None:
         signatures = options.signatures
         if signatures is None and not options.save_traces:  # tf-keras would store no signature
-            signatures = trace_model_call(model)
+            signatures = _trace_model_call(model)
         tf_keras.models.save_model(
             model,
             folder,
@@ -38,8 +46,8 @@ def export(model: Any, options: TraceOptions) -> Snapshot:
 
     if not model.built:
         raise unbuilt(model)
-    layers = list(model._flatten_layers())
+    layers = list(_flatten_layers(model))
     if not options.save_traces:
         _require_configs(layers)
-    with preserved([*layers, *(layer._thread_local for layer in layers)]):
+    with preserved([*layers, *map(_call_state, layers)]):
         return capture(model, options, write)

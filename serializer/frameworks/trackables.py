@@ -4,26 +4,9 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
-import tensorflow as tf
-
 from savedflow.serializer.errors import TracingError
+from savedflow.serializer.frameworks.tensorflow_internals import StandIn, Trackable, tracked
 from savedflow.serializer.objects.protocol import Description, SaveContext
-
-_tracking = tf.__internal__.tracking
-
-
-class StandIn(_tracking.AutoTrackable):  # type: ignore[misc,name-defined]
-    """Takes the place of one described object, which TensorFlow therefore never touches."""
-
-    def __init__(self, identifier: str) -> None:
-        self.__dict__.update(_identifier=identifier, _children={})  # untracked
-
-    @property
-    def _object_identifier(self) -> str:
-        return str(self._identifier)
-
-    def _trackable_children(self, *_: Any, **__: Any) -> dict[str, Any]:
-        return dict(self._children)
 
 
 @dataclass(frozen=True)
@@ -53,10 +36,10 @@ def build_trackables(root: Any, context: SaveContext) -> list[Described]:
             queue.append(found[id(value)])
             return found[id(value)].stand_in
         if isinstance(value, list | tuple):
-            return _tracking.wrap([convert(item, (*names, n)) for n, item in enumerate(value)])
+            return tracked([convert(item, (*names, n)) for n, item in enumerate(value)])
         if isinstance(value, dict):
-            return _tracking.wrap({key: convert(value[key], (*names, key)) for key in value})
-        if isinstance(value, _tracking.Trackable):
+            return tracked({key: convert(value[key], (*names, key)) for key in value})
+        if isinstance(value, Trackable):
             return value
         raise TracingError(
             f"TensorFlow cannot save the {type(value).__name__} that a saver put at "
@@ -67,7 +50,7 @@ def build_trackables(root: Any, context: SaveContext) -> list[Described]:
     while queue:
         item = queue.popleft()
         for name, child in {**item.description.children, **item.description.functions}.items():
-            item.stand_in._children[name] = convert(child, (*item.names, name))
+            item.stand_in.children[name] = convert(child, (*item.names, name))
     return list(found.values())
 
 

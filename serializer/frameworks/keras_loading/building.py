@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import keras
-from keras.src.saving import serialization_lib
 
-from savedflow.serializer.frameworks.keras_loading.names import Names, is_builtin, is_object
+from savedflow.serializer.frameworks import keras_internals
+from savedflow.serializer.frameworks.keras_internals import is_builtin, mask_of
+from savedflow.serializer.frameworks.keras_loading.names import Names, is_object
 from savedflow.serializer.frameworks.keras_loading.operations import (
     OPERATION_CLASSES,
     apply_operation,
@@ -27,7 +28,7 @@ from savedflow.serializer.frameworks.keras_loading.traced_layers import (
     TracedLayer,
     TracedModel,
 )
-from savedflow.serializer.frameworks.keras_loading.traces import Args, mask_of, symbolic
+from savedflow.serializer.frameworks.keras_loading.traces import Args, symbolic
 from savedflow.serializer.frameworks.keras_loading.translation import (
     MASK_DROPPERS,
     following_layers,
@@ -163,9 +164,9 @@ class Builder:
         entry = self._translated(saved, entry)
         if self._choices.keras2_masks and entry["class_name"] == "MultiHeadAttention":
             entry |= {"class_name": "Keras2Attention", "registered_name": None}
-        with serialization_lib.ObjectSharingScope():
+        with keras_internals.sharing_scope():
             for key, layer in held.items():
-                serialization_lib.record_object_after_deserialization(layer, key)
+                keras_internals.share(layer, key)
             layer = self._names.deserialize(entry)
         if not isinstance(layer, keras.Operation):
             raise RevivalError("its class is not a Keras 3 layer")
@@ -255,7 +256,7 @@ class Builder:
     def _with_mask(self, layer: Any, inputs: Any, kwargs: Json) -> Json:
         masks = keras.tree.map_structure(mask_of, inputs)
         present = [mask for mask in keras.tree.flatten(masks) if mask is not None]
-        if present and self._mask_was_dropped and layer._call_has_mask_arg:
+        if present and self._mask_was_dropped and keras_internals.takes_mask(layer):
             kwargs = {"mask": masks} | kwargs
             self._explicit_masks += 1
         self._mask_was_dropped |= bool(present) and isinstance(layer, MASK_DROPPERS)

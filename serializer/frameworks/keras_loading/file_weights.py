@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import keras
-from keras.src.utils.naming import to_snake_case
 
 from savedflow.serializer.formats.reading import read_tensor
 from savedflow.serializer.formats.weights import WeightFile
+from savedflow.serializer.frameworks import keras_internals
 from savedflow.serializer.frameworks.keras_loading.building import Builder
 from savedflow.serializer.frameworks.keras_loading.saved import RevivalError, SavedLayer, distinct
 from savedflow.serializer.frameworks.keras_loading.weights import all_layers, matched
@@ -57,12 +57,13 @@ def _load_hdf5(root: SavedLayer, builder: Builder, contents: WeightFile) -> None
 
 
 def _in_order(saved: SavedLayer, builder: Builder) -> Iterator[Any]:
-    if saved.layers and (saved in builder.wired or not builder.revived[saved]._trainable_variables):
+    layer = builder.revived[saved]
+    if saved.layers and (saved in builder.wired or not keras_internals.own_trainable(layer)):
         for inner in saved.layers:
             if inner in builder.revived:
                 yield from _in_order(inner, builder)
     else:
-        yield from builder.revived[saved].weights
+        yield from layer.weights
 
 
 class _Archive:
@@ -86,9 +87,7 @@ class _Archive:
         for name, held in sorted(vars(layer).items(), reverse=True):
             if isinstance(held, keras.Layer) and id(held) not in self._done:
                 self.load(self._saved.get(id(held)), held, f"{path}/{name}")
-            elif isinstance(held, list | tuple | dict) and not name.startswith(
-                ("_layers", "_self")
-            ):
+            elif isinstance(held, list | tuple | dict) and not keras_internals.is_bookkeeping(name):
                 items = held.values() if isinstance(held, dict) else held
                 members = [(type(x).__name__, x) for x in items if isinstance(x, keras.Layer)]
                 self._load_list(members, f"{path}/{name}")
@@ -97,7 +96,7 @@ class _Archive:
         counts: collections.Counter[str] = collections.Counter()
         for class_name, layer in members:
             if id(layer) not in self._done:
-                kind = to_snake_case(class_name)
+                kind = keras_internals.snake_case(class_name)
                 name = f"{kind}_{counts[kind]}" if counts[kind] else kind
                 counts[kind] += 1
                 self.load(self._saved.get(id(layer)), layer, f"{path}/{name}")

@@ -11,6 +11,7 @@ from savedflow.serializer.formats.checkpoint_graph import (
     read_checkpoint_graph,
 )
 from savedflow.serializer.formats.keras_metadata import KERAS_3_VERSION
+from savedflow.serializer.frameworks import tensorflow_internals
 from savedflow.serializer.frameworks.keras_loading.catalog import Catalog
 from savedflow.serializer.frameworks.keras_loading.saved import SavedLayer, decode, distinct
 from savedflow.serializer.frameworks.keras_loading.traces import Keras2Trace, Keras3Trace
@@ -57,7 +58,7 @@ class Layout:
     def _match_objects(self, root: Any) -> dict[int, Any]:
         objects, queue = {0: root}, [0]
         for parent in queue:
-            if not isinstance(objects[parent], tf.__internal__.tracking.Trackable):
+            if not isinstance(objects[parent], tensorflow_internals.Trackable):
                 continue
             loaded = tf.train.TrackableView.children(objects[parent])
             for name, child in self._nodes[parent].children.items():

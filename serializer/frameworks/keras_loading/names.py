@@ -11,9 +11,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import keras
-from keras.src import api_export
-from keras.src.legacy import backend as keras2_backend
 
+from savedflow.serializer.frameworks import keras_internals
+from savedflow.serializer.frameworks.keras_internals import SOURCE
 from savedflow.serializer.frameworks.keras_loading.saved import Json, RevivalError
 from savedflow.serializer.frameworks.keras_loading.stand_ins import STAND_INS
 
@@ -31,10 +31,10 @@ _BUILDING_BLOCKS = (
     keras.Quantizer,
     keras.random.SeedGenerator,
 )
-_PLAIN_CONFIGS = ("keras.src.quantizers.", "keras.src.layers.preprocessing.feature_space")
+_PLAIN_CONFIGS = (f"{SOURCE}quantizers.", f"{SOURCE}layers.preprocessing.feature_space")
 _OUTWARD_LAYERS = {"TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer"}
 _FUNCTION_HOMES = ("keras.activations", "keras.losses", "keras.metrics", "keras.ops")
-_FUNCTION_SOURCES = tuple(home.replace("keras.", "keras.src.") + "." for home in _FUNCTION_HOMES)
+_FUNCTION_SOURCES = tuple(home.replace("keras.", SOURCE) + "." for home in _FUNCTION_HOMES)
 
 # Keras 2 stored no modules, but the end of the key that holds an object tells its kind.
 _HOME_BY_KEY = {
@@ -48,8 +48,8 @@ _HOME_BY_KEY = {
     "dtype": "keras.dtype_policies",
 }
 _MODEL_HOMES = {
-    "Functional": "keras.src.models.functional",
-    "Layer": "keras.src.layers.layer",
+    "Functional": f"{SOURCE}models.functional",
+    "Layer": f"{SOURCE}layers.layer",
     "Model": "keras",
     "Sequential": "keras",
 }
@@ -60,14 +60,10 @@ def is_object(value: Any) -> bool:
     return isinstance(value, dict) and "class_name" in value and "config" in value
 
 
-def is_builtin(item: Any) -> bool:
-    return str(getattr(item, "__module__", "")).startswith("keras.src.")
-
-
 def _in_keras(module: str, name: str) -> Any:
     """A look in tables that exist already, which imports nothing."""
-    found = api_export.get_symbol_from_name(f"{module}.{name}")
-    if found is None and module.startswith("keras.src.") and module in sys.modules:
+    found = keras_internals.exported(f"{module}.{name}")
+    if found is None and module.startswith(SOURCE) and module in sys.modules:
         found = vars(sys.modules[module]).get(name)
     return found
 
@@ -77,7 +73,7 @@ def _is_allowed(item: Any) -> bool:
         is_block = issubclass(item, _BUILDING_BLOCKS) or item.__module__.startswith(_PLAIN_CONFIGS)
         return is_block and item.__name__ not in _OUTWARD_LAYERS
     source = str(getattr(item, "__module__", ""))
-    return source.startswith(_FUNCTION_SOURCES) or item is keras2_backend.hard_sigmoid
+    return source.startswith(_FUNCTION_SOURCES) or keras_internals.is_keras2_hard_sigmoid(item)
 
 
 class Names:

@@ -14,9 +14,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 from keras import ops
-from tensorflow.core.framework import types_pb2
-from tensorflow.python.framework import op_def_registry
 
+from savedflow.serializer.frameworks import tensorflow_internals
 from savedflow.serializer.frameworks.keras_loading.saved import (
     Json,
     RevivalError,
@@ -319,7 +318,7 @@ def _slices(value: Any) -> Any:
 def _raw_call(config: Json, inputs: list[Any]) -> _Call:
     """Before TensorFlow 2.4, an op layer held a node of a graph, and its constant inputs."""
     node = config["node_def"]
-    definition = op_def_registry.get(node["op"])
+    definition = tensorflow_internals.op_definition(node["op"])
     is_pure = definition is not None and not definition.is_stateful and "PyFunc" not in node["op"]
     if not is_pure and not str(node["op"]).startswith("Random"):
         raise RevivalError(f"the op {node['op']!r} is not one that savedflow calls")
@@ -348,7 +347,7 @@ def _attribute(value: Json) -> Any:
         case "list":
             return [_attribute({key: one}) for key, many in item.items() for one in many]
         case "type":
-            return tf.as_dtype(types_pb2.DataType.Value(item))
+            return tf.as_dtype(tensorflow_internals.dtype_number(item))
         case "s":
             return base64.b64decode(item)
         case "i":

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from savedflow.serializer.errors import UnsupportedError
-from savedflow.serializer.frameworks import loading
+from savedflow.serializer.frameworks import keras_internals, loading
+from savedflow.serializer.frameworks.keras_internals import is_builtin
 from savedflow.serializer.frameworks.keras_loading.building import Builder, Choices, StartOverError
 from savedflow.serializer.frameworks.keras_loading.catalog import Catalog
 from savedflow.serializer.frameworks.keras_loading.checking import (
@@ -14,7 +15,7 @@ from savedflow.serializer.frameworks.keras_loading.checking import (
     find_reference,
 )
 from savedflow.serializer.frameworks.keras_loading.layouts import Layout
-from savedflow.serializer.frameworks.keras_loading.names import Names, is_builtin
+from savedflow.serializer.frameworks.keras_loading.names import Names
 from savedflow.serializer.frameworks.keras_loading.operations import OPERATION_CLASSES
 from savedflow.serializer.frameworks.keras_loading.samples import Sampler
 from savedflow.serializer.frameworks.keras_loading.saved import RevivalError, SavedLayer
@@ -72,7 +73,7 @@ def revive(
     training = Training(root, layout, weights, names)
     training.restore(model)
     for layer in all_layers(model):
-        layer._losses.clear()
+        keras_internals.added_losses(layer).clear()
     samples = [sample for sample, _ in attempts.checker.samples]
     revival = Revival(fetched.origin, model, samples, weights.notes + training.notes)
     if not samples and not isinstance(model, TracedLayer):

@@ -7,8 +7,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from savedflow.serializer.frameworks import keras_internals
+from savedflow.serializer.frameworks.keras_internals import mask_of
 from savedflow.serializer.frameworks.keras_loading.saved import SavedLayer, legal_name
-from savedflow.serializer.frameworks.keras_loading.traces import Trace, mask_of, symbolic
+from savedflow.serializer.frameworks.keras_loading.traces import Trace, symbolic
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class TracedLayer(keras.layers.Layer):  # type: ignore[misc]
             masks = [self._guess_mask(args, output) for output in flat]
         for output, mask in zip(flat, masks, strict=True):
             if mask is not None:
-                output._keras_mask = mask
+                keras_internals.set_mask(output, mask)
         for loss in losses:
             self.add_loss(loss)
         return outputs

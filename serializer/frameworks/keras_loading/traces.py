@@ -9,6 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.frameworks import tensorflow_internals
+from savedflow.serializer.frameworks.keras_internals import mask_of, set_mask
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -32,10 +34,6 @@ class _MismatchError(Exception):
     """The arguments do not fit this trace, but may fit another."""
 
 
-def mask_of(value: Any) -> Any:
-    return getattr(value, "_keras_mask", None)
-
-
 def fresh(values: Any) -> Any:
     """Copies with the same masks. Keras sets and removes masks on the tensors that it is given."""
 
@@ -44,7 +42,7 @@ def fresh(values: Any) -> Any:
             return value
         twin = tf.identity(value)
         if mask_of(value) is not None:
-            twin._keras_mask = mask_of(value)
+            set_mask(twin, mask_of(value))
         return twin
 
     return tf.nest.map_structure(copy, values)
@@ -83,7 +81,7 @@ def run_concrete(function: Any, arguments: Any) -> Any:
     """``arguments`` mirror the input signature. The public call would retrace for each shape."""
     flat = tf.nest.flatten(arguments, expand_composites=True)
     tensors = [item for item in flat if isinstance(item, tf.Tensor)]
-    return plain(function._call_flat(tensors, function.captured_inputs))
+    return plain(tensorflow_internals.call_flat(function, tensors, function.captured_inputs))
 
 
 def _has_specs(value: Any) -> bool:

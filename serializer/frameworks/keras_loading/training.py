@@ -5,6 +5,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from savedflow.serializer.frameworks import keras_internals
 from savedflow.serializer.frameworks.keras_loading.building import reason_of
 from savedflow.serializer.frameworks.keras_loading.layouts import Layout, listed
 from savedflow.serializer.frameworks.keras_loading.names import Names, is_object
@@ -164,7 +165,7 @@ class Training:
             ]
         model.optimizer.build(model.trainable_variables)
         places = {id(variable): place for place, variable in enumerate(model.trainable_variables)}
-        assignments = [(optimizer._iterations, steps[0])]
+        assignments = [(keras_internals.step_count(optimizer), steps[0])]
         for name, weight, slot in states:
             place = places.get(id(self._weights.of(weight)))
             if place is not None:
@@ -173,6 +174,6 @@ class Training:
                     raise RevivalError(f"Keras 3's optimizer has no place for the saved {name!r}")
                 assignments.append((targets[place], slot))
         if product := listed(source, "_u_product") or listed(source, "momentum_cache"):
-            assignments.append((optimizer._u_product, product[0]))
+            assignments.append((keras_internals.momentum_product(optimizer), product[0]))
         for variable, value in assignments:
             variable.assign(np.asarray(value))

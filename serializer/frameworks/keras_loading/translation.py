@@ -9,9 +9,10 @@ from typing import Any
 
 import keras
 
+from savedflow.serializer.frameworks import keras_internals
+from savedflow.serializer.frameworks.keras_internals import mask_of
 from savedflow.serializer.frameworks.keras_loading.names import Names, is_object
 from savedflow.serializer.frameworks.keras_loading.saved import Json, RevivalError, legal_name
-from savedflow.serializer.frameworks.keras_loading.traces import mask_of
 from savedflow.serializer.frameworks.keras_loading.vocabularies import LOOKUPS
 
 MASK_DROPPERS = keras.layers.RNN | keras.layers.Bidirectional | keras.layers.TimeDistributed
@@ -146,7 +147,8 @@ def _translate_lambda(config: Json) -> None:
 
 def following_layers(layer: Any) -> list[Any]:
     """Casts to the type that Keras 2 gave. ``Rescaling`` is the built-in layer that can."""
-    lookup = layer._lookup_layer if isinstance(layer, keras.layers.TextVectorization) else layer
+    is_text = isinstance(layer, keras.layers.TextVectorization)
+    lookup = keras_internals.inner_lookup(layer) if is_text else layer
     if isinstance(lookup, LOOKUPS) and lookup.output_mode in ("one_hot", "multi_hot", "count"):
         dtype = "float32"
     elif isinstance(layer, keras.layers.Discretization) and layer.output_mode == "int":
@@ -159,7 +161,7 @@ def following_layers(layer: Any) -> list[Any]:
 def translate_masking(layer: Any) -> None:
     """Make a layer pass masks on if it did so in Keras 2."""
     if isinstance(layer, MASK_DROPPERS):
-        for part in layer._flatten_layers():
+        for part in keras_internals.flatten_layers(layer):
             part.supports_masking |= isinstance(part, MASK_DROPPERS)
     elif type(layer) in (keras.layers.Normalization, keras.layers.Rescaling):
         layer.supports_masking = False
@@ -180,6 +182,6 @@ def translate_call(
     if isinstance(layer, keras.layers.Attention) and config.get("causal"):
         kwargs["use_causal_mask"] = True
     has_more_tensors = any(isinstance(x, keras.KerasTensor) for x in keras.tree.flatten(kwargs))
-    if has_more_tensors and layer._call_has_mask_arg and mask_of(inputs) is not None:
+    if has_more_tensors and keras_internals.takes_mask(layer) and mask_of(inputs) is not None:
         kwargs.setdefault("mask", mask_of(inputs))  # which Keras 3 then does not fill in
     return (inputs,), kwargs

@@ -8,6 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from savedflow.serializer.frameworks import keras_internals
 from savedflow.serializer.frameworks.keras_loading.saved import (
     Json,
     RevivalError,
@@ -33,7 +34,7 @@ def without_vocabulary(config: Json) -> Json:
 def _lookups(layer: Any) -> Iterator[Any]:
     if isinstance(layer, LOOKUPS):
         yield layer
-    for inner in layer._layers:
+    for inner in keras_internals.held_layers(layer):
         yield from _lookups(inner)
 
 
@@ -74,7 +75,7 @@ def some_tokens(root: SavedLayer) -> list[Any]:
 
 def _restore_vocabulary(lookup: Any, saved: SavedLayer) -> None:
     tokens, indices = _export(saved.table, lookup.vocabulary_dtype, lookup.invert)
-    start = lookup._token_start_index()
+    start = keras_internals.first_token_index(lookup)
     tokens = tokens[np.argsort(indices)][np.sort(indices) >= start]
     if not len(tokens):
         return

@@ -10,6 +10,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from savedflow.serializer.frameworks import keras_internals, tensorflow_internals
 from savedflow.serializer.frameworks.keras_loading.building import Builder
 from savedflow.serializer.frameworks.keras_loading.layouts import listed
 from savedflow.serializer.frameworks.keras_loading.names import Names
@@ -20,15 +21,15 @@ from savedflow.serializer.frameworks.keras_saving import anatomy
 
 def sublayers(layer: Any) -> list[Any]:
     is_graph = isinstance(layer, keras.Sequential | keras.Function)
-    return distinct(layer.layers if is_graph else layer._layers)
+    return distinct(layer.layers if is_graph else keras_internals.held_layers(layer))
 
 
 def all_layers(layer: Any) -> list[Any]:
-    return list(layer._flatten_layers())
+    return list(keras_internals.flatten_layers(layer))
 
 
 def _raw_variables(layer: Any) -> list[Any]:
-    public = [value for name, value in vars(layer).items() if not name.startswith("_self_")]
+    public = tensorflow_internals.attribute_values(layer)
     return distinct(item for item in tf.nest.flatten(public) if isinstance(item, tf.Variable))
 
 
@@ -110,8 +111,11 @@ class Weights:
             elif variable.dtype != loaded.dtype.name:
                 variable.assign(tf.cast(loaded, variable.dtype))
             else:
-                loaded._trainable = variable._value.trainable  # so that it can be unfrozen
-                variable._value = loaded
+                # As the new variable is, so that it can be unfrozen.
+                tensorflow_internals.set_trainable(
+                    loaded, keras_internals.stored_value(variable).trainable
+                )
+                keras_internals.set_stored_value(variable, loaded)
 
     def _equip(self, saved: SavedLayer, layer: Any) -> None:
         """Give a traced layer each of its weights that no layer within it holds."""
@@ -121,7 +125,7 @@ class Weights:
                 if self.of(loaded) is None:
                     self._variables[id(loaded)] = _wrap(loaded)
                 if id(self.of(loaded)) not in held:
-                    layer._track_variable(self.of(loaded))
+                    keras_internals.track_variable(layer, self.of(loaded))
             for loaded, described in _described_weights(owner):
                 self._restore_rules(self.of(loaded), described)
         for loss in getattr(saved.node, "regularization_losses", ()):
@@ -141,7 +145,7 @@ class Weights:
     def _restore_trainable(self, saved: SavedLayer, layer: Any) -> None:
         """The public setter would also change the layers within."""
         if not saved.keras2:
-            layer._trainable = saved.trainable
+            keras_internals.set_own_trainable(layer, saved.trainable)
             for loaded, described in _described_weights(saved):
                 if self.of(loaded) is not None:
                     self.of(loaded).trainable = described["trainable"]
@@ -176,7 +180,7 @@ def _wrap(loaded: Any) -> Any:
     variable = keras.Variable(
         loaded, dtype=loaded.dtype.name, trainable=loaded.trainable, name=name
     )
-    variable._value = loaded
+    keras_internals.set_stored_value(variable, loaded)
     return variable
 
 

@@ -1,12 +1,12 @@
-"""The parts of a Keras layer. What Keras keeps in private attributes is read here."""
+"""The parts of a Keras layer."""
 
 from collections.abc import Iterable
 from typing import Any
 
 import keras
 import tensorflow as tf
-from keras.src.layers.preprocessing.index_lookup import IndexLookup
-from tensorflow.python.distribute.distribute_utils import value_container
+
+from savedflow.serializer.frameworks import keras_internals, tensorflow_internals
 
 _RESOURCES = (tf.Variable, tf.saved_model.Asset, tf.saved_model.experimental.TrackableResource)
 _SAVED_ELSEWHERE = (keras.Layer, keras.Variable, keras.Metric, keras.Optimizer)
@@ -19,25 +19,24 @@ def distinct(items: Iterable[Any]) -> list[Any]:
 
 def stored(variables: Iterable[Any]) -> list[Any]:
     """The ``tf.Variable`` in each Keras variable. Traces capture these, so each is saved once."""
-    return [item._value if isinstance(item, keras.Variable) else item for item in variables]
+    return [
+        keras_internals.stored_value(item) if isinstance(item, keras.Variable) else item
+        for item in variables
+    ]
 
 
 def captured(concrete: Any) -> list[Any]:
     """The variables that a trace uses. It sees one replica of each distributed variable."""
-    return [value_container(variable) for variable in concrete.variables]
+    return [tensorflow_internals.distributed_variable(variable) for variable in concrete.variables]
 
 
 def is_builtin(layer: Any) -> bool:
-    return type(layer).__module__.startswith("keras.src.")
-
-
-def is_lookup(layer: Any) -> bool:
-    return isinstance(layer, IndexLookup)
+    return keras_internals.is_builtin(type(layer))
 
 
 def sublayers(layer: Any) -> list[Any]:
     ordered = layer.layers if isinstance(layer, keras.Function) else []
-    return distinct([*ordered, *layer._layers])
+    return distinct([*ordered, *keras_internals.held_layers(layer)])
 
 
 def all_layers(root: Any) -> list[Any]:
@@ -51,11 +50,13 @@ def all_layers(root: Any) -> list[Any]:
 
 
 def own_weights(layer: Any) -> list[Any]:
-    return distinct([*layer._trainable_variables, *layer._non_trainable_variables])
+    return distinct(
+        [*keras_internals.own_trainable(layer), *keras_internals.own_non_trainable(layer)]
+    )
 
 
 def seeds(layer: Any) -> list[Any]:
-    return [generator.state for generator in layer._seed_generators]
+    return [generator.state for generator in keras_internals.seed_generators(layer)]
 
 
 def states(layer: Any) -> list[Any]:
@@ -66,13 +67,17 @@ def states(layer: Any) -> list[Any]:
 
 def metric_variables(layer: Any) -> list[Any]:
     """Those of the metrics that the layer holds itself, which leaves out ``compile``'s."""
-    compiled = [getattr(layer, name, None) for name in ("_loss_tracker", "_compile_metrics")]
-    own = [metric for metric in layer._metrics if all(metric is not item for item in compiled)]
+    compiled = set(map(id, keras_internals.compiled_metrics(layer)))
+    own = [metric for metric in keras_internals.held_metrics(layer) if id(metric) not in compiled]
     return distinct(variable for metric in own for variable in metric.variables)
 
 
 def idf_weights(layer: Any) -> list[Any]:
-    return [layer.idf_weights] if is_lookup(layer) and hasattr(layer, "idf_weights") else []
+    return (
+        [layer.idf_weights]
+        if keras_internals.is_lookup(layer) and hasattr(layer, "idf_weights")
+        else []
+    )
 
 
 def optimizers(model: Any) -> dict[str, Any]:
@@ -83,10 +88,9 @@ def optimizers(model: Any) -> dict[str, Any]:
 
 def resources(layer: Any) -> list[Any]:
     """TensorFlow's own variables, tables and assets in the layer's attributes."""
-    if is_lookup(layer):  # its other tables only count tokens during adapt()
+    if keras_internals.is_lookup(layer):  # its other tables only count tokens during adapt()
         return []
-    held = [value for name, value in vars(layer).items() if not name.startswith("_self_")]
-    return distinct(_resources_in(held, set()))
+    return distinct(_resources_in(tensorflow_internals.attribute_values(layer), set()))
 
 
 def _resources_in(values: Iterable[Any], seen: set[int]) -> Iterable[Any]:
@@ -100,5 +104,5 @@ def _resources_in(values: Iterable[Any], seen: set[int]) -> Iterable[Any]:
             yield from _resources_in(value.values(), seen)
         elif isinstance(value, list | tuple):
             yield from _resources_in(value, seen)
-        elif isinstance(value, tf.__internal__.tracking.AutoTrackable):
+        elif isinstance(value, tensorflow_internals.AutoTrackable):
             yield from _resources_in(tf.train.TrackableView.children(value).values(), seen)

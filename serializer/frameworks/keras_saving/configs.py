@@ -6,13 +6,14 @@ from typing import Any
 
 import keras
 
+from savedflow.serializer.frameworks import keras_internals
 from savedflow.serializer.frameworks.keras_saving import anatomy
 from savedflow.serializer.frameworks.preserving import preserved
 from savedflow.serializer.frameworks.refusals import without_config
 
 
 def holds_vocabulary(layer: Any) -> bool:
-    return anatomy.is_lookup(layer) or isinstance(layer, keras.layers.TextVectorization)
+    return keras_internals.is_lookup(layer) or isinstance(layer, keras.layers.TextVectorization)
 
 
 def serialized(value: Any) -> Any:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.saved_model.save_context import save_context
 
 from savedflow.serializer.formats.checkpoint_graph import VARIABLE_VALUE, read_checkpoint_graph
 from savedflow.serializer.formats.keras_keys import KEY_TABLE_FILE, write_key_table
@@ -14,6 +13,7 @@ from savedflow.serializer.formats.keras_metadata import (
     KerasNode,
     write_keras_metadata,
 )
+from savedflow.serializer.frameworks import tensorflow_internals
 from savedflow.serializer.frameworks.keras_saving import anatomy, configs
 from savedflow.serializer.frameworks.keras_saving.keys import key_table
 from savedflow.serializer.frameworks.keras_saving.savers import KerasContext
@@ -42,7 +42,7 @@ def _export(model: Any, options: TraceOptions) -> Snapshot:
         configs.require_configs(layers, classes)
     watcher = Watcher(layers)
     # TensorFlow would make again any trace that was not made in the context of a save.
-    with watcher.watching(), save_context(save_options(options)):
+    with watcher.watching(), tensorflow_internals.save_context(save_options(options)):
         serving = trace_serving(model, options.signatures)
         traces = trace_layers(layers, watcher) if options.save_traces else {}
     context = KerasContext(options, model, classes, serving, traces)

@@ -8,8 +8,6 @@ from typing import Any
 
 import keras
 import tensorflow as tf
-from keras.src.random.seed_generator import global_seed_generator
-from keras.src.saving import saving_lib
 
 from savedflow.serializer.formats.keras_keys import (
     BakedValue,
@@ -18,6 +16,7 @@ from savedflow.serializer.formats.keras_keys import (
     VariableKeys,
     baked_digest,
 )
+from savedflow.serializer.frameworks import keras_internals
 from savedflow.serializer.frameworks.keras_saving import anatomy, configs
 from savedflow.serializer.frameworks.preserving import preserved
 
@@ -27,35 +26,16 @@ _LEARNED_FIELDS = (
 )
 
 
-class _WeightsFile(saving_lib.H5IOStore):  # type: ignore[misc]
-    """Stands in for a ``.weights.h5`` file, and keeps the variables instead of their values."""
-
-    def __init__(self) -> None:
-        self.groups: dict[str, dict[str, Any]] = {}
-
-    def __bool__(self) -> bool:
-        return True
-
-    def make(self, path: str, metadata: object = None) -> dict[str, Any]:
-        return self.groups.setdefault(path, {})
-
-
-class _Visits(dict[int, str]):
-    """Stands in for Keras' set of saved objects. Each is added just after its group is made."""
-
-    def __init__(self, file: _WeightsFile) -> None:
-        self._file = file
-
-    def add(self, identity: int) -> None:
-        self[identity] = next(reversed(self._file.groups))
-
-
 def key_table(model: Any, stored_keys: dict[str, Any], served: list[list[Any]]) -> KeyTable:
     """``stored_keys`` has each saved variable by its key; ``served`` has each signature's."""
     layers = anatomy.all_layers(model)
     with preserved(layers):
         weights_keys, groups = _weights_keys(model)
-        inner = {id(c) for p in filter(configs.holds_vocabulary, layers) for c in p._layers}
+        inner = {
+            id(c)
+            for p in filter(configs.holds_vocabulary, layers)
+            for c in keras_internals.held_layers(p)
+        }
         baked_values = [
             value
             for layer in layers
@@ -94,7 +74,7 @@ def _roles(model: Any, layers: list[Any]) -> Iterator[tuple[Any, Role, str | Non
             yield item, "weight", layer.name
     for optimizer in anatomy.optimizers(model).values():
         yield from ((item, "optimizer", None) for item in optimizer.variables)
-    yield global_seed_generator().state, "seed", None
+    yield keras_internals.global_seed_generator().state, "seed", None
 
 
 def _weights_keys(model: Any) -> tuple[dict[int, list[str]], dict[int, str]]:
@@ -103,11 +83,9 @@ def _weights_keys(model: Any) -> tuple[dict[int, list[str]], dict[int, str]]:
         # Keras writes a copy of this variable, which could not be recognized.
         own = {"idf_weights": layer.idf_weights}
         vars(layer)["save_own_variables"] = lambda store, own=own: store.update(own)
-    file = _WeightsFile()
-    groups = _Visits(file)
-    saving_lib._save_state(model, file, None, inner_path="", visited_saveables=groups)
+    contents, groups = keras_internals.weights_file_groups(model)
     keys = defaultdict(list)
-    for group, datasets in file.groups.items():
+    for group, datasets in contents.items():
         for name, variable in zip(datasets, anatomy.stored(datasets.values()), strict=True):
             if isinstance(variable, tf.Variable):
                 keys[id(variable)].append(f"{group}/vars/{name}".lstrip("/"))
@@ -124,7 +102,10 @@ def _checkpoint_paths(model: Any) -> dict[int, tuple[str, ...]]:
         for name, child in tf.train.TrackableView.children(parent).items():
             if id(child) in seen:
                 continue
-            if isinstance(parent, keras.optimizers.Optimizer) and name == "_trainable_variables":
+            if (
+                isinstance(parent, keras.optimizers.Optimizer)
+                and name == keras_internals.TRAINABLE_LIST
+            ):
                 continue
             seen[id(child)] = child
             if isinstance(child, keras.Variable | tf.Variable):

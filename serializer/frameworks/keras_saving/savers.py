@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from savedflow.serializer.errors import ConflictError, TracingError
+from savedflow.serializer.frameworks import keras_internals, tensorflow_internals
 from savedflow.serializer.frameworks.keras_saving import anatomy, configs
 from savedflow.serializer.frameworks.keras_saving.signatures import Serving, input_names
 from savedflow.serializer.frameworks.keras_saving.traces import Traces
@@ -104,7 +105,7 @@ def _save_layer(layer: Any, context: SaveContext) -> Description:
     description = Description(f"_keras_3_{metadata['kind']}", metadata, children, functions)
     if isinstance(layer, keras.layers.InputLayer):
         description = _as_input(description, layer, context)
-    if anatomy.is_lookup(layer):
+    if keras_internals.is_lookup(layer):
         description = _as_lookup(description, layer)
     return _as_root(description, context) if layer is context.model else description
 
@@ -123,17 +124,17 @@ def _kind(layer: Any) -> str:
         "input": keras.layers.InputLayer,
         "rnn": keras.layers.RNN,
     }
-    other = "lookup" if anatomy.is_lookup(layer) else "layer"
+    other = "lookup" if keras_internals.is_lookup(layer) else "layer"
     return next((kind for kind, cls in kinds.items() if isinstance(layer, cls)), other)
 
 
 def _metadata(layer: Any) -> dict[str, Any]:
-    shape = getattr(layer, "_input_shape_arg", None)
+    shape = keras_internals.given_input_shape(layer)
     return {
         "kind": _kind(layer),
         "name": layer.name,
         "trainable": layer.trainable,
-        "expects_training_arg": layer._call_has_training_arg,
+        "expects_training_arg": keras_internals.takes_training(layer),
         "dtype": _optional(layer.dtype_policy),
         "autocast": layer.autocast,
         "batch_input_shape": None if shape is None else [None, *shape],
@@ -167,7 +168,7 @@ def _weight(variable: Any) -> dict[str, Any]:
         "trainable": variable.trainable,
         "regularizer": _optional(variable.regularizer),
         "constraint": _optional(variable.constraint),
-        "autocast": variable._autocast,
+        "autocast": keras_internals.autocasts(variable),
     }
 
 
@@ -206,10 +207,10 @@ def _as_lookup(description: Description, layer: Any) -> Description:
 
 def _check_vocabulary_file(layer: Any) -> None:
     """The file is what gets saved, but the model learned from what it held when it was read."""
-    initializer = getattr(layer.lookup_table, "_initializer", None)
+    initializer = tensorflow_internals.table_initializer(layer.lookup_table)
     if not isinstance(initializer, tf.lookup.TextFileInitializer):
         return
-    path = initializer._filename.asset_path.numpy().decode()
+    path = tensorflow_internals.vocabulary_asset(initializer).asset_path.numpy().decode()
     if not tf.io.gfile.exists(path):  # the save itself reports this
         return
     # Anonymous, because tables that are named after one file share their contents.
@@ -241,7 +242,8 @@ def _as_root(description: Description, context: KerasContext) -> Description:
         "keras_version": keras.version(),
         **_training_metadata(model, context.options.include_optimizer),
     }
-    if inputs := [layer for layer in model._layers if isinstance(layer, keras.layers.InputLayer)]:
+    held = keras_internals.held_layers(model)
+    if inputs := [layer for layer in held if isinstance(layer, keras.layers.InputLayer)]:
         metadata["batch_input_shape"] = list(inputs[0].batch_shape) if len(inputs) == 1 else None
     functions = {} if serve is None else {"serve": serve, "__call__": serve}
     return Description(
@@ -263,7 +265,9 @@ def _training_metadata(model: Any, include: bool) -> dict[str, Any]:
                 "child": _optimizer_node(attribute),
                 "config": configs.serialized(optimizer),
                 "built": optimizer.built,
-                "weights": [places.get(id(item)) for item in optimizer._trainable_variables],
+                "weights": [
+                    places.get(id(item)) for item in keras_internals.own_trainable(optimizer)
+                ],
             }
             for attribute, optimizer in anatomy.optimizers(model).items()
         }

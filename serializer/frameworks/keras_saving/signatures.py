@@ -12,6 +12,7 @@ import keras
 import tensorflow as tf
 
 from savedflow.serializer.errors import InvalidArgumentError, TracingError
+from savedflow.serializer.frameworks import keras_internals, tensorflow_internals
 from savedflow.serializer.frameworks.keras_saving import anatomy
 from savedflow.serializer.frameworks.preserving import preserved
 from savedflow.serializer.frameworks.refusals import unbuilt
@@ -85,8 +86,8 @@ def _retraced(model: Any, key: str, function: Any) -> Any:
     fresh = tf.function(
         function.python_function,
         input_signature=function.input_signature,
-        autograph=function._autograph,
-        jit_compile=function._jit_compile,
+        autograph=tensorflow_internals.uses_autograph(function),
+        jit_compile=tensorflow_internals.jit_compile(function),
     )
     with preserved(layers):
         fresh.get_concrete_function()
@@ -141,12 +142,12 @@ def _input_signatures(model: Any) -> Iterator[list[list[Any]]]:
 
 def _inputs_from_shapes(model: Any) -> list[list[Any]]:
     """A subclassed model remembers shapes only. Keras assumes floats; text is the other case."""
-    if not model._build_shapes_dict:
+    if not (shapes := keras_internals.build_shapes(model)):
         raise unbuilt(model)
     return [
         [
             keras.tree.map_shape_structure(partial(keras.KerasTensor, dtype=dtype, name="x"), shape)
-            for shape in model._build_shapes_dict.values()
+            for shape in shapes.values()
         ]
         for dtype in (model.input_dtype, "string")
     ]
@@ -163,6 +164,6 @@ def _spec(names: dict[int, str], dense: bool, fixed: bool, tensor: Any) -> Any:
 def _symbolic_inputs(model: Any) -> list[Any] | None:
     if isinstance(model, keras.Function):
         return [model.input]
-    if isinstance(model, keras.Sequential) and model._functional is not None:
+    if isinstance(model, keras.Sequential) and keras_internals.sequential_graph(model) is not None:
         return list(model.inputs)
     return None

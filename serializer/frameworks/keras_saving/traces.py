@@ -7,8 +7,8 @@ from typing import Any
 
 import keras
 import tensorflow as tf
-from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
 
+from savedflow.serializer.frameworks import keras_internals
 from savedflow.serializer.frameworks.keras_saving import anatomy
 from savedflow.serializer.frameworks.keras_saving.watching import Call, Watcher
 from savedflow.serializer.frameworks.preserving import preserved
@@ -51,7 +51,7 @@ def trace_layers(layers: list[Any], watcher: Watcher) -> dict[int, Traces]:
 def _modes(layer: Any) -> list[bool]:
     ignores_training = (
         anatomy.is_builtin(layer)
-        and not layer._call_has_training_arg
+        and not keras_internals.takes_training(layer)
         and not anatomy.sublayers(layer)
     )
     return [False] if ignores_training else [False, True]
@@ -87,11 +87,11 @@ def _function(layer: Any) -> Any:
     ) -> dict[str, Any]:
         for tensor, mask in zip(tf.nest.flatten([args, kwargs]), masks, strict=True):
             if mask is not None:
-                set_keras_mask(tensor, mask)
+                keras_internals.set_mask(tensor, mask)
         with preserved(parts):
             outputs = layer(*args, **kwargs, training=training)
-            losses = [loss for part in parts for loss in part._get_own_losses()]
-        masks = [get_keras_mask(item) for item in tf.nest.flatten(outputs)]
+            losses = [loss for part in parts for loss in keras_internals.own_losses(part)]
+        masks = [keras_internals.mask_of(item) for item in tf.nest.flatten(outputs)]
         outputs = keras.tree.map_structure(_tensor, outputs)
         return {"outputs": outputs, "masks": masks, "losses": losses}
 

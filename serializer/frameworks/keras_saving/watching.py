@@ -11,9 +11,8 @@ from typing import Any, NoReturn
 import keras
 import numpy as np
 import tensorflow as tf
-from keras.src.backend.common import global_state
-from keras.src.backend.common.masking import get_keras_mask
 
+from savedflow.serializer.frameworks import keras_internals
 from savedflow.serializer.frameworks.keras_saving import anatomy
 from savedflow.serializer.frameworks.preserving import preserved
 from savedflow.serializer.frameworks.refusals import unbuilt
@@ -30,7 +29,7 @@ class Call:
     @classmethod
     def of(cls, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "Call":
         given = _plain([args, {name: kwargs[name] for name in kwargs if name != "training"}])
-        masks = [get_keras_mask(item) for item in tf.nest.flatten(given)]
+        masks = [keras_internals.mask_of(item) for item in tf.nest.flatten(given)]
         parts = [*given, masks]
         specs = [_spec(item, f"input_{n}") for n, item in enumerate(tf.nest.flatten(parts))]
         return cls(*tf.nest.pack_sequence_as(parts, specs))
@@ -57,7 +56,7 @@ class Watcher:
     def watching(self) -> Iterator[None]:
         classes = [type(layer) for layer in self._layers]
         watched = {cls: self._subclass(cls) for cls in classes}
-        trackers = [layer._tracker for layer in self._layers]
+        trackers = [keras_internals.tracker(layer) for layer in self._layers]
         with preserved([*self._layers, *trackers]), warnings.catch_warnings():
             # Keras said so when the model was built, and would again for each trace.
             warnings.filterwarnings("ignore", ".* was passed an input with a mask attached")
@@ -106,13 +105,13 @@ class Watcher:
 def global_seed_generator() -> Iterator[None]:
     """Keras makes this on first use, which must not happen inside a trace."""
     name = "global_seed_generator"
-    before = global_state.get_global_attribute(name)
+    before = keras_internals.get_global(name)
     generator = before or keras.random.SeedGenerator(secrets.randbits(30), name=name)
-    global_state.set_global_attribute(name, generator)
+    keras_internals.set_global(name, generator)
     try:
         yield
     finally:
-        global_state.set_global_attribute(name, before)
+        keras_internals.set_global(name, before)
 
 
 def _refusal(layer: Any) -> Callable[..., NoReturn]:
@@ -160,8 +159,9 @@ def _spec(value: Any, name: str) -> Any:
 def _statistics(layer: Any) -> dict[str, Any]:
     """What an adapted ``Normalization`` keeps as constants, computed from its variables."""
     variables = anatomy.stored([layer.adapt_mean, layer.adapt_variance])
+    shape = keras_internals.statistics_shape(layer)
     return {
-        name: tf.cast(tf.reshape(variable, layer._broadcast_shape), layer.compute_dtype)
+        name: tf.cast(tf.reshape(variable, shape), layer.compute_dtype)
         for name, variable in zip(("mean", "variance"), variables, strict=True)
     }
 

@@ -1,0 +1,56 @@
+"""Reach a framework's private names, any of which another release may lack."""
+
+import pkgutil
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from savedflow.serializer.errors import UnsupportedError
+
+
+class PrivateNameError(UnsupportedError):
+    """The installed release of a framework lacks a private name."""
+
+
+@dataclass(frozen=True)
+class PrivateNames:
+    """Each name is looked up when it is used, so a missing one spoils only what needs it."""
+
+    package: str
+    tested: str
+
+    def find(self, path: str) -> Any:
+        """What ``module:name`` stands for, where the module is given from below the package."""
+        try:
+            return pkgutil.resolve_name(f"{self.package}.{path}")
+        except (ImportError, AttributeError) as error:
+            raise self._missing(path) from error
+
+    def function(self, path: str) -> Callable[..., Any]:
+        return lambda *args, **kwargs: self.find(path)(*args, **kwargs)
+
+    def getter(self, name: str) -> Callable[[Any], Any]:
+        def get(owner: Any) -> Any:
+            try:
+                return getattr(owner, name)
+            except AttributeError as error:
+                raise self._missing(f"{type(owner).__name__}.{name}") from error
+
+        return get
+
+    def method(self, name: str) -> Callable[..., Any]:
+        return lambda owner, *args: self.getter(name)(owner)(*args)
+
+    def setter(self, name: str) -> Callable[[Any, Any], None]:
+        def put(owner: Any, value: Any) -> None:
+            self.getter(name)(owner)  # setting one that has been renamed would do nothing
+            setattr(owner, name, value)
+
+        return put
+
+    def _missing(self, name: str) -> PrivateNameError:
+        return PrivateNameError(
+            f"{self.package} {sys.modules[self.package].__version__} has no {name}, which "
+            f"savedflow needs for this. Install a version of {self.package} from {self.tested}."
+        )
