@@ -16,7 +16,7 @@ from google.protobuf import wrappers_pb2 as google_dot_protobuf_dot_wrappers__pb
 from savedflow.protos import tensor_pb2 as savedflow_dot_protos_dot_tensor__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1esavedflow/protos/serving.proto\x12\tsavedflow\x1a\x1egoogle/protobuf/wrappers.proto\x1a\x1dsavedflow/protos/tensor.proto\"I\n\rPredictionLog\x12,\n\x0bpredict_log\x18\x06 \x01(\x0b\x32\x15.savedflow.PredictLogH\x00\x42\n\n\x08log_type\"f\n\nPredictLog\x12*\n\x07request\x18\x01 \x01(\x0b\x32\x19.savedflow.PredictRequest\x12,\n\x08response\x18\x02 \x01(\x0b\x32\x1a.savedflow.PredictResponse\"\xcf\x01\n\x0ePredictRequest\x12(\n\nmodel_spec\x18\x01 \x01(\x0b\x32\x14.savedflow.ModelSpec\x12\x35\n\x06inputs\x18\x02 \x03(\x0b\x32%.savedflow.PredictRequest.InputsEntry\x12\x15\n\routput_filter\x18\x03 \x03(\t\x1a\x45\n\x0bInputsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.savedflow.TensorProto:\x02\x38\x01\"\xbd\x01\n\x0fPredictResponse\x12\x38\n\x07outputs\x18\x01 \x03(\x0b\x32\'.savedflow.PredictResponse.OutputsEntry\x12(\n\nmodel_spec\x18\x02 \x01(\x0b\x32\x14.savedflow.ModelSpec\x1a\x46\n\x0cOutputsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.savedflow.TensorProto:\x02\x38\x01\"\x8c\x01\n\tModelSpec\x12\x0c\n\x04name\x18\x01 \x01(\t\x12.\n\x07version\x18\x02 \x01(\x0b\x32\x1b.google.protobuf.Int64ValueH\x00\x12\x17\n\rversion_label\x18\x04 \x01(\tH\x00\x12\x16\n\x0esignature_name\x18\x03 \x01(\tB\x10\n\x0eversion_choiceb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1esavedflow/protos/serving.proto\x12\tsavedflow\x1a\x1egoogle/protobuf/wrappers.proto\x1a\x1dsavedflow/protos/tensor.proto\"\xa0\x02\n\rPredictionLog\x12.\n\x0c\x63lassify_log\x18\x02 \x01(\x0b\x32\x16.savedflow.ExamplesLogH\x00\x12-\n\x0bregress_log\x18\x03 \x01(\x0b\x32\x16.savedflow.ExamplesLogH\x00\x12;\n\x13multi_inference_log\x18\x04 \x01(\x0b\x32\x1c.savedflow.MultiInferenceLogH\x00\x12\x19\n\x0fsession_run_log\x18\x05 \x01(\x0cH\x00\x12,\n\x0bpredict_log\x18\x06 \x01(\x0b\x32\x15.savedflow.PredictLogH\x00\x12\x1e\n\x14predict_streamed_log\x18\x07 \x01(\x0cH\x00\x42\n\n\x08log_type\":\n\x0b\x45xamplesLog\x12+\n\x07request\x18\x01 \x01(\x0b\x32\x1a.savedflow.ExamplesRequest\"\\\n\x0f\x45xamplesRequest\x12(\n\nmodel_spec\x18\x01 \x01(\x0b\x32\x14.savedflow.ModelSpec\x12\x1f\n\x05input\x18\x02 \x01(\x0b\x32\x10.savedflow.Input\"F\n\x11MultiInferenceLog\x12\x31\n\x07request\x18\x01 \x01(\x0b\x32 .savedflow.MultiInferenceRequest\"a\n\x15MultiInferenceRequest\x12\'\n\x05tasks\x18\x01 \x03(\x0b\x32\x18.savedflow.InferenceTask\x12\x1f\n\x05input\x18\x02 \x01(\x0b\x32\x10.savedflow.Input\"9\n\rInferenceTask\x12(\n\nmodel_spec\x18\x01 \x01(\x0b\x32\x14.savedflow.ModelSpec\"\x87\x01\n\x05Input\x12.\n\x0c\x65xample_list\x18\x01 \x01(\x0b\x32\x16.savedflow.ExampleListH\x00\x12\x46\n\x19\x65xample_list_with_context\x18\x02 \x01(\x0b\x32!.savedflow.ExampleListWithContextH\x00\x42\x06\n\x04kind\"\x1f\n\x0b\x45xampleList\x12\x10\n\x08\x65xamples\x18\x01 \x03(\x0c\";\n\x16\x45xampleListWithContext\x12\x10\n\x08\x65xamples\x18\x01 \x03(\x0c\x12\x0f\n\x07\x63ontext\x18\x02 \x01(\x0c\"f\n\nPredictLog\x12*\n\x07request\x18\x01 \x01(\x0b\x32\x19.savedflow.PredictRequest\x12,\n\x08response\x18\x02 \x01(\x0b\x32\x1a.savedflow.PredictResponse\"\xcf\x01\n\x0ePredictRequest\x12(\n\nmodel_spec\x18\x01 \x01(\x0b\x32\x14.savedflow.ModelSpec\x12\x35\n\x06inputs\x18\x02 \x03(\x0b\x32%.savedflow.PredictRequest.InputsEntry\x12\x15\n\routput_filter\x18\x03 \x03(\t\x1a\x45\n\x0bInputsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.savedflow.TensorProto:\x02\x38\x01\"\xbd\x01\n\x0fPredictResponse\x12\x38\n\x07outputs\x18\x01 \x03(\x0b\x32\'.savedflow.PredictResponse.OutputsEntry\x12(\n\nmodel_spec\x18\x02 \x01(\x0b\x32\x14.savedflow.ModelSpec\x1a\x46\n\x0cOutputsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.savedflow.TensorProto:\x02\x38\x01\"\x8c\x01\n\tModelSpec\x12\x0c\n\x04name\x18\x01 \x01(\t\x12.\n\x07version\x18\x02 \x01(\x0b\x32\x1b.google.protobuf.Int64ValueH\x00\x12\x17\n\rversion_label\x18\x04 \x01(\tH\x00\x12\x16\n\x0esignature_name\x18\x03 \x01(\tB\x10\n\x0eversion_choiceb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -27,18 +27,34 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_PREDICTREQUEST_INPUTSENTRY']._serialized_options = b'8\001'
   _globals['_PREDICTRESPONSE_OUTPUTSENTRY']._options = None
   _globals['_PREDICTRESPONSE_OUTPUTSENTRY']._serialized_options = b'8\001'
-  _globals['_PREDICTIONLOG']._serialized_start=108
-  _globals['_PREDICTIONLOG']._serialized_end=181
-  _globals['_PREDICTLOG']._serialized_start=183
-  _globals['_PREDICTLOG']._serialized_end=285
-  _globals['_PREDICTREQUEST']._serialized_start=288
-  _globals['_PREDICTREQUEST']._serialized_end=495
-  _globals['_PREDICTREQUEST_INPUTSENTRY']._serialized_start=426
-  _globals['_PREDICTREQUEST_INPUTSENTRY']._serialized_end=495
-  _globals['_PREDICTRESPONSE']._serialized_start=498
-  _globals['_PREDICTRESPONSE']._serialized_end=687
-  _globals['_PREDICTRESPONSE_OUTPUTSENTRY']._serialized_start=617
-  _globals['_PREDICTRESPONSE_OUTPUTSENTRY']._serialized_end=687
-  _globals['_MODELSPEC']._serialized_start=690
-  _globals['_MODELSPEC']._serialized_end=830
+  _globals['_PREDICTIONLOG']._serialized_start=109
+  _globals['_PREDICTIONLOG']._serialized_end=397
+  _globals['_EXAMPLESLOG']._serialized_start=399
+  _globals['_EXAMPLESLOG']._serialized_end=457
+  _globals['_EXAMPLESREQUEST']._serialized_start=459
+  _globals['_EXAMPLESREQUEST']._serialized_end=551
+  _globals['_MULTIINFERENCELOG']._serialized_start=553
+  _globals['_MULTIINFERENCELOG']._serialized_end=623
+  _globals['_MULTIINFERENCEREQUEST']._serialized_start=625
+  _globals['_MULTIINFERENCEREQUEST']._serialized_end=722
+  _globals['_INFERENCETASK']._serialized_start=724
+  _globals['_INFERENCETASK']._serialized_end=781
+  _globals['_INPUT']._serialized_start=784
+  _globals['_INPUT']._serialized_end=919
+  _globals['_EXAMPLELIST']._serialized_start=921
+  _globals['_EXAMPLELIST']._serialized_end=952
+  _globals['_EXAMPLELISTWITHCONTEXT']._serialized_start=954
+  _globals['_EXAMPLELISTWITHCONTEXT']._serialized_end=1013
+  _globals['_PREDICTLOG']._serialized_start=1015
+  _globals['_PREDICTLOG']._serialized_end=1117
+  _globals['_PREDICTREQUEST']._serialized_start=1120
+  _globals['_PREDICTREQUEST']._serialized_end=1327
+  _globals['_PREDICTREQUEST_INPUTSENTRY']._serialized_start=1258
+  _globals['_PREDICTREQUEST_INPUTSENTRY']._serialized_end=1327
+  _globals['_PREDICTRESPONSE']._serialized_start=1330
+  _globals['_PREDICTRESPONSE']._serialized_end=1519
+  _globals['_PREDICTRESPONSE_OUTPUTSENTRY']._serialized_start=1449
+  _globals['_PREDICTRESPONSE_OUTPUTSENTRY']._serialized_end=1519
+  _globals['_MODELSPEC']._serialized_start=1522
+  _globals['_MODELSPEC']._serialized_end=1662
 # @@protoc_insertion_point(module_scope)

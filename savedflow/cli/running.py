@@ -12,6 +12,7 @@ from savedflow.cli.terminal import progress_bar, say
 from savedflow.serializer.direct.reading import load
 from savedflow.serializer.errors import DestinationExistsError, InvalidArgumentError
 from savedflow.serializer.formats import requests
+from savedflow.serializer.formats.request_files import read_requests
 
 _DEFAULT = "serving_default"
 
@@ -30,8 +31,9 @@ def run(
 
     Args:
         model: A path or URL, in either layout.
-        inputs: A .json, .npy or .npz file, JSON itself, or - for JSON on standard input. JSON is
-            {"instances": [...]} or {"inputs": {...}}. Leave it out if the signature takes nothing.
+        inputs: A .json, .npy, .npz or TFRecord file, JSON itself, or - for JSON on standard input.
+            JSON is {"instances": [...]}, {"inputs": {...}} or {"examples": [...]}. Leave it out if
+            the signature takes nothing.
         signature: By default the request's signature_name, the only one, or serving_default.
         tags: The meta graph's tags, separated by commas, where there are several graphs.
         output: Write the outputs to this .npz file instead.
@@ -42,15 +44,22 @@ def run(
         raise InvalidArgumentError(f"--output must end in .npz, not {target.name!r}.")
     if target and target.stat() and not overwrite:
         raise DestinationExistsError(f"{target} exists. Choose another name, or add --overwrite.")
-    request = _request(inputs, common)
+    asked = _requests(inputs, common)
+    if target and len(asked) > 1:
+        raise InvalidArgumentError(
+            f"--output holds the answer to one request, but the inputs are {len(asked)}. "
+            "Leave it out to print each answer on a line."
+        )
     chosen = None if tags is None else [tag.strip() for tag in tags.split(",") if tag.strip()]
     with progress_bar("Loading") as progress:
         signatures = load(common.location(model), tags=chosen, progress=progress).signatures
-        lone = next(iter(signatures)) if len(signatures) == 1 else _DEFAULT
+    lone = next(iter(signatures)) if len(signatures) == 1 else _DEFAULT
+    for request in asked:
         call = signatures[signature or request.signature or lone]
-        outputs = call(**request.feeds(call.inputs))
+        outputs = call(**request.feeds(call.inputs, call.defaults))
+        if target is None:
+            print(requests.encode_response(outputs, request))
     if target is None:
-        print(requests.encode_response(outputs, request.by_rows))
         return
     target.write(requests.encode_npz(outputs))
     if common.json:
@@ -59,11 +68,11 @@ def run(
         say(f"Wrote {', '.join(outputs)} to {target}.")
 
 
-def _request(inputs: str | None, common: Common) -> requests.Request:
+def _requests(inputs: str | None, common: Common) -> list[requests.Request]:
     if inputs is None:
-        return requests.Request("the command line", {})
+        return [requests.Request("the command line", {})]
     if inputs == "-":
-        return requests.parse_request(sys.stdin.buffer.read(), "standard input")
+        return [requests.parse_request(sys.stdin.buffer.read(), "standard input")]
     if inputs.lstrip().startswith(("{", "[")) and not os.path.exists(inputs):
-        return requests.parse_request(os.fsencode(inputs), "the JSON on the command line")
-    return requests.read_request(common.location(inputs))
+        return [requests.parse_request(os.fsencode(inputs), "the JSON on the command line")]
+    return read_requests(common.location(inputs))

@@ -1,4 +1,4 @@
-"""Reads serialized ``tf.train.Example`` and ``SequenceExample`` records."""
+"""Serialized ``tf.train.Example`` and ``SequenceExample`` records."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -23,6 +23,7 @@ class Feature(NamedTuple):
 
 
 _ABSENT = Feature(None, [])
+_LISTS = {bytes: "bytes_list", float: "float_list", int: "int64_list"}
 
 
 def _parse(message: type[_M], record: bytes) -> _M:
@@ -65,6 +66,29 @@ class SequenceExamples(Examples):
             [_feature(step) for step in lists[name].feature] if name in lists else None
             for lists in self._lists
         ]
+
+
+def write_example(features: Any, what: str) -> bytes:
+    """From a JSON object. As in TF Serving, a feature's type is that of its values as written."""
+    if not isinstance(features, dict):
+        raise InvalidArgumentError(f'{what} must be an object, as in {{"feature": values}}.')
+    example = example_pb2.Example()
+    for name, given in features.items():
+        try:
+            _fill(example.features.feature[name], given if isinstance(given, list) else [given])
+        except (KeyError, ValueError) as error:
+            raise InvalidArgumentError(
+                f"{what}: the feature {name!r} must be a value or a flat list of one kind: text, "
+                "64-bit integers, or floats, each with a decimal point."
+            ) from error
+    return example.SerializeToString(deterministic=True)
+
+
+def _fill(feature: example_pb2.Feature, given: list[Any]) -> None:
+    values = [v.encode() if isinstance(v, str) else +v if isinstance(v, bool) else v for v in given]
+    if values:
+        [kind] = {_LISTS[type(value)] for value in values}
+        getattr(feature, kind).value.extend(values)
 
 
 def read_tensor(record: bytes) -> tuple[DType, Array]:

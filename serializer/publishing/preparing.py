@@ -11,8 +11,8 @@ from savedflow.serializer.formats.rewiring import rewired
 from savedflow.serializer.options import Matching
 from savedflow.serializer.publishing.admission import admit, step_in_name
 from savedflow.serializer.publishing.contents import Contents
-from savedflow.serializer.publishing.gates.custom import as_metrics
-from savedflow.serializer.publishing.gates.examples import read_examples, warmup_file
+from savedflow.serializer.publishing.gates.custom import Version, as_metrics
+from savedflow.serializer.publishing.gates.examples import call, read_examples, warmup_file
 from savedflow.serializer.publishing.ledger import Run, settle
 from savedflow.serializer.publishing.options import Gates, Request, Retention
 from savedflow.serializer.publishing.outcomes import PublishReport
@@ -144,7 +144,13 @@ def plan_version(
     draft = admit(view, request, draft)
     # An example that was not shown to run must not be able to fail the server's load.
     vetted = examples and "examples" not in request.gates.waive
-    if vetted and (warmup := warmup_file(examples, contents.signatures)):
+    runtime = request.gates.runtime
+    trial = Version(base, contents, runtime, {})  # loaded only if there is a batch to cut
+
+    def caller(key: str, inputs: Mapping[str, Any]) -> Any:
+        return call(trial.model, runtime, key, inputs)
+
+    if vetted and (warmup := warmup_file(examples, contents.signatures, caller)):
         files = {**snapshot.files, names.WARMUP: MemoryFile(names.WARMUP, warmup)}
         snapshot = replace(snapshot, files=files)
     run = Run(base, request.durable, view.state)

@@ -4,20 +4,21 @@ import contextlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import InvalidArgumentError, SavedflowError
-from savedflow.serializer.formats.requests import Request, read_request
+from savedflow.serializer.formats.request_files import read_requests
+from savedflow.serializer.formats.requests import Request
 from savedflow.serializer.formats.saved_model import Signature
 from savedflow.serializer.formats.warmup import can_warm, encode_warmup
 from savedflow.serializer.graph import nesting
 from savedflow.serializer.publishing.gates.static import count_not_finite
+from savedflow.serializer.publishing.gates.warming import Call, Caller, warmup_calls
+from savedflow.serializer.publishing.gates.warming import Outputs as Outputs
 from savedflow.serializer.storage.location import Location, StorageOptions
-
-Outputs: TypeAlias = Mapping[str, list[Array]]  # each output's dense parts
 
 
 def read_examples(given: Any, options: StorageOptions | None) -> list[Request]:
@@ -27,8 +28,8 @@ def read_examples(given: Any, options: StorageOptions | None) -> list[Request]:
     for key, items in given.items() if isinstance(given, Mapping) else [(None, given)]:
         for number, item in enumerate(items if isinstance(items, list | tuple) else [items], 1):
             if isinstance(item, str | os.PathLike | Location):
-                request = read_request(Location.of(item, options))
-                found.append(replace(request, signature=key or request.signature))
+                requests = read_requests(Location.of(item, options))
+                found += [replace(each, signature=key or each.signature) for each in requests]
             elif isinstance(item, Mapping) and key is not None:
                 found.append(Request(f"Example {number}", dict(item), key))
             else:
@@ -51,7 +52,8 @@ def bind(example: Request, signatures: Mapping[str, Signature]) -> tuple[str, di
             f"{', '.join(signatures) or 'none'}."
         )
     feeds = signatures[key].feeds
-    given = {**signatures[key].defaults, **example.feeds(feeds)}
+    specs = {name: feed.spec for name, feed in feeds.items()}
+    given = {**signatures[key].defaults, **example.feeds(specs, signatures[key].defaults)}
     if given.keys() != feeds.keys():
         raise InvalidArgumentError(
             f"{example.origin} gives {sorted(map(str, given))}, but {key!r} takes {sorted(feeds)}."
@@ -62,14 +64,17 @@ def bind(example: Request, signatures: Mapping[str, Signature]) -> tuple[str, di
     }
 
 
-def warmup_file(examples: Sequence[Request], signatures: Mapping[str, Signature]) -> bytes:
-    requests = []
+def warmup_file(
+    examples: Sequence[Request], signatures: Mapping[str, Signature], caller: Caller | None = None
+) -> bytes:
+    """Batches are cut into rows. ``caller`` runs the model, to show that each row runs alone."""
+    calls = []
     for example in examples:
         with contextlib.suppress(SavedflowError):  # the gate reports it
             key, inputs = bind(example, signatures)
             if can_warm(signatures[key]):
-                requests.append((key, signatures[key], inputs))
-    return encode_warmup(requests)
+                calls.append(Call(key, signatures[key], inputs))
+    return encode_warmup(warmup_calls(calls, caller))
 
 
 def call(model: Any, runtime: str, key: str, inputs: Mapping[str, Array]) -> Outputs:
