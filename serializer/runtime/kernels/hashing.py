@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from savedflow.serializer.dtypes import Array, DType
+from savedflow.serializer.runtime.kernels.farmhash import fingerprints
 from savedflow.serializer.runtime.kernels.operands import scalar
 from savedflow.serializer.runtime.kernels.rows import (
-    each,
     flatten,
     row_splits,
     sparse_rows,
@@ -24,15 +24,12 @@ _MASK = 2**64 - 1
 _MULTIPLIER = 0xC6A4A7935BD1E995
 _MURMUR_SEED = 0xDECAFCAFFE
 
-_Hash = Callable[[bytes], int]
+_Hash = Callable[[Sequence[bytes]], Array]
 _Column = list[list[Any]]  # one input's features, for each example of the batch
 
 
-def _farmhash() -> _Hash:
-    import farmhash
-
-    function: _Hash = farmhash.fingerprint64
-    return function
+def _one_by_one(function: Callable[[bytes], int]) -> _Hash:
+    return lambda items: np.fromiter(map(function, items), np.uint64, len(items))
 
 
 def _siphash(key: Sequence[int]) -> _Hash:
@@ -41,7 +38,7 @@ def _siphash(key: Sequence[int]) -> _Hash:
     if len(key) != 2:
         raise ValueError(f"the key must be two integers, not {list(key)}")
     secret = struct.pack("<2q", *key)
-    return lambda data: int.from_bytes(siphash24(data, key=secret).digest(), "little")
+    return _one_by_one(lambda data: int.from_bytes(siphash24(data, key=secret).digest(), "little"))
 
 
 def _mix(value: int) -> int:
@@ -65,18 +62,22 @@ def _chain(first: int, second: int) -> int:
     return _mix(_mix(first ^ _MULTIPLIER ^ _mix(second) * _MULTIPLIER))
 
 
+def _hashes(x: Array, function: _Hash) -> Array:
+    return function(x.ravel().tolist()).reshape(x.shape)
+
+
 def _buckets(x: Array, function: _Hash, count: int) -> Array:
-    return (each(function, x, np.uint64) % np.uint64(count)).astype(np.int64)
+    return (_hashes(x, function) % np.uint64(count)).astype(np.int64)
 
 
 @kernel("StringToHashBucket")
 def _hash_bucket(x: Array, *, num_buckets: int) -> Array:
-    return _buckets(x, murmur, num_buckets)
+    return _buckets(x, _one_by_one(murmur), num_buckets)
 
 
 @kernel("StringToHashBucketFast")
 def _hash_bucket_fast(x: Array, *, num_buckets: int) -> Array:
-    return _buckets(x, _farmhash(), num_buckets)
+    return _buckets(x, fingerprints, num_buckets)
 
 
 @kernel("StringToHashBucketStrong")
@@ -88,12 +89,11 @@ def _hash_bucket_strong(x: Array, *, num_buckets: int, key: Sequence[int]) -> Ar
 def _fingerprint(data: Array, method: Array) -> Array:
     if scalar(method, "the method") != b"farmhash64" or not data.ndim:
         raise ValueError("fingerprints need the method 'farmhash64' and data with a batch axis")
-    function = _farmhash()
     if data.dtype == object:
-        data = each(function, data, "<u8")
+        data = _hashes(data, fingerprints).astype("<u8")
         if data.ndim == 1:
             return data.view(np.uint8).reshape(-1, 8)
-    prints = np.array([function(data[i : i + 1].tobytes()) for i in range(len(data))], "<u8")
+    prints = fingerprints([data[i : i + 1].tobytes() for i in range(len(data))]).astype("<u8")
     return prints.view(np.uint8).reshape(-1, 8)
 
 
@@ -130,15 +130,17 @@ def _cross_text(columns: Iterable[_Column], separator: bytes) -> _Column:
     return _cross(texts, separator.join)
 
 
-def _cross_hashes(columns: Iterable[_Column], function: _Hash, buckets: int, *key: int) -> _Column:
-    hashes = _converted(columns, lambda f: function(f) if isinstance(f, bytes) else f)
+def _cross_hashes(columns: list[_Column], function: _Hash, buckets: int, *key: int) -> _Column:
+    texts = [f for column in columns for row in column for f in row if isinstance(f, bytes)]
+    known = dict(zip(texts, function(texts).tolist(), strict=True))
+    hashes = _converted(columns, lambda f: known[f] if isinstance(f, bytes) else f)
     modulus = buckets or 2**63 - 1
     return _cross(hashes, lambda row: (functools.reduce(_chain, key + row) & _MASK) % modulus)
 
 
 def _cross_either(columns: list[_Column], hashed: bool, buckets: int, key: int) -> _Column:
     if hashed:
-        return _cross_hashes(columns, _farmhash(), buckets, key)
+        return _cross_hashes(columns, fingerprints, buckets, key)
     return _cross_text(columns, b"_X_")
 
 
@@ -168,7 +170,7 @@ def _sparse_cross_hashed(
     strong_hash: Array,
     salt: Array,
 ) -> tuple[Array, Array, Array]:
-    function = _siphash(salt.tolist()) if strong_hash else _farmhash()
+    function = _siphash(salt.tolist()) if strong_hash else fingerprints
     columns = _columns(indices, values, shapes, dense)
     # TensorFlow hashes an integer's low four bytes, but leaves dense ones alone under FarmHash.
     hashed = len(columns) if strong_hash else len(values)

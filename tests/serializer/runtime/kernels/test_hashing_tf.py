@@ -1,4 +1,9 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
 from savedflow.serializer.dtypes import DType
+from savedflow.serializer.runtime.kernels.farmhash import fingerprints
 from support.oracle import check_all, parametrize_by_op, row
 from support.sparse import sparse
 from support.tensors import i64, sample
@@ -60,3 +65,13 @@ ROWS = list(_rows())
 @parametrize_by_op(ROWS)
 def test_matches_tensorflow(rows):
     check_all(rows)
+
+
+@pytest.mark.parametrize("repeats", [1, 20], ids=["one by one", "together"])
+def test_strings_of_every_length_have_tensorflows_fingerprints(repeats):
+    random = np.random.default_rng(0)
+    lengths = random.permutation([*range(330)] * repeats + [5000])
+    texts = [random.bytes(length) for length in lengths] + [b"\xff" * n for n in range(200)]
+    expected = tf.fingerprint(texts).numpy().view("<u8").ravel().tolist()
+    assert fingerprints(texts).tolist() == expected
+    assert [fingerprints([text])[0] for text in texts[:330]] == expected[:330]
