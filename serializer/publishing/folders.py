@@ -12,7 +12,7 @@ from savedflow.serializer.formats import names
 from savedflow.serializer.formats.base_records import Gone, read_base_record
 from savedflow.serializer.formats.sources.models import graph_is_arriving
 from savedflow.serializer.steps.targets.folder import copy_files
-from savedflow.serializer.steps.targets.removal import remove_graphs
+from savedflow.serializer.steps.targets.removal import as_leftover, remove_graphs, remove_leftover
 from savedflow.serializer.steps.targets.survey import saved_model_manifest
 from savedflow.serializer.storage.backend import Stat
 from savedflow.serializer.storage.files import BlockHasher, StoredFile, hash_bytes
@@ -73,8 +73,9 @@ def install(staged: Location, folder: Location, run: str, durable: bool) -> None
             if paths and not _renamed(staged, folder, durable):
                 sizes = {entry.path: entry.size for entry in paths.files}
                 copy_files(staged, folder, sizes, durable, resume=True)
-    (staged / names.SAVED_MODEL_MANIFEST).remove()  # stops slower copiers
-    staged.remove_tree()
+    with as_leftover(staged):
+        (staged / names.SAVED_MODEL_MANIFEST).remove()  # stops slower copiers
+        staged.remove_tree()
 
 
 def move(staged: Location, folder: Location, durable: bool) -> None:
@@ -82,7 +83,7 @@ def move(staged: Location, folder: Location, durable: bool) -> None:
     if not _renamed(staged, folder, durable):
         sizes = {path: stat.size for path, stat in staged.walk().items()}
         copy_files(staged, folder, sizes, durable, resume=True)
-        staged.remove_tree()
+        remove_leftover(staged)
 
 
 def _renamed(staged: Location, folder: Location, durable: bool) -> bool:
@@ -94,8 +95,12 @@ def _renamed(staged: Location, folder: Location, durable: bool) -> bool:
 
 
 def remove(folder: Location, aside: Location, durable: bool) -> None:
-    """Rename the version ``aside`` or, where that is impossible, delete its graph first."""
-    with contextlib.suppress(NotFoundError):  # a rival has removed it
+    """Rename the version ``aside`` or, where that is impossible, delete its graph first.
+
+    What cannot be deleted is a warning, so a caller that needs the version gone must look.
+    """
+    warning = as_leftover(folder, "A server tries to load it while its number is the highest. ")
+    with warning, contextlib.suppress(NotFoundError):  # a rival has removed it
         if not aside.stat() and folder.rename_to(aside):
             if durable:
                 folder.parent.sync()
@@ -105,4 +110,4 @@ def remove(folder: Location, aside: Location, durable: bool) -> None:
                 (folder / name).remove_tree()
             folder.remove_tree()
     if aside.is_local:
-        aside.remove_tree()
+        remove_leftover(aside)

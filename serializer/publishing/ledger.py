@@ -22,6 +22,7 @@ from savedflow.serializer.formats.base_records import (
 )
 from savedflow.serializer.formats.sources import version_folders
 from savedflow.serializer.publishing import folders
+from savedflow.serializer.steps.targets.removal import remove_leftover
 from savedflow.serializer.steps.targets.survey import saved_model_manifest
 from savedflow.serializer.storage.backend import Stat
 from savedflow.serializer.storage.location import Location
@@ -134,11 +135,14 @@ def settle(base: Location, durable: bool, known: State | None = None) -> View:
             folders.install(staged, base / str(new.number), new.id, durable)
         view = _view(base, known)
         for run in known.abandoned:
-            (base / names.version_staging(run)).remove_tree()
+            remove_leftover(base / names.version_staging(run))
         if view.live is not None:  # whatever has gone wrong, a base is never emptied
             for gone in view.leftovers:
-                folders.remove(base / str(gone.number), base / _aside(gone), durable)
-            view = replace(view, leftovers=())
+                folders.remove(folder := base / str(gone.number), base / _aside(gone), durable)
+                if gone.number > view.live and folders.has_graph(folder):
+                    break  # without the later ones, a server would turn to this one
+            if view.leftovers:  # what could not be deleted must stay discarded in later records
+                view = _view(base, known)
         if view.is_current():
             return view
 

@@ -3,7 +3,12 @@
 import itertools
 from dataclasses import dataclass, replace
 
-from savedflow.serializer.errors import InvalidArgumentError, SavedflowError
+from savedflow.serializer.errors import (
+    ConflictError,
+    InvalidArgumentError,
+    SavedflowError,
+    StorageError,
+)
 from savedflow.serializer.formats.base_records import Kept, State
 from savedflow.serializer.publishing import folders
 from savedflow.serializer.publishing.ledger import Run, View, look, read_at, settle
@@ -11,6 +16,7 @@ from savedflow.serializer.publishing.options import check_count
 from savedflow.serializer.publishing.outcomes import RollbackReport
 from savedflow.serializer.publishing.retention import no_such_version
 from savedflow.serializer.reports.verification import verify
+from savedflow.serializer.steps.targets.removal import remove_graphs
 from savedflow.serializer.storage.location import Location
 
 
@@ -32,8 +38,7 @@ def plan_rollback(base: Location, to: int | None = None, durable: bool = True) -
         check_count(to, "`to`", 0)
     view = look(base)
     view.require_versions()
-    stopped = view.state.action == "rollback" and view.leftovers
-    if stopped and view.live is not None and to in (None, view.live):
+    if _ends_in_rollback(view) and view.live is not None and to in (None, view.live):
         return Rollback(Run(base, durable, view.state), view.live, view.state)
     view = settle(base, durable, view.state)
     if to is None:
@@ -54,7 +59,7 @@ def plan_rollback(base: Location, to: int | None = None, durable: bool = True) -
 
 
 def withdraw(rollback: Rollback) -> RollbackReport:
-    """Record the rollback, and remove the later versions."""
+    """Record the rollback, remove the later versions, and see that a server would follow."""
     run = rollback.run
 
     def decide(view: View) -> State | None:
@@ -64,8 +69,42 @@ def withdraw(rollback: Rollback) -> RollbackReport:
         return state if later else None
 
     record = run.amend("rollback", decide) or rollback.unfinished
+    view = look(run.base, record or run.since)
+    _confirm(view, rollback.to, record)
+    if view.leftovers:  # the next rollback would take them for a sign that this one was stopped
+        run.successor().amend("clean", lambda now: now.state if _ends_in_rollback(now) else None)
     new = record.withdrawn[len(read_at(run.base, record.number - 1).withdrawn) :] if record else ()
     return RollbackReport(str(run.base), rollback.to, tuple(gone.number for gone in new))
+
+
+def _ends_in_rollback(view: View) -> bool:
+    """Whether the last record is a rollback that has not been seen to its end."""
+    return view.state.action == "rollback" and bool(view.leftovers)
+
+
+def _confirm(view: View, to: int, record: State | None) -> None:
+    """Raises unless version ``to`` is live, or a later run has changed that."""
+    for gone in view.leftovers:
+        folder = view.base / str(gone.number)
+        if gone.number <= (view.live or 0) or not folders.has_graph(folder):
+            continue
+        try:
+            remove_graphs(folder)
+        except StorageError as error:
+            raise type(error)(
+                f"Version {to} is not live, since a server still loads {folder}. {error} Then "
+                "roll back again."
+            ) from error
+        if folders.has_graph(folder):
+            raise ConflictError(
+                f"Version {to} is not live, since {folder} is still there after it was deleted. "
+                "Stop whatever puts it back, and roll back again."
+            )
+    if record and view.state.number == record.number and view.live != to and view.is_current():
+        raise ConflictError(
+            f"Version {to} of {view.base} is not live, since its folders were changed during the "
+            "rollback. See what it holds with `savedflow show`, and roll back again."
+        )
 
 
 def _later(view: View, to: int) -> list[Kept]:

@@ -47,6 +47,8 @@ class Backend(Protocol):
 
     def remove(self) -> None: ...
 
+    def remove_if_empty(self) -> None: ...
+
     def remove_tree(self) -> None: ...
 
 
@@ -57,7 +59,7 @@ class ReadOnly:
             "Write to a folder or a bucket instead."
         )
 
-    write = create = remove = remove_tree = _refuse
+    write = create = remove = remove_if_empty = remove_tree = _refuse
 
 
 def is_safe_path(path: str) -> bool:

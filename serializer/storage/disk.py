@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from savedflow.serializer import limits
+from savedflow.serializer.storage import system
 from savedflow.serializer.storage.backend import Sink, Stat, T
 
-# How a mounted bucket, or a move between devices, refuses a link, a rename or a sync.
-UNSUPPORTED = frozenset({errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EXDEV, errno.EINVAL})
+_PROBE = ".savedflow-probe"
 
 
 def _stat(found: os.stat_result) -> Stat:
@@ -23,24 +23,11 @@ def _stat(found: os.stat_result) -> Stat:
     return Stat(stat.S_ISDIR(found.st_mode), found.st_size, stamp, found.st_mtime, found.st_ctime)
 
 
-def sync_folder(path: Path) -> None:
-    """Make the folder's entries survive a power cut, where the file system can."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    except OSError as error:
-        if error.errno not in UNSUPPORTED:
-            raise
-    finally:
-        os.close(descriptor)
-
-
 def sync_tree(path: Path) -> None:
     for folder, _, _ in os.walk(path):
-        sync_folder(Path(folder))
-    with contextlib.suppress(PermissionError):  # then this run has not made that folder
-        while not path.is_mount():  # any folder on the way here may be new
-            sync_folder(path := path.parent)
+        system.sync(Path(folder))
+    while not os.path.ismount(path) and path != path.parent:  # any folder on the way may be new
+        system.sync(path := path.parent)
 
 
 def draft_prefix(name: str) -> str:
@@ -51,20 +38,42 @@ def _link(source: Path, target: Path) -> bool:
     try:
         os.link(source, target)
     except OSError as error:
-        if error.errno not in UNSUPPORTED | {errno.EMLINK}:
+        if error.errno not in system.UNSUPPORTED | {errno.EMLINK}:
             raise
         return False
     return True
 
 
+def rename(source: Path, target: Path) -> bool:
+    """Move in one step, or not at all. A mounted bucket would move a folder file by file."""
+    system.check_new_path(target)
+    if source.is_dir() and not _has_links(source, target.parent):
+        return False
+    return system.rename(source, target)
+
+
+def _has_links(folder: Path, beside: Path) -> bool:
+    """Hard links tell a disk from a mounted bucket. The next probe removes a stopped one's."""
+    files = (Path(top, name) for top, _, names in os.walk(folder) for name in names)
+    try:
+        if (file := next(files, None)) and not _link(file, beside / _PROBE):
+            return False
+    except OSError as error:
+        if error.errno not in (errno.EEXIST, errno.ENOSPC, errno.EDQUOT):
+            raise
+    with contextlib.suppress(FileNotFoundError, PermissionError):
+        (beside / _PROBE).unlink()
+    return True
+
+
 def copy(source: Path, target: Path, durable: bool) -> None:
+    system.check_new_path(target)
     target.unlink(missing_ok=True)
     target.parent.mkdir(parents=True, exist_ok=True)
     if not _link(source, target):
         shutil.copyfile(source, target)
     if durable:
-        with target.open("rb") as file:
-            os.fsync(file.fileno())
+        system.sync(target)
 
 
 @dataclass(frozen=True)
@@ -81,7 +90,8 @@ class Disk:
             for entry in entries:
                 with contextlib.suppress(FileNotFoundError):
                     if entry.is_file() or entry.is_dir():
-                        found[entry.name] = _stat(entry.stat())
+                        # On Windows the entry's own stat lacks the inode, and may be stale.
+                        found[entry.name] = _stat(os.stat(entry.path))
         return found
 
     def walk(self, entering: Callable[[str], object] = lambda _: None) -> dict[str, Stat]:
@@ -111,6 +121,7 @@ class Disk:
         return self.path.read_bytes()
 
     def write(self, fill: Callable[[Sink], T], durable: bool) -> T:
+        system.check_new_path(self.path)
         # An existing file may be a hard link into another model, so it is never opened.
         self.path.unlink(missing_ok=True)
         return self._write_new(fill, durable)
@@ -122,11 +133,12 @@ class Disk:
             result = fill(file.write)
             if durable:
                 file.flush()
-                os.fsync(file.fileno())
+                system.flush(file.fileno())
         return result
 
     def create(self, data: bytes, durable: bool) -> None:
         """Without links the file can be torn, and then its whole draft stays beside it."""
+        system.check_new_path(self.path)
         draft = Disk(self.path.with_name(draft_prefix(self.path.name) + secrets.token_hex(8)))
         torn = False
         try:
@@ -140,14 +152,18 @@ class Disk:
             raise
         finally:
             if not (torn and self.path.exists()):
-                with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+                with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):
                     draft.remove()
         if durable:
-            sync_folder(self.path.parent)
-            sync_folder(self.path.parent.parent)
+            system.sync(self.path.parent)
+            system.sync(self.path.parent.parent)
 
     def remove(self) -> None:
         self.path.unlink()
+
+    def remove_if_empty(self) -> None:
+        with contextlib.suppress(OSError):
+            self.path.rmdir()
 
     def remove_tree(self) -> None:
         if self.path.is_symlink() or self.path.is_file():

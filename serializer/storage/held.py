@@ -1,9 +1,11 @@
 """Local files that stay readable when their owner deletes them, as trainers do to checkpoints."""
 
+import contextlib
 import os
 import weakref
 from typing import Any
 
+from savedflow.serializer.storage import system
 from savedflow.serializer.storage.backend import Stat
 from savedflow.serializer.storage.files import StoredFile
 from savedflow.serializer.storage.location import Location
@@ -31,7 +33,7 @@ class HeldFile(StoredFile):
 
     def _fetch(self, offset: int, buffer: memoryview) -> None:
         try:
-            count = os.preadv(self._descriptor, [buffer], offset)
+            count = system.read_at(self._descriptor, offset, buffer)
         except OSError:
             count = 0
         if count < len(buffer):  # reading by name retries, or names the cause
@@ -40,7 +42,7 @@ class HeldFile(StoredFile):
 
 def hold(location: Location, stat: Stat) -> StoredFile:
     """The file, held open if it is local and can be; otherwise reading it gives the reason."""
-    try:
-        return HeldFile(location, stat) if location.is_local else StoredFile(location, stat)
-    except OSError:
-        return StoredFile(location, stat)
+    if location.is_local and system.can_hold_files():
+        with contextlib.suppress(OSError):
+            return HeldFile(location, stat)
+    return StoredFile(location, stat)

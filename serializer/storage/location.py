@@ -1,7 +1,6 @@
 """A file or folder on any storage. All of savedflow's storage access goes through here."""
 
 import contextlib
-import errno
 import itertools
 import os
 from collections.abc import Callable, Mapping
@@ -19,7 +18,7 @@ from savedflow.serializer.errors import (
     StorageError,
     TransientStorageError,
 )
-from savedflow.serializer.storage import containers, disk, remote, retries, transfers
+from savedflow.serializer.storage import containers, disk, remote, retries, system, transfers
 from savedflow.serializer.storage.backend import Backend, Buffer, Sink, Stat, T
 from savedflow.serializer.storage.secrets import scrub
 from savedflow.serializer.storage.spelling import normalize, shown, split
@@ -91,10 +90,10 @@ class Location:
     @property
     def parent(self) -> "Location":
         """The folder above; a root or a bucket is its own parent."""
+        if self.is_local:
+            return self._at(system.parent(self.url))
         start, path, end = split(self.url)
         above = path.rpartition("/")[0]
-        if self.is_local:
-            return self._at(above or "/")
         return self._at(start + above + end) if above or end.startswith("::") else self
 
     def __truediv__(self, name: str) -> "Location":
@@ -109,12 +108,14 @@ class Location:
 
     def resolved(self) -> "Location":
         """The same place, spelt without symbolic links."""
-        return self._at(os.path.realpath(self.url)) if self.is_local else self
+        return self._at(system.real(self.url)) if self.is_local else self
 
     def contains(self, other: "Location") -> bool:
         """Whether ``other`` is this place or lies below it."""
         start, path, end = split(self.resolved().url)
         other_start, other_path, other_end = split(other.resolved().url)
+        if self.is_local and other.is_local and system.lies_within(Path(other_path), Path(path)):
+            return True
         above = f"{path.rstrip('/')}/" if path else ""
         return (start, end) == (other_start, other_end) and f"{other_path}/".startswith(above)
 
@@ -202,25 +203,24 @@ class Location:
         def attempt(_: Backend) -> bool:
             if next(attempts) and not os.path.lexists(self.url) and os.path.lexists(target.url):
                 return True  # only the reply was lost, as happens on NFS
-            try:
-                os.rename(self.url, target.url)
-            except OSError as error:
-                if error.errno in disk.UNSUPPORTED | {errno.EBUSY}:
-                    return False
-                raise
-            return True
+            return disk.rename(Path(self.url), Path(target.url))
 
         return self.is_local and target._run(f"rename {self} to", attempt)
 
     def sync(self, *, tree: bool = False) -> None:
         """On a disk, make a file or a folder's entries (with ``tree``, all below it) last."""
         if self.is_local:
-            sync = disk.sync_tree if tree else disk.sync_folder
+            sync = disk.sync_tree if tree else system.sync
             self._run("sync", lambda _: sync(Path(self.url)))
 
     def remove(self) -> None:
         with contextlib.suppress(NotFoundError):
             self._run("remove", lambda backend: backend.remove())
+
+    def remove_if_empty(self) -> None:
+        """Disks, and buckets with a hierarchical namespace, keep a folder after its last file."""
+        with contextlib.suppress(NotFoundError):
+            self._run("remove", lambda backend: backend.remove_if_empty())
 
     def remove_tree(self) -> None:
         with contextlib.suppress(NotFoundError):

@@ -5,7 +5,7 @@ import errno
 import re
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from http import HTTPStatus
@@ -151,7 +151,10 @@ class Remote:
 
     def copy_from(self, source: "Remote") -> None:
         self._make_parent()
-        self.fs.cp_file(source.path, self.path)
+        if transfers.s3_checksum(self.fs):
+            transfers.s3_copy(self.fs, source.path, self.path, source.stat().size)
+        else:
+            self.fs.cp_file(source.path, self.path)
         if "az" in self.fs.protocol:
             self._await_copy()
 
@@ -169,20 +172,63 @@ class Remote:
     def remove(self) -> None:
         self.fs.rm_file(self.path)
 
+    def remove_if_empty(self) -> None:
+        if self.stat().is_dir and not self._entries():
+            self._remove_folder()
+
     def remove_tree(self) -> None:
         if not self.stat().is_dir:
             self.remove()
             return
-        entries = self.list()
+        entries = self._entries()
         files = [self._child(name) for name, entry in entries.items() if not entry.is_dir]
         transfers.in_parallel(lambda file: _unless_gone(file.remove), files)
         for name, entry in entries.items():
             if entry.is_dir:
                 _unless_gone(self._child(name).remove_tree)
+        self._remove_folder()
+
+    def _entries(self) -> dict[str, Stat]:
+        """gcsfs reports an empty folder as missing."""
+        with contextlib.suppress(FileNotFoundError):
+            return self.list()
+        return {}
+
+    def _remove_folder(self) -> None:
+        """A flat bucket has at most a mark, which a console or a mount has left."""
         if not self._is_object_store:
             self.fs.rmdir(self.path)
-        elif "/" in self.path:  # a bucket is never ours to remove
-            self.fs.rm_file(f"{self.path}/")  # the mark that a console or a mount leaves
+        elif "/" not in self.path:  # a bucket is never ours to remove
+            return
+        elif "az" in self.fs.protocol:
+            self._remove_azure_folder()
+        else:
+            _unless_gone(lambda: self.fs.rm_file(f"{self.path}/"))
+            if "gs" in self.fs.protocol:
+                with _unless_refilled():
+                    self.fs.rmdir(self.path)
+
+    def _remove_azure_folder(self) -> None:
+        """With a hierarchical namespace a folder is a blob, and no name may end in a slash."""
+        with contextlib.suppress(FileNotFoundError), _unless_refilled():
+            self.remove()
+            return
+        try:
+            self.fs.rm_file(f"{self.path}/")
+        except Exception as error:
+            if status_of(error) != HTTPStatus.BAD_REQUEST:
+                raise
+
+
+@contextlib.contextmanager
+def _unless_refilled() -> Iterator[None]:
+    """A discarded run may still be writing to the folder, and removes the rest as it fails."""
+    try:
+        yield
+    except Exception as error:
+        not_empty = (HTTPStatus.BAD_REQUEST, HTTPStatus.CONFLICT)  # on Google, on Azure
+        if status_of(error.__cause__ or error) not in not_empty:
+            raise
 
 
 def _unless_gone(remove: Callable[[], None]) -> None:

@@ -17,6 +17,7 @@ from savedflow.serializer.errors import (
     StorageError,
     TransientStorageError,
 )
+from savedflow.serializer.storage import system
 from savedflow.serializer.storage.backend import T
 
 STEP_DELAYS = (0.5, 2.0, 8.0)
@@ -70,6 +71,8 @@ def classify(error: BaseException) -> type[StorageError]:
         return NotFoundError if cause is StorageError else cause
     if isinstance(error, FileNotFoundError | NotADirectoryError) or status == 404:
         return NotFoundError
+    if system.is_in_use(error):
+        return TransientStorageError
     if types & _DENIED_TYPES or status in (401, 403) or str(error).startswith("Forbidden"):
         return AccessDeniedError
     if types & _TRANSIENT_TYPES or status in (408, 429) or status in (500, 502, 503, 504):

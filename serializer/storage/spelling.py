@@ -5,6 +5,7 @@ import re
 from urllib.parse import unquote
 
 from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.storage import system
 from savedflow.serializer.storage.secrets import redact
 
 _FILE_URL = re.compile(r"file:(//localhost(?=/)|//|(?=/))")
@@ -25,9 +26,9 @@ def normalize(typed: object) -> str:
             f"of its slashes. Give the URL as a string that starts with '{collapsed[1]}://', or "
             "the absolute path of the folder."
         )
-    text = text.removeprefix("local://")
+    text = system.plain_drive(text.removeprefix("local://"))
     if "://" not in text:
-        return os.path.abspath(os.path.expanduser(text))
+        return system.absolute(text)
     start, path, end = split(text)
     return start + path.rstrip("/") + end
 

@@ -19,7 +19,7 @@ from savedflow.serializer.steps.targets.survey import (
     survey,
 )
 from savedflow.serializer.storage.location import Location
-from savedflow.serializer.storage.log import Log
+from savedflow.serializer.storage.log import LOG_FOLDER, Log
 
 _COPIES_AT_ONCE = 8
 
@@ -83,7 +83,9 @@ class FolderTarget:
         return moved
 
     def tidy(self) -> None:
-        removal.remove_archive(survey(self.destination))
+        now = survey(self.destination)
+        with removal.as_leftover(self.destination / LOG_FOLDER):
+            removal.remove_archive(now)
         for folder in (self.staging.root, self._aside, *self.start.stagings):
             removal.remove_staging(folder)
 

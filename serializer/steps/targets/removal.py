@@ -1,12 +1,38 @@
 """Removing a replaced model. Files that are no part of it stay."""
 
 import contextlib
+import functools
+import logging
 import os
+from collections.abc import Iterator
 
+from savedflow.serializer.errors import StorageError
 from savedflow.serializer.formats import names
 from savedflow.serializer.steps.targets.survey import Survey, saved_model_manifest
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.log import LOG_FOLDER, Log
+from savedflow.serializer.storage.retries import operation_retries
+
+
+@contextlib.contextmanager
+def as_leftover(place: Location, effect: str = "") -> Iterator[None]:
+    """Wraps the removal of what nothing needs any more, whose failure is only a warning."""
+    try:
+        with operation_retries(True):
+            yield
+    except StorageError as error:
+        _warn_once(f"{place} is left over, and can be deleted by hand. {effect}{error}")
+
+
+@functools.lru_cache(maxsize=1024)
+def _warn_once(message: str) -> None:
+    """Each later step tries the removal again."""
+    logging.getLogger("savedflow").warning("%s", message)
+
+
+def remove_leftover(place: Location) -> None:
+    with as_leftover(place):
+        place.remove_tree()
 
 
 def saved_model_files(root: Location) -> tuple[list[str], list[str]]:
@@ -53,9 +79,11 @@ def remove_saved_model(root: Location) -> None:
         for folder in sorted(folders):
             if os.path.islink((root / folder).url):
                 (root / folder).remove()
+    last_in_folder = {*{path.rpartition("/")[0]: path for path in parts}.values()}
     for path in parts:
         (root / path).remove()
-        remove_empty(root, path)
+        if path in last_in_folder:
+            remove_empty(root, path)
 
 
 def remove_archive(found: Survey) -> None:
@@ -68,16 +96,17 @@ def remove_archive(found: Survey) -> None:
 def remove_staging(folder: Location) -> None:
     """Its manifest goes first, as that is what says that it is whole."""
     place = folder / names.SAVED_MODEL_MANIFEST
-    if place.stat() and folder.contains(place.parent):  # an old model may link to another's
-        place.remove()
-    folder.remove_tree()
+    with as_leftover(folder):
+        if place.stat() and folder.contains(place.parent):  # an old model may link to another's
+            place.remove()
+        folder.remove_tree()
 
 
 def remove_empty(root: Location, path: str) -> None:
-    """On a disk, the folders between ``root`` and ``path`` that hold nothing now."""
-    with contextlib.suppress(OSError):
-        while root.is_local and (path := path.rpartition("/")[0]):
-            os.rmdir((root / path).url)
+    """The folders between ``root`` and ``path`` that hold nothing now."""
+    with contextlib.suppress(StorageError):
+        while path := path.rpartition("/")[0]:
+            (root / path).remove_if_empty()
 
 
 def remove_if_empty(folder: Location) -> None:
