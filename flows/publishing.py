@@ -8,7 +8,7 @@ from prefect.utilities.annotations import quote
 from savedflow.flows.defining import discreet_flow
 from savedflow.flows.writing import write
 from savedflow.serializer.options import Matching
-from savedflow.serializer.publishing import finishing, preparing
+from savedflow.serializer.publishing import finishing, preparing, rechecking
 from savedflow.serializer.publishing.options import Gates, Retention
 from savedflow.serializer.publishing.outcomes import PublishReport, RollbackReport
 from savedflow.serializer.steps.committing import abandoning_on_failure
@@ -70,6 +70,8 @@ def publish_model(
         with abandoning_on_failure(publication.plan):
             examination = publishing.check_version(_whole(publication))
         report = publishing.promote(examination)
+    if rechecking.needs_recheck(publication, report):
+        report = publishing.recheck(_whole(publication), report)
     if request.archive and (plan := publishing.plan_archive(_whole(publication), report)):
         with finishing.yielding_to_rival(plan):
             write(plan, dask)

@@ -8,6 +8,7 @@ from prefect.utilities.annotations import quote
 from savedflow.flows.defining import discreet_flow
 from savedflow.flows.running import write_batches
 from savedflow.serializer.options import Compression, Matching
+from savedflow.serializer.publishing.options import Gates
 from savedflow.serializer.snapshot import Layout, Snapshot
 from savedflow.serializer.steps.committing import SaveReport, abandoning_on_failure
 from savedflow.serializer.steps.converting import is_keras_file
@@ -98,6 +99,7 @@ def convert_model(
     layout: Layout = "zarr",
     template: LocationLike | None = None,
     matching: Matching | None = None,
+    gates: Gates | None = None,
     drop_optimizer: bool = False,
     clear_devices: bool = False,
     overwrite: bool = False,
@@ -117,6 +119,7 @@ def convert_model(
         source if isinstance(source, Snapshot) else Location.of(source, storage_options),
         template=template and Location.of(template, storage_options),
         matching=matching,
+        gates=gates,
         drop_optimizer=drop_optimizer,
         clear_devices=clear_devices,
         custom_objects=custom_objects,

@@ -107,7 +107,7 @@ class BaseState(_message.Message):
     def __init__(self, id: _Optional[str] = ..., action: _Optional[str] = ..., unix_ms: _Optional[int] = ..., highest: _Optional[int] = ..., kept: _Optional[_Iterable[_Union[KeptVersion, _Mapping]]] = ..., withdrawn: _Optional[_Iterable[_Union[GoneVersion, _Mapping]]] = ..., discarded: _Optional[_Iterable[_Union[GoneVersion, _Mapping]]] = ..., abandoned: _Optional[_Iterable[str]] = ..., provenance: _Optional[_Union[Provenance, _Mapping]] = ...) -> None: ...
 
 class KeptVersion(_message.Message):
-    __slots__ = ("number", "id", "digest", "record", "pinned", "step", "written", "metrics", "traced_digest")
+    __slots__ = ("number", "id", "digest", "record", "pinned", "step", "written", "metrics", "traced_digest", "unix_ms", "late_answers")
     class MetricsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -124,6 +124,8 @@ class KeptVersion(_message.Message):
     WRITTEN_FIELD_NUMBER: _ClassVar[int]
     METRICS_FIELD_NUMBER: _ClassVar[int]
     TRACED_DIGEST_FIELD_NUMBER: _ClassVar[int]
+    UNIX_MS_FIELD_NUMBER: _ClassVar[int]
+    LATE_ANSWERS_FIELD_NUMBER: _ClassVar[int]
     number: int
     id: str
     digest: str
@@ -133,7 +135,9 @@ class KeptVersion(_message.Message):
     written: float
     metrics: _containers.ScalarMap[str, float]
     traced_digest: str
-    def __init__(self, number: _Optional[int] = ..., id: _Optional[str] = ..., digest: _Optional[str] = ..., record: _Optional[int] = ..., pinned: bool = ..., step: _Optional[int] = ..., written: _Optional[float] = ..., metrics: _Optional[_Mapping[str, float]] = ..., traced_digest: _Optional[str] = ...) -> None: ...
+    unix_ms: int
+    late_answers: str
+    def __init__(self, number: _Optional[int] = ..., id: _Optional[str] = ..., digest: _Optional[str] = ..., record: _Optional[int] = ..., pinned: bool = ..., step: _Optional[int] = ..., written: _Optional[float] = ..., metrics: _Optional[_Mapping[str, float]] = ..., traced_digest: _Optional[str] = ..., unix_ms: _Optional[int] = ..., late_answers: _Optional[str] = ...) -> None: ...
 
 class GoneVersion(_message.Message):
     __slots__ = ("number", "id", "digest", "traced_digest", "record")
@@ -150,20 +154,24 @@ class GoneVersion(_message.Message):
     def __init__(self, number: _Optional[int] = ..., id: _Optional[str] = ..., digest: _Optional[str] = ..., traced_digest: _Optional[str] = ..., record: _Optional[int] = ...) -> None: ...
 
 class Provenance(_message.Message):
-    __slots__ = ("source", "template", "size", "gates", "step", "files")
+    __slots__ = ("source", "template", "size", "gates", "step", "files", "answers", "warnings")
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     TEMPLATE_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
     GATES_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
     FILES_FIELD_NUMBER: _ClassVar[int]
+    ANSWERS_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
     source: str
     template: str
     size: int
     gates: _containers.RepeatedCompositeFieldContainer[GateOutcome]
     step: int
     files: _containers.RepeatedScalarFieldContainer[bytes]
-    def __init__(self, source: _Optional[str] = ..., template: _Optional[str] = ..., size: _Optional[int] = ..., gates: _Optional[_Iterable[_Union[GateOutcome, _Mapping]]] = ..., step: _Optional[int] = ..., files: _Optional[_Iterable[bytes]] = ...) -> None: ...
+    answers: str
+    warnings: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, source: _Optional[str] = ..., template: _Optional[str] = ..., size: _Optional[int] = ..., gates: _Optional[_Iterable[_Union[GateOutcome, _Mapping]]] = ..., step: _Optional[int] = ..., files: _Optional[_Iterable[bytes]] = ..., answers: _Optional[str] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class GateOutcome(_message.Message):
     __slots__ = ("name", "status", "detail")

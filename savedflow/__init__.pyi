@@ -8,6 +8,7 @@ from .serializer.direct.publishing import rollback as rollback
 from .serializer.direct.publishing import sync as sync
 from .serializer.direct.reading import load as load
 from .serializer.direct.reading import read_variables as read_variables
+from .serializer.direct.recording import record_answers as record_answers
 from .serializer.direct.writing import convert as convert
 from .serializer.direct.writing import save as save
 from .serializer.errors import MismatchError as MismatchError

@@ -3,17 +3,19 @@
 import abc
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.match_report import MatchReport
 from savedflow.serializer.storage.files import File, LocalFolder, StoredFile
+from savedflow.serializer.storage.location import Location
 
 Layout: TypeAlias = Literal["zarr", "savedmodel"]
 SourceKind: TypeAlias = Literal["zarr", "savedmodel", "checkpoint", "weights", "live"]
+AnswersStatus: TypeAlias = Literal["passed", "inconclusive", "failed", "waived", "unchecked"]
 
 
 def byte_view(array: Array) -> memoryview:
@@ -95,7 +97,11 @@ class Snapshot:
         sources: Every stored file behind the above; none may change before a commit.
         digest: The content digest, if the source has a manifest that covers all of it.
         manifest: That manifest's file.
+        place: Where it is stored, unless it was made here.
         match: How it was made, if from a checkpoint and a template.
+        template: That template, as it is stored.
+        answers: What came of comparing it with the trainer's answers, if that was done.
+        warnings: What could not be checked while it was opened or made.
     """
 
     origin: str
@@ -107,7 +113,15 @@ class Snapshot:
     sources: tuple[StoredFile, ...] = ()
     digest: str | None = None
     manifest: File | None = None
+    place: Location | None = None
     match: MatchReport | None = None
+    template: "Snapshot | None" = None
+    answers: AnswersStatus = "unchecked"
+    warnings: tuple[str, ...] = ()
+
+    def changed(self, **parts: Any) -> "Snapshot":
+        """With another graph, tensors or assets. The old digest would pass it off as unchanged."""
+        return replace(self, **parts, digest=None, manifest=None, place=None)
 
     def __repr__(self) -> str:
         return f"Snapshot({self.origin!r}, {len(self.tensors)} tensors, {len(self.files)} files)"

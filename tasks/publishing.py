@@ -1,6 +1,6 @@
 """The tasks that publish and roll back. Staging uses those that write any model."""
 
-from savedflow.serializer.publishing import finishing, preparing, promoting, withdrawing
+from savedflow.serializer.publishing import finishing, preparing, promoting, rechecking, withdrawing
 from savedflow.tasks.defining import short_name, step_task
 
 
@@ -15,6 +15,7 @@ plan_version = step_task(
     preparing.plan_version, "plan version", lambda p: short_name(p["request"].base)
 )
 check_version = step_task(promoting.check_version, "check version", _base)
+recheck = step_task(rechecking.recheck, "check version", _base)
 promote = step_task(
     promoting.promote, "promote", lambda p: short_name(p["examination"].publication.request.base)
 )

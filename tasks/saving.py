@@ -1,5 +1,6 @@
 """The tasks that write a model."""
 
+from savedflow.serializer.publishing.gates.answers import open_checked
 from savedflow.serializer.publishing.preparing import StagingTarget
 from savedflow.serializer.steps import committing, converting, factories, planning, sources, writing
 from savedflow.tasks.defining import short_name, step_task
@@ -19,9 +20,7 @@ build_model = step_task(
 trace_functions = step_task(
     sources.trace_functions, "trace functions", lambda p: type(p["model"]).__name__
 )
-open_snapshot = step_task(
-    converting.open_snapshot, "open source", lambda p: short_name(p["source"])
-)
+open_snapshot = step_task(open_checked, "open source", lambda p: short_name(p["source"]))
 plan = step_task(planning.plan, "plan", lambda p: short_name(p["destination"]))
 write_variables = step_task(writing.write_variables, "write variables", lambda p: p["batch"])
 copy_assets = step_task(writing.copy_assets, "copy assets", _destination)

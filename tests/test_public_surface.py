@@ -73,4 +73,4 @@ def test_the_public_surface_is_the_listed_one():
 
 
 if __name__ == "__main__":
-    LIST.write_text("".join(f"{line}\n" for line in surface()))
+    LIST.write_text("".join(f"{line}\n" for line in sorted(set(surface()))))

@@ -11,7 +11,12 @@ from prefect.states import Completed, Failed
 from savedflow.flows.presenting import pages
 from savedflow.flows.presenting.artifacts import Artifacts
 from savedflow.serializer.errors import CorruptModelError, MismatchError
-from savedflow.serializer.publishing.outcomes import PublishReport, RefusedError, RollbackReport
+from savedflow.serializer.publishing.outcomes import (
+    ANSWERS_IN_WORDS,
+    PublishReport,
+    RefusedError,
+    RollbackReport,
+)
 from savedflow.serializer.publishing.watching.outcomes import WatchReport
 from savedflow.serializer.steps.committing import SaveReport
 from savedflow.serializer.steps.progress import ProgressCallback
@@ -38,6 +43,9 @@ def presented(
         if base is None:
             raise
         return _refused(error, base, artifacts)
+    if isinstance(result, PublishReport | SaveReport):
+        for warning in result.warnings:
+            get_run_logger().warning("%s", warning)
     if isinstance(result, PublishReport) and base:
         return _published(result, base, artifacts)
     if isinstance(result, RollbackReport) and base:
@@ -75,7 +83,8 @@ def _published(report: PublishReport, base: Location, artifacts: Artifacts) -> S
     if is_new:
         artifacts.versions(base)
         facts = {"version": report.version, "previous": report.previous, "step": report.step}
-        _announce("published", base, report.reason, source=report.source, **facts)
+        get_run_logger().info("%s", ANSWERS_IN_WORDS[report.answers])
+        _announce("published", base, report.reason, **_checked(report), **facts)
     return Completed(name=report.outcome.title(), message=report.reason, data=report)
 
 
@@ -84,13 +93,20 @@ def _refused(error: Exception, base: Location, artifacts: Artifacts) -> State[An
     get_run_logger().error("%s", error)
     if isinstance(error, RefusedError):
         report = error.report
+        if report.version is not None:
+            title = f"Refused: version {report.version} fails a gate"
         artifacts.report(title, pages.publication(title, report))
         failed = [gate.name for gate in report.gates if gate.status == "failed"]
-        _announce("refused", base, str(error), source=report.source, gates=failed)
+        facts = {**_checked(report), "version": report.version}
+        _announce("refused", base, str(error), gates=failed, **facts)
     else:
         artifacts.report(title, pages.failure(title, error))
         _announce("refused", base, str(error), gates=[])
     return Failed(name="Refused", message=str(error), data=error)
+
+
+def _checked(report: PublishReport) -> dict[str, object]:
+    return {"source": report.source, "answers": report.answers, "warnings": [*report.warnings]}
 
 
 def _announce(what: str, base: Location, reason: str, **facts: object) -> None:

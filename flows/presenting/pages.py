@@ -20,6 +20,7 @@ def publication(title: str, report: PublishReport) -> str:
         "Source": report.source,
         "Template": report.template,
         "Step": report.step,
+        "Answers": report.answers,
         "Base path": report.base,
         "Live before": report.previous and f"version {report.previous}",
         "Since that version": report.changes,
@@ -34,6 +35,7 @@ def publication(title: str, report: PublishReport) -> str:
         rows.append((", ".join(passed), "passed", ""))
     sections = {
         "": "" if report.outcome == "published" else bullets(report.reason.splitlines()),
+        "Warnings": bullets(report.warnings),
         "Gates": table(("Gate", "Result", "Detail"), rows),
         "Model": _facts(facts),
         "Signatures": _signatures(report.signatures),
@@ -48,8 +50,8 @@ def save(title: str, report: SaveReport, signatures: Signatures) -> str:
     if match := report.match:
         found = {"Template": match.template, "Matched by": match.rule, "Step": match.step}
         counts = {"Variables": len(match.variables), "Left over": len(match.leftovers)}
-        sections["Checkpoint"] = _facts({**found, **counts})
-        sections["Warnings"] = bullets(match.warnings)
+        sections["Checkpoint"] = _facts({**found, **counts, "Answers": report.answers})
+    sections["Warnings"] = bullets(report.warnings)
     return page(title, sections)
 
 
@@ -74,12 +76,26 @@ def versions(history: History) -> str:
             version.step,
             version.bytes and decimal(version.bytes),
             _metrics(version.metrics),
+            version.answers,
             ", ".join(f"{g.name} {g.status}" for g in version.gates if g.status != "passed"),
         )
         for version in history.versions
     ]
-    header = ("Version", "Status", "Time (UTC)", "Source", "Step", "Size", "Metrics", "Gates")
-    return page(f"Versions of {history.base}", {"": table(header, rows)})
+    header = (
+        "Version",
+        "Status",
+        "Time (UTC)",
+        "Source",
+        "Step",
+        "Size",
+        "Metrics",
+        "Answers",
+        "Gates",
+    )
+    return page(
+        f"Versions of {history.base}",
+        {"": table(header, rows), "Warnings": bullets(history.warnings())},
+    )
 
 
 def _signatures(signatures: Signatures) -> str:

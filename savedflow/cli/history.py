@@ -2,15 +2,26 @@
 
 from collections.abc import Mapping
 
-from savedflow.cli.terminal import say, size, table
+from savedflow.cli.terminal import say, size, table, warn
 from savedflow.serializer.publishing.history import History, VersionReport
 
 
 def describe_history(history: History) -> None:
     live = "no version is live" if history.live is None else f"version {history.live} is live"
     say(f"{history.base}: {live}.")
-    heading = ("VERSION", "STATUS", "TIME (UTC)", "STEP", "SIZE", "GATES", "METRICS", "SOURCE")
+    heading = (
+        "VERSION",
+        "STATUS",
+        "TIME (UTC)",
+        "STEP",
+        "SIZE",
+        "ANSWERS",
+        "GATES",
+        "METRICS",
+        "SOURCE",
+    )
     table([heading, *map(_row, history.versions)])
+    warn(history.warnings())
     if history.more:
         say("There are older versions; `savedflow show --all` lists them.")
     if history.live is not None:
@@ -30,6 +41,7 @@ def _row(version: VersionReport) -> tuple[object, ...]:
         (version.time or "")[:19].replace("T", " "),
         "" if version.step is None else version.step,
         "" if version.bytes is None else size(version.bytes),
+        version.answers,
         ", ".join(notable) or ("passed" if version.gates else ""),
         describe_metrics(version.metrics),
         f"{source} in {version.template}" if version.template else source,

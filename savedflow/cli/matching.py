@@ -4,7 +4,7 @@ import sys
 from collections import Counter
 
 from savedflow.cli.options import Common, Templating
-from savedflow.cli.terminal import emit, say, table
+from savedflow.cli.terminal import emit, say, table, warn
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.match_report import MatchReport
 from savedflow.serializer.steps.converting import match_checkpoint
@@ -28,8 +28,6 @@ def summarize_match(report: MatchReport) -> None:
     say(f"Variables, by {report.rule}: {found}.")
     if left := Counter(value.purpose for value in report.leftovers):
         say(f"Not needed: {', '.join(f'{count} {purpose}' for purpose, count in left.items())}.")
-    for warning in report.warnings:
-        say(f"Warning: {warning}")
 
 
 def _describe(report: MatchReport) -> None:
@@ -42,6 +40,7 @@ def _describe(report: MatchReport) -> None:
     table([("VARIABLE", "TYPE", "STATUS", "IN THE CHECKPOINT", "NOTE"), *rows])
     say()
     summarize_match(report)
+    warn(report.warnings)
     for problem in report.problems:
         say(f"Problem: {problem}")
     for line in report.remedy.splitlines() if report.problems else ():

@@ -4,8 +4,8 @@ import functools
 import json
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, fields
+from typing import Any, Literal
 
 from cyclopts import Parameter
 
@@ -135,7 +135,29 @@ class Templating:
         }
 
 
+@Parameter(name="*", group="Gates")
+@dataclass(frozen=True, kw_only=True)
+class Answering:
+    """
+    Args:
+        answers: With required, refuse a source that has no recorded answers.
+        answers_tolerance: How far an output may lie from the recorded one, as a share of its
+            spread. The default depends on the model's precision.
+        runtime: Where the model runs; numpy, the default, needs no TensorFlow.
+        waive: The name of a gate that may fail, such as answers. May be repeated.
+    """
+
+    answers: Literal["required"] | None = None
+    answers_tolerance: float | None = None
+    runtime: Literal["numpy", "tensorflow"] = "numpy"
+    waive: tuple[str, ...] = ()
+
+    def chosen(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(Answering)}
+
+
 COMMON, WRITING, CLUSTERED, TEMPLATING = Common(), Writing(), Clustered(), Templating()
+ANSWERING = Answering()
 
 
 def prepare_prefect(verbose: bool) -> None:

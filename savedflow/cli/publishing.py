@@ -14,44 +14,41 @@ from savedflow.cli.options import (
     COMMON,
     TEMPLATING,
     WRITING,
+    Answering,
     Clustered,
     Common,
     Templating,
     Writing,
 )
-from savedflow.cli.terminal import emit, plain, progress_bar, say, size
+from savedflow.cli.terminal import emit, plain, progress_bar, say, size, warn
 from savedflow.serializer.direct import publishing
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.publishing.mirroring import SyncReport, follow
 from savedflow.serializer.publishing.options import Gates, Retention
-from savedflow.serializer.publishing.outcomes import PublishReport, RollbackReport
+from savedflow.serializer.publishing.outcomes import ANSWERS_IN_WORDS, PublishReport, RollbackReport
 from savedflow.serializer.storage.location import Location
 
 
 @Parameter(name="*", group="Gates")
 @dataclass(frozen=True, kw_only=True)
-class Gating:
+class Gating(Answering):
     """
     Args:
         examples: A .json or .npz request that must run, and that warms the server up.
             May be repeated.
         tolerance: How far the examples' outputs may lie from the live version's.
-        runtime: Where examples and checks run; numpy, the default, needs no TensorFlow.
         check: Your own gate, as module:function or file.py:function. May be repeated.
-        waive: The name of a gate that may fail, such as compatibility. May be repeated.
         metric: NAME=NUMBER, recorded with the version. May be repeated.
     """
 
     examples: tuple[str, ...] = ()
     tolerance: float | None = None
-    runtime: Literal["numpy", "tensorflow"] = "numpy"
     check: tuple[str, ...] = ()
-    waive: tuple[str, ...] = ()
     metric: tuple[str, ...] = ()
 
     def gates(self, common: Common) -> Gates:
         files = [*map(common.location, self.examples)] or None
-        return Gates(files, self.tolerance, self.runtime, self.check, self.waive)
+        return Gates(files, self.tolerance, checks=self.check, **self.chosen())
 
     def metrics(self) -> dict[str, float]:
         try:
@@ -204,17 +201,22 @@ def _describe_publication(report: PublishReport) -> None:
     if report.match:
         summarize_match(report.match)
     for gate in report.gates:
-        if gate.status != "passed":
+        if gate.status == "waived":
             say(f"Gate {gate.name}, {gate.status}: {gate.detail or 'It found nothing.'}")
+    warn(report.warnings)
     say(report.reason)
+    if report.outcome == "published" or report.gates:
+        say(ANSWERS_IN_WORDS[report.answers])
+    if report.outcome == "unchanged" and report.gates:
+        say(f"Run again on it: {', '.join(f'{g.name} {g.status}' for g in report.gates)}.")
     if report.outcome == "published":
         passed = sum(gate.status == "passed" for gate in report.gates)
         amount = f"{report.tensors} tensors, {size(report.bytes)}"
         say(f"{amount}, {passed} gates passed, in {report.seconds:.1f} s.")
         if report.changes:
             say(f"Since version {report.previous}: {report.changes}.")
-        if report.metrics:
-            say(f"Metrics: {describe_metrics(report.metrics)}.")
+    if report.metrics and report.gates:
+        say(f"Metrics: {describe_metrics(report.metrics)}.")
     if report.archive:
         say(f"Archived as {report.archive}.")
     if report.retired:

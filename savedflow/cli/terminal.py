@@ -19,6 +19,11 @@ def say(line: object = "") -> None:
     print(plain(line))
 
 
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        say(f"Warning: {warning}")
+
+
 def table(rows: Iterable[Sequence[object]], indent: int = 0) -> None:
     """Aligned columns that are never cut or wrapped, so that they can be searched and piped."""
     from rich.cells import cell_len

@@ -6,10 +6,21 @@ from collections import Counter
 from typing import Any, Literal
 
 from savedflow.cli.matching import show_match, summarize_match
-from savedflow.cli.options import CLUSTERED, TEMPLATING, WRITING, Clustered, Templating, Writing
-from savedflow.cli.terminal import emit, progress_bar, say, size, table
+from savedflow.cli.options import (
+    ANSWERING,
+    CLUSTERED,
+    TEMPLATING,
+    WRITING,
+    Answering,
+    Clustered,
+    Templating,
+    Writing,
+)
+from savedflow.cli.terminal import emit, progress_bar, say, size, table, warn
 from savedflow.serializer.direct import writing
 from savedflow.serializer.direct.recursive import TreeReport, convert_tree
+from savedflow.serializer.publishing.options import Gates
+from savedflow.serializer.publishing.outcomes import ANSWERS_IN_WORDS
 from savedflow.serializer.steps.committing import SaveReport
 from savedflow.serializer.steps.converting import open_snapshot
 from savedflow.serializer.steps.factories import build_model
@@ -70,6 +81,7 @@ def convert(
     dry_run: bool = False,
     no_sync: bool = False,
     templating: Templating = TEMPLATING,
+    answering: Answering = ANSWERING,
     common: Clustered = CLUSTERED,
 ) -> None:
     """Copy a model between layouts and storages, or turn a checkpoint into a model.
@@ -98,6 +110,7 @@ def convert(
             compression=compression,
             durable=not no_sync,
             progress=progress,
+            gates=Gates(**answering.chosen()),
             **changes,
         )
         opening = functools.partial(open_snapshot, **changes)
@@ -118,6 +131,9 @@ def _export_directly(factory: str, *arguments: Any, **options: Any) -> SaveRepor
 def _describe(report: SaveReport) -> None:
     if report.match:
         summarize_match(report.match)
+    warn(report.warnings)
+    if report.match or report.answers != "unchecked":
+        say(ANSWERS_IN_WORDS[report.answers])
     say(
         f"Wrote {report.destination} ({report.layout}): {report.tensors} tensors, "
         f"{size(report.bytes)}, in {report.seconds:.1f} s."

@@ -6,7 +6,7 @@ from typing import Any
 from savedflow.serializer.direct.running import run
 from savedflow.serializer.direct.writing import write
 from savedflow.serializer.options import Matching
-from savedflow.serializer.publishing import finishing, preparing, promoting, withdrawing
+from savedflow.serializer.publishing import finishing, preparing, promoting, rechecking, withdrawing
 from savedflow.serializer.publishing.history import History, read_history
 from savedflow.serializer.publishing.mirroring import Mirror, SyncError, SyncReport
 from savedflow.serializer.publishing.options import Gates, Retention
@@ -80,6 +80,8 @@ def publish(
         with abandoning_on_failure(publication.plan):
             examination = run(promoting.check_version, publication)
         report = run(promoting.promote, examination)
+    if rechecking.needs_recheck(publication, report):
+        report = run(rechecking.recheck, publication, report)
     if request.archive and (plan := run(finishing.plan_archive, publication, report)):
         with finishing.yielding_to_rival(plan):
             write(plan)

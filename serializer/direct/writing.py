@@ -5,6 +5,8 @@ from typing import Any
 
 from savedflow.serializer.direct.running import fan_out, run
 from savedflow.serializer.options import Compression, Matching
+from savedflow.serializer.publishing.gates.answers import open_checked
+from savedflow.serializer.publishing.options import Gates
 from savedflow.serializer.snapshot import Layout, Snapshot
 from savedflow.serializer.steps import committing, converting, planning, sources, writing
 from savedflow.serializer.steps.committing import SaveReport
@@ -70,6 +72,7 @@ def convert(
     layout: Layout = "zarr",
     template: LocationLike | None = None,
     matching: Matching | None = None,
+    gates: Gates | None = None,
     drop_optimizer: bool = False,
     clear_devices: bool = False,
     overwrite: bool = False,
@@ -84,14 +87,16 @@ def convert(
     With ``template``, an earlier export, the source is a checkpoint whose values go into it;
     ``matching`` adjusts how. ``drop_optimizer`` leaves out optimizer state, and ``clear_devices``
     the devices that ops are pinned to.
+    Recorded answers are checked first, and ``gates`` can require or waive them.
     ``custom_objects`` gives the classes for a Keras file. Other arguments are as for ``save``.
     """
     place = Location.of(destination, storage_options)
     snapshot = run(
-        converting.open_snapshot,
+        open_checked,
         source if isinstance(source, Snapshot) else Location.of(source, storage_options),
         template=template and Location.of(template, storage_options),
         matching=matching,
+        gates=gates,
         drop_optimizer=drop_optimizer,
         clear_devices=clear_devices,
         custom_objects=custom_objects,

@@ -29,6 +29,8 @@ class Provenance:
     gates: tuple[GateResult, ...]
     step: int | None
     files: tuple[bytes, ...]
+    answers: str = ""
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class Kept:
     written: float | None = None
     metrics: Mapping[str, float] = field(default_factory=dict)
     traced_digest: str = ""
+    unix_ms: int = 0
+    late_answers: str = ""
 
     @property
     def gone(self) -> Gone:
@@ -125,6 +129,8 @@ def _kept(stored: manifest_pb2.KeptVersion) -> Kept:
         stored.written if stored.HasField("written") else None,
         dict(sorted(stored.metrics.items())),
         stored.traced_digest,
+        stored.unix_ms,
+        stored.late_answers,
     )
 
 
@@ -135,5 +141,5 @@ def _gone(stored: manifest_pb2.GoneVersion) -> Gone:
 def _provenance(stored: manifest_pb2.Provenance) -> Provenance:
     gates = (GateResult(g.name, cast(GateStatus, g.status), g.detail) for g in stored.gates)
     step = stored.step if stored.HasField("step") else None
-    files = tuple(stored.files)
-    return Provenance(stored.source, stored.template, stored.size, tuple(gates), step, files)
+    checked = tuple(gates), step, tuple(stored.files), stored.answers, tuple(stored.warnings)
+    return Provenance(stored.source, stored.template, stored.size, *checked)

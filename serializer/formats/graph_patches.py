@@ -1,7 +1,6 @@
 """Edits to a stored model's messages, which leave all else in them as it was."""
 
 from collections.abc import Sequence, Set
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,7 @@ class GraphDraft:
     def applied_to(self, snapshot: Snapshot) -> Snapshot:
         name = names.GRAPH_NAMES[0]
         graph = MemoryFile(name, self._message.SerializeToString(deterministic=True))
-        return replace(snapshot, graph=graph, graph_name=name, digest=None, manifest=None)
+        return snapshot.changed(graph=graph, graph_name=name)
 
 
 def clear_devices(meta: MetaGraph) -> bool:

@@ -14,6 +14,7 @@ BUNDLE_INDEX = f"{BUNDLE_PREFIX}.index"
 BUNDLE_FILE = re.compile(rf"{BUNDLE_PREFIX}\.(index|data-[0-9]+-of-[0-9]+)")
 SAVED_MODEL_MANIFEST = "assets.extra/savedflow_manifest.pb"
 WARMUP = "assets.extra/tf_serving_warmup_requests"
+ANSWERS = "assets.extra/savedflow.answers"
 KEY_TABLE = "assets.extra/keras_keys.json"
 SAVED_MODEL_PARTS = frozenset(
     {*GRAPH_NAMES, FINGERPRINT, "keras_metadata.pb", "assets", "assets.extra", "debug", "variables"}

@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, cast
 
-from savedflow.serializer.formats.base_records import GateResult, State
+from savedflow.serializer.formats.base_records import GateResult, Kept, State
 from savedflow.serializer.publishing.ledger import View, look, read_at
 from savedflow.serializer.publishing.options import check_count
 from savedflow.serializer.report import Report
+from savedflow.serializer.snapshot import AnswersStatus
 from savedflow.serializer.storage.location import Location
 
 Status: TypeAlias = Literal["live", "kept", "retired", "withdrawn", "missing"]
@@ -36,6 +37,8 @@ class VersionReport:
     bytes: int | None = None
     gates: tuple[GateResult, ...] = ()
     metrics: Mapping[str, float] = field(default_factory=dict)
+    answers: AnswersStatus = "unchecked"
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,14 @@ class History(Report):
     live: int | None
     versions: tuple[VersionReport, ...]
     more: bool
+
+    def warnings(self) -> list[str]:
+        """Each one once, with the versions that have it."""
+        found: dict[str, list[str]] = {}
+        for version in self.versions:
+            for warning in version.warnings:
+                found.setdefault(warning, []).append(str(version.number))
+        return [f"{text} (version {', '.join(numbers)})" for text, numbers in found.items()]
 
 
 def read_history(base: Location, limit: int) -> History:
@@ -98,7 +109,15 @@ def _describe(view: View, number: int, record: State | None) -> VersionReport:
         bytes=record.provenance.size,
         gates=record.provenance.gates,
         metrics=record.published.metrics,
+        answers=answers_status(kept, record),
+        warnings=record.provenance.warnings,
     )
+
+
+def answers_status(kept: Kept | None, record: State) -> AnswersStatus:
+    """``record`` is the one that published the version."""
+    late, first = kept and kept.late_answers, record.provenance and record.provenance.answers
+    return cast(AnswersStatus, late or first or "unchecked")
 
 
 def _iso(seconds: float) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
+from savedflow.serializer.arguments import check_flags
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.storage.location import Location, StorageOptions
 
@@ -14,7 +15,7 @@ Check: TypeAlias = str | Callable[[Any], Any]
 GATE_NAMES = (
     *("finite", "assets", "tables", "restored"),
     *("signatures", "gpu-ops", "devices", "custom-ops", "writes"),
-    *("compatibility", "examples", "tolerance", "withdrawn", "order"),
+    *("compatibility", "answers", "examples", "tolerance", "withdrawn", "order"),
 )
 
 
@@ -31,6 +32,9 @@ class Gates:
         checks: Functions of a ``Candidate``, or their names as ``module:function``. One refuses
             by raising or returning ``False``, and may return a number or a dict of metrics.
         waive: The names of gates whose failure is recorded and refuses nothing.
+        answers: With ``"required"``, a source without recorded answers is refused.
+        answers_tolerance: How far an output may lie from the recorded one, as a share of its
+            spread. The default depends on the precision that the model computes in.
     """
 
     examples: Any = None
@@ -38,6 +42,8 @@ class Gates:
     runtime: Literal["numpy", "tensorflow"] = "numpy"
     checks: Sequence[Check] = ()
     waive: Sequence[str] = ()
+    answers: Literal["required"] | None = None
+    answers_tolerance: float | None = None
 
     def __post_init__(self) -> None:
         for name in ("checks", "waive"):
@@ -48,14 +54,16 @@ class Gates:
             raise InvalidArgumentError(
                 f'Gates run on the runtime "numpy" or "tensorflow", not {self.runtime!r}.'
             )
-        if self.tolerance is not None:
-            if not isinstance(self.tolerance, numbers.Real) or not self.tolerance >= 0:
-                raise InvalidArgumentError(
-                    f"`tolerance` must be 0 or more, not {self.tolerance!r}."
-                )
-            if self.examples is None:
-                raise InvalidArgumentError("`tolerance` compares outputs, so give `examples` too.")
-        known = [*GATE_NAMES, *self.named_checks]
+        if self.answers not in ("required", None):
+            raise InvalidArgumentError(
+                f'`answers` must be "required" or None, not {self.answers!r}. Answers are checked '
+                'whenever they are there, unless "answers" is waived.'
+            )
+        for name in ("tolerance", "answers_tolerance"):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, numbers.Real) and float(value) >= 0):
+                raise InvalidArgumentError(f"`{name}` must be 0 or more, not {value!r}.")
+        known = [*dict.fromkeys([*GATE_NAMES, self.answers_gate, *self.named_checks])]
         for name in self.waive:
             if name not in known:
                 nearest = difflib.get_close_matches(str(name), known, 1, 0)[0]
@@ -76,8 +84,18 @@ class Gates:
             else:
                 raise InvalidArgumentError(f"A check is a function, not a {type(check).__name__}.")
             name = name.replace("<lambda>", "check")
-            named[f"{name}-{place}" if name in named or name in GATE_NAMES else name] = check
+            taken = name in named or (name in GATE_NAMES and name != "answers")
+            named[f"{name}-{place}" if taken else name] = check
         return named
+
+    @property
+    def answers_gate(self) -> str:
+        """A user's check that is called ``answers`` keeps its name, its metric and its waiver."""
+        return "recorded-answers" if "answers" in self.named_checks else "answers"
+
+    @property
+    def waives_answers(self) -> bool:
+        return self.answers_gate in self.waive
 
 
 @dataclass(frozen=True)
@@ -120,6 +138,7 @@ class Request:
     storage_options: StorageOptions | None = None
 
     def __post_init__(self) -> None:
+        check_flags(force=self.force, durable=self.durable)
         if self.step is not None:
             check_count(self.step, "`step`", 0)
         if self.archive and (self.base.contains(self.archive) or self.archive.contains(self.base)):

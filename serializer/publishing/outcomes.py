@@ -8,6 +8,15 @@ from savedflow.serializer.errors import SavedflowError
 from savedflow.serializer.formats.base_records import GateResult
 from savedflow.serializer.match_report import MatchReport
 from savedflow.serializer.report import Report
+from savedflow.serializer.snapshot import AnswersStatus
+
+ANSWERS_IN_WORDS: dict[AnswersStatus, str] = {
+    "passed": "It gives the answers that the trainer recorded.",
+    "inconclusive": "It gives the recorded answers, but they prove nothing.",
+    "failed": "It does not give the answers that the trainer recorded.",
+    "waived": "Its answers are unchecked, as that gate was waived.",
+    "unchecked": "Its answers are unchecked, as none were recorded (see record_answers).",
+}
 
 
 @dataclass(frozen=True)
@@ -51,6 +60,8 @@ class PublishReport(Report):
         reason: The outcome in words.
         digest: Of the content, without seed state.
         signatures: By key, the spec of each of the ``inputs`` and ``outputs``.
+        answers: What came of comparing the version with the trainer's answers.
+        warnings: All that was not checked, or looks wrong and refused nothing.
     """
 
     outcome: Literal["published", "unchanged", "refused"]
@@ -72,6 +83,8 @@ class PublishReport(Report):
     retired: tuple[int, ...] = ()
     archive: str | None = None
     match: MatchReport | None = None
+    answers: AnswersStatus = "unchecked"
+    warnings: tuple[str, ...] = ()
 
 
 class RefusedError(SavedflowError):
@@ -86,13 +99,22 @@ class RefusedError(SavedflowError):
 
 
 def raise_if_failed(report: PublishReport) -> None:
-    if failed := [gate for gate in report.gates if gate.status == "failed"]:
-        lines = [
-            f"{report.source} was refused, and the versions in {report.base} are as they were.",
-            *(f"  {gate.name}: {gate.detail}" for gate in failed),
-            f"To publish it all the same, waive each gate by name (--waive {failed[0].name}).",
-        ]
-        raise RefusedError(replace(report, outcome="refused", reason="\n".join(lines)))
+    """If the report has a ``version``, that one already holds the source."""
+    if not (failed := [gate for gate in report.gates if gate.status == "failed"]):
+        return
+    first = f"{report.source} was refused, and the versions in {report.base} are as they were."
+    last = f"To publish it all the same, waive each gate by name (--waive {failed[0].name})."
+    if report.version is not None:
+        is_live = report.version == report.previous
+        state = "is being served" if is_live else "is kept, but not live"
+        first = (
+            f"{report.source} is already version {report.version} of {report.base}, which {state}, "
+            "and it now fails a gate."
+        )
+        advice = "Withdraw it with `savedflow rollback`" if is_live else "Do not roll back to it"
+        last = f"{advice}, or waive the gate (--waive {failed[0].name})."
+    lines = [first, *(f"  {gate.name}: {gate.detail}" for gate in failed), last]
+    raise RefusedError(replace(report, outcome="refused", reason="\n".join(lines)))
 
 
 def gate_result(

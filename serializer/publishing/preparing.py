@@ -6,23 +6,27 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
+from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats import names, requests
 from savedflow.serializer.formats.rewiring import rewired
 from savedflow.serializer.options import Matching
-from savedflow.serializer.publishing.admission import admit, step_in_name
+from savedflow.serializer.publishing.admission import admit, ordering_step
 from savedflow.serializer.publishing.contents import Contents
-from savedflow.serializer.publishing.gates.custom import Version, as_metrics
-from savedflow.serializer.publishing.gates.examples import call, read_examples, warmup_file
+from savedflow.serializer.publishing.gates.answers import Expectation, Verdict, expectation
+from savedflow.serializer.publishing.gates.custom import as_metrics
+from savedflow.serializer.publishing.gates.examples import read_examples
+from savedflow.serializer.publishing.gates.running import GateRunner
 from savedflow.serializer.publishing.ledger import Run, settle
 from savedflow.serializer.publishing.options import Gates, Request, Retention
-from savedflow.serializer.publishing.outcomes import PublishReport
+from savedflow.serializer.publishing.outcomes import PublishReport, raise_if_failed
+from savedflow.serializer.publishing.warmup import with_warmup
 from savedflow.serializer.snapshot import Layout, Snapshot
+from savedflow.serializer.steps.answering import with_answers
 from savedflow.serializer.steps.converting import open_snapshot
 from savedflow.serializer.steps.planning import Plan, plan_into
 from savedflow.serializer.steps.progress import ProgressCallback
 from savedflow.serializer.steps.sources import trace_functions
 from savedflow.serializer.steps.staging import Staging
-from savedflow.serializer.storage.files import MemoryFile
 from savedflow.serializer.storage.location import Location, LocationLike, StorageOptions
 
 
@@ -56,11 +60,16 @@ class Publication:
     run: Run
     plan: Plan
     examples: tuple[requests.Request, ...]
+    answers: Expectation | Verdict | None
     draft: PublishReport
     started: float
 
     def __repr__(self) -> str:
         return f"{self.draft.source} to {self.draft.base}"
+
+    def gate_runner(self, folder: Location) -> GateRunner:
+        gates, source = self.request.gates, self.plan.snapshot
+        return GateRunner(folder, source, gates, self.examples, self.answers, self.draft)
 
 
 def make_request(
@@ -109,7 +118,7 @@ def open_candidate(
         source = trace_functions(source)
     as_it_is = not (request.template or matching or drop_optimizer or clear_devices)
     if as_it_is and isinstance(source, Snapshot) and source.graph:
-        return source
+        return with_answers(source)
     return open_snapshot(
         source,
         template=request.template,
@@ -117,6 +126,7 @@ def open_candidate(
         drop_optimizer=drop_optimizer,
         clear_devices=clear_devices,
         custom_objects=custom_objects,
+        may_guess=not request.gates.waives_answers,
     )
 
 
@@ -127,33 +137,34 @@ def plan_version(
     started, base, contents = time.time(), request.base, Contents(snapshot)
     if (mended := rewired(snapshot, contents.meta_graphs)) is not snapshot:
         snapshot, contents = mended, Contents(mended)
-    examples = read_examples(request.gates.examples, request.storage_options)
-    steps = [request.step, step_in_name(snapshot), snapshot.match.step if snapshot.match else None]
+    gates, step = request.gates, ordering_step(request, snapshot)
+    examples = read_examples(gates.examples, request.storage_options)
     draft = PublishReport(
         "published",
         str(base),
         snapshot.origin,
         template=str(request.template) if request.template else None,
-        step=next((int(step) for step in steps if step is not None), None),
+        step=snapshot.match.step if step is None and snapshot.match else step,
         digest=contents.digest if snapshot.digest else None,
         tensors=len(snapshot.tensors),
         metrics=request.metrics,
         match=snapshot.match,
+        warnings=snapshot.warnings,
     )
+    answers = expectation(contents, gates)
+    if isinstance(answers, Verdict):
+        raise_if_failed(replace(draft, gates=(answers.result,), answers=answers.status))
+    recorded = [answers.example] if isinstance(answers, Expectation) else []
+    if gates.tolerance is not None and not (examples or recorded):
+        raise InvalidArgumentError("`tolerance` compares outputs, so give `examples` too.")
     view = settle(base, request.durable)
-    draft = admit(view, request, draft)
-    # An example that was not shown to run must not be able to fail the server's load.
-    vetted = examples and "examples" not in request.gates.waive
-    runtime = request.gates.runtime
-    trial = Version(base, contents, runtime, {})  # loaded only if there is a batch to cut
-
-    def caller(key: str, inputs: Mapping[str, Any]) -> Any:
-        return call(trial.model, runtime, key, inputs)
-
-    if vetted and (warmup := warmup_file(examples, contents.signatures, caller)):
-        files = {**snapshot.files, names.WARMUP: MemoryFile(names.WARMUP, warmup)}
-        snapshot = replace(snapshot, files=files)
+    draft = admit(view, request, draft, step)
+    if draft.outcome != "unchanged":
+        live = None if view.live is None else view.versions[view.live]
+        vetted = [] if gates.waives_answers else recorded
+        snapshot = with_warmup(contents, examples, vetted, live, gates)
+        draft = replace(draft, warnings=snapshot.warnings)
     run = Run(base, request.durable, view.state)
     staging = Staging(base / names.version_staging(run.id), request.durable)
     plan = plan_into(snapshot, StagingTarget(base, staging, run.id), callback=progress)
-    return Publication(request, run, plan, tuple(examples), draft, started)
+    return Publication(request, run, plan, tuple(examples), answers, draft, started)

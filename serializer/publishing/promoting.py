@@ -1,6 +1,8 @@
 """The steps between a staged version and a numbered one."""
 
 import contextlib
+import math
+import time
 from dataclasses import replace
 
 from savedflow.serializer.errors import (
@@ -11,8 +13,8 @@ from savedflow.serializer.errors import (
 )
 from savedflow.serializer.formats.base_records import Kept, Provenance, State
 from savedflow.serializer.publishing import folders
-from savedflow.serializer.publishing.admission import admit, same_as, step_in_name
-from savedflow.serializer.publishing.gates.running import GateRunner, Live
+from savedflow.serializer.publishing.admission import admit, ordering_step, same_as
+from savedflow.serializer.publishing.gates.running import Live
 from savedflow.serializer.publishing.ledger import View, look
 from savedflow.serializer.publishing.outcomes import (
     Changes,
@@ -29,14 +31,9 @@ class Examination:
     """A staged version and all that is known of it. ``report`` is the latest judgement."""
 
     def __init__(self, publication: Publication) -> None:
-        self.publication, request = publication, publication.request
-        self._gates = GateRunner(
-            publication.plan.target.staging.root,
-            request.gates,
-            publication.examples,
-            publication.draft.step,
-            request.metrics,
-        )
+        self.publication = publication
+        self._gates = publication.gate_runner(publication.plan.target.staging.root)
+        self._step = ordering_step(publication.request, publication.plan.snapshot)
         self._live: Live | None = None
         staged = self._gates.contents
         self._traced = traced_digest(staged) if publication.plan.snapshot.kind == "live" else ""
@@ -53,7 +50,7 @@ class Examination:
     def judge(self, view: View) -> None:
         """Raises if the version may not follow those in ``view``."""
         request = self.publication.request
-        self.report = report = admit(view, request, self._draft, self._traced)
+        self.report = report = admit(view, request, self._draft, self._step, self._traced)
         if report.outcome == "unchanged":
             return
         live = self._follow_live(view)
@@ -64,7 +61,7 @@ class Examination:
             self.report = same_as(report, view.live)
             return
         gates = (*report.gates, *self._gates.results(live))
-        self.report = replace(report, gates=gates, metrics=dict(self._gates.metrics))
+        self.report = self._gates.reported(replace(report, gates=gates))
         raise_if_failed(self.report)
         self._require_metric()
 
@@ -80,8 +77,7 @@ class Examination:
         if view.live is None:
             self._live = None
         elif self._live is None or self._live.folder != view.versions[view.live]:
-            kept, gates = view.state.find(view.live), self.publication.request.gates
-            self._live = Live(view.versions[view.live], kept.metrics if kept else {}, gates)
+            self._live = Live.of(view, view.live, self.publication.request.gates)
         return self._live
 
     def _require_metric(self) -> None:
@@ -102,21 +98,31 @@ class Examination:
         if report.outcome == "unchanged":
             return None
         request, number = publication.request, view.next_number
-        named = step_in_name(publication.plan.snapshot)
         new = Kept(
             number,
             publication.run.id,
             self._gates.contents.digest,
             record=view.state.number + 1,
-            step=named if request.step is None else int(request.step),
+            step=self._step,
             written=request.written,
             metrics={storable(name): value for name, value in report.metrics.items()},
             traced_digest=self._traced,
+            unix_ms=math.ceil(time.time() * 1000),
         )
         source, template = storable(report.source), storable(report.template or "")
         files = self._gates.contents.manifest.files
         marks = tuple(folders.file_mark(file.path, file.hashes) for file in files)
-        provenance = Provenance(source, template, report.bytes, report.gates, report.step, marks)
+        warnings = tuple(storable(text[:1000]) for text in report.warnings)
+        provenance = Provenance(
+            source,
+            template,
+            report.bytes,
+            report.gates,
+            report.step,
+            marks,
+            report.answers,
+            warnings,
+        )
         kept = (*view.state.kept, new)
         return replace(view.state, highest=number, kept=kept, provenance=provenance)
 

@@ -49,6 +49,11 @@ class Step:
 class NodeError(ExecutionError):
     """A failure that names its node already."""
 
+    @property
+    def where(self) -> str:
+        """The node alone. The cause may quote the values that it was given."""
+        return str(self).partition(" failed: ")[0].removeprefix("The ")
+
 
 def blame(error: Exception, node: Node, function: str) -> SavedflowError:
     """``error`` as one of ours, naming the node that raised it."""

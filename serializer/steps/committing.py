@@ -23,7 +23,7 @@ from savedflow.serializer.formats.manifest import FileEntry, Lineage, Manifest, 
 from savedflow.serializer.formats.reading import check_receipts, tensor_digest
 from savedflow.serializer.match_report import MatchReport
 from savedflow.serializer.report import Report
-from savedflow.serializer.snapshot import Snapshot
+from savedflow.serializer.snapshot import AnswersStatus, Snapshot
 from savedflow.serializer.steps.planning import Plan
 from savedflow.serializer.steps.writing import Receipt
 from savedflow.serializer.storage.files import BlockHasher
@@ -43,6 +43,8 @@ class SaveReport(Report):
     bytes: int
     seconds: float
     match: MatchReport | None = None
+    answers: AnswersStatus = "unchecked"
+    warnings: tuple[str, ...] = ()
 
 
 def commit(plan: Plan, receipts: Sequence[Receipt]) -> SaveReport:
@@ -78,6 +80,8 @@ def commit(plan: Plan, receipts: Sequence[Receipt]) -> SaveReport:
         bytes=sum(file.size for file in files),
         seconds=round(time.time() - plan.started, 3),
         match=snapshot.match,
+        answers=snapshot.answers,
+        warnings=snapshot.warnings,
     )
 
 

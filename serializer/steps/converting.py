@@ -1,23 +1,25 @@
 """The steps of a conversion that a save does not have."""
 
 import dataclasses
-import secrets
 import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from savedflow.serializer.arguments import check_flags, check_mappings, wrong_type
-from savedflow.serializer.errors import DestinationExistsError, InvalidArgumentError, StorageError
+from savedflow.serializer.errors import DestinationExistsError, InvalidArgumentError
+from savedflow.serializer.formats import names
 from savedflow.serializer.formats.sources import open_source, require_model
 from savedflow.serializer.formats.sources.checkpoints import siblings, weight_file
 from savedflow.serializer.match_report import MatchReport
 from savedflow.serializer.options import Matching, RestoreOptions
 from savedflow.serializer.snapshot import Snapshot
+from savedflow.serializer.steps.answering import made_from, with_answers
 from savedflow.serializer.steps.committing import SaveReport, check_sources
 from savedflow.serializer.steps.loading import fetch
 from savedflow.serializer.steps.sources import trace_functions
 from savedflow.serializer.storage.files import hash_bytes
 from savedflow.serializer.storage.location import Location, LocationLike
+from savedflow.serializer.storage.replacing import replace_file
 
 if TYPE_CHECKING:
     from savedflow.serializer.matching.filling import Match
@@ -31,21 +33,26 @@ def open_snapshot(
     drop_optimizer: bool = False,
     clear_devices: bool = False,
     custom_objects: Mapping[str, Any] | None = None,
+    may_guess: bool = True,
 ) -> Snapshot:
     """The stored model, a checkpoint's values in ``template``, or a Keras file's model traced.
 
-    ``source`` may be a snapshot that is already open. Repairs come last.
+    ``source`` may be a snapshot that is already open. Repairs come last. If the source has
+    answers and ``may_guess``, the caller must run them, since a pairing may be a guess.
     """
     check_flags(drop_optimizer=drop_optimizer, clear_devices=clear_devices)
     check_mappings(custom_objects=custom_objects)
     if not isinstance(matching, Matching | None):
         raise wrong_type("matching", matching, "a savedflow.Matching")
     if template is not None:
-        snapshot = _match(source, template, matching).snapshot()
+        stored, form, match = _match(source, template, matching, may_guess)
+        snapshot = dataclasses.replace(made_from(stored, match.snapshot()), template=form)
     elif matching not in (None, Matching()):
         raise InvalidArgumentError("Options for matching need a `template` (--template) to fill.")
     else:
+        given = None if isinstance(source, Snapshot) else Location.of(source)
         snapshot = source if isinstance(source, Snapshot) else open_source(Location.of(source))
+        snapshot = with_answers(snapshot, given)
         if snapshot.kind == "weights" and weight_file(snapshot).config:
             snapshot = _trace_keras_file(snapshot, custom_objects)
         else:
@@ -62,16 +69,23 @@ def match_checkpoint(
     source: LocationLike | Snapshot, template: LocationLike, *, matching: Matching | None = None
 ) -> MatchReport:
     """How the checkpoint would go into the template. A mismatch is reported, not raised."""
-    return _match(source, template, matching).report
+    return _match(source, template, matching, True)[2].report
 
 
 def _match(
-    source: LocationLike | Snapshot, template: LocationLike, matching: Matching | None
-) -> "Match":
+    source: LocationLike | Snapshot,
+    template: LocationLike,
+    matching: Matching | None,
+    may_guess: bool,
+) -> "tuple[Snapshot, Snapshot, Match]":
+    """The source with its answers, the template, and how the one goes into the other."""
     from savedflow.serializer.matching import filling, sides  # slow to import, and often unused
 
-    stored = sides.open_side(source if isinstance(source, Snapshot) else Location.of(source))
-    return filling.Match(stored, sides.open_template(Location.of(template)), matching or Matching())
+    given = source if isinstance(source, Snapshot) else Location.of(source)
+    theirs, ours = sides.open_side(given), sides.open_template(Location.of(template))
+    stored = with_answers(theirs.snapshot, given if isinstance(given, Location) else None)
+    guess = may_guess and names.ANSWERS in stored.files
+    return stored, ours.snapshot, filling.Match(theirs, ours, matching or Matching(), guess=guess)
 
 
 def _trace_keras_file(stored: Snapshot, custom_objects: Mapping[str, Any] | None) -> Snapshot:
@@ -79,7 +93,7 @@ def _trace_keras_file(stored: Snapshot, custom_objects: Mapping[str, Any] | None
 
     model = open_keras_file(stored.sources[0], siblings(stored), custom_objects)
     check_sources(stored)
-    return dataclasses.replace(trace_functions(model), origin=stored.origin)
+    return made_from(stored, trace_functions(model))
 
 
 def is_keras_file(destination: Location) -> bool:
@@ -110,28 +124,20 @@ def write_keras_file(
     if not stat:
         if not destination.create(data, durable=durable) and destination.read() != data:
             raise refusal
-    elif destination.is_local:
-        _replace_on_disk(destination, data, durable)
     else:
-        destination.write(data)
+        replace_file(destination, lambda place: place.write(data, durable=durable))
     digest, seconds = hash_bytes(data).hex(), round(time.time() - started, 3)
     tensors = len(snapshot.tensors)
     return SaveReport(
-        snapshot.origin, str(destination), "keras", digest, tensors, 1, len(data), seconds
+        snapshot.origin,
+        str(destination),
+        "keras",
+        digest,
+        tensors,
+        1,
+        len(data),
+        seconds,
+        snapshot.match,
+        snapshot.answers,
+        snapshot.warnings,
     )
-
-
-def _replace_on_disk(destination: Location, data: bytes, durable: bool) -> None:
-    draft = destination.parent / f".savedflow-{secrets.token_hex(12)}.keras"
-    try:
-        draft.write(data, durable=durable)
-        if draft.rename_to(destination):
-            return
-    except BaseException:
-        draft.remove()
-        raise
-    try:
-        destination.write(data, durable=durable)  # a mounted bucket, which cannot rename
-    except StorageError as error:
-        raise type(error)(f"{error} The new model is whole in {draft}.") from error
-    draft.remove()

@@ -33,8 +33,8 @@ def open_checkpoint(index: Location) -> Snapshot:
     if not folder.find(index.name):
         raise missing(index, "the checkpoint's data cannot be read without it")
     tensors = read_bundle(folder.open(index.name), lambda suffix: folder.open(prefix + suffix))
-    origin = str(index.parent / prefix)
-    return Snapshot(origin, "checkpoint", tensors, sources=tuple(folder.opened.values()))
+    place, sources = index.parent / prefix, tuple(folder.opened.values())
+    return Snapshot(str(place), "checkpoint", tensors, sources=sources, place=place)
 
 
 def latest_index(root: Location) -> Location:
@@ -64,7 +64,7 @@ def open_weight_file(place: Location) -> tuple[Snapshot, WeightFile]:
     file.refuse_lfs_pointer()
     weights = open_weights(file, folder.open)
     sources = tuple(folder.opened.values())
-    return Snapshot(str(place), "weights", weights.tensors, sources=sources), weights
+    return Snapshot(str(place), "weights", weights.tensors, sources=sources, place=place), weights
 
 
 def weight_file(snapshot: Snapshot) -> WeightFile:

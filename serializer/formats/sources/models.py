@@ -106,7 +106,7 @@ def _open_saved_model(root: Location, graph_name: str) -> Snapshot:
     digest = manifest.digest() if manifest and graph.verified and not added else None
     sources = tuple(folder.opened.values())
     return Snapshot(
-        str(root), "savedmodel", tensors, graph, graph_name, files, sources, digest, stored
+        str(root), "savedmodel", tensors, graph, graph_name, files, sources, digest, stored, root
     )
 
 
@@ -115,7 +115,7 @@ def _usual_paths(folder: Folder, graph_name: str) -> list[str]:
     message = graph_file.parse(folder.open(graph_name), graph_name)
     graphs = read_meta_graphs(message, str(folder.root))
     paths = [asset.path for graph in graphs for asset in graph.assets]
-    return list(filter(folder.find, [*paths, METADATA_FILE, names.WARMUP]))
+    return list(filter(folder.find, [*paths, METADATA_FILE, names.WARMUP, names.ANSWERS]))
 
 
 def open_archive(root: Location, record: ArchiveRecord) -> Snapshot:
@@ -155,7 +155,7 @@ def _open_generation(root: Location, record: ArchiveRecord) -> Snapshot:
     sources = tuple(folder.opened.values())
     tensors, digest = read_group(by_path), manifest.digest()
     return Snapshot(
-        str(root), "zarr", tensors, graph, manifest.graph_name, files, sources, digest, stored
+        str(root), "zarr", tensors, graph, manifest.graph_name, files, sources, digest, stored, root
     )
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import numbers
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -14,6 +15,13 @@ from savedflow.serializer.publishing.options import Check
 from savedflow.serializer.steps import loading
 from savedflow.serializer.steps.factories import find_function
 from savedflow.serializer.storage.location import Location
+
+
+def load_contents(contents: Contents, runtime: Runtime) -> Any:
+    options = RestoreOptions(runtime, frozenset(contents.meta.tags))
+    reading = loading.prepare_reading(contents.snapshot, options)
+    receipts = [loading.read_variables(batch) for batch in reading.batches]
+    return loading.restore_objects(reading, receipts, loading.fetch_assets(reading))
 
 
 class Version:
@@ -33,10 +41,7 @@ class Version:
     @functools.cached_property
     def model(self) -> Any:
         """What ``savedflow.load`` gives, on the gates' runtime."""
-        options = RestoreOptions(self._runtime, frozenset(self._contents.meta.tags))
-        reading = loading.prepare_reading(self._contents.snapshot, options)
-        receipts = [loading.read_variables(batch) for batch in reading.batches]
-        return loading.restore_objects(reading, receipts, loading.fetch_assets(reading))
+        return load_contents(self._contents, self._runtime)
 
 
 class Candidate:
@@ -63,9 +68,16 @@ def run_check(name: str, check: Check, candidate: Candidate) -> dict[str, float]
     result = (find_function(check) if isinstance(check, str) else check)(candidate)
     if result is None or isinstance(result, Mapping):
         return as_metrics(result or {})
-    if np.asarray(result).dtype == bool:
-        return {} if result else None
-    return as_metrics({name: result})
+    value = np.asarray(None if isinstance(result, list | tuple) else result)
+    if value.size != 1 or value.dtype.kind in "OSU":
+        if not isinstance(result, numbers.Number):
+            raise InvalidArgumentError(
+                f"It returned a {type(result).__name__}, which is no answer. Return True or "
+                "False, a number, a dict of metrics, or nothing."
+            )
+    elif value.dtype == bool:
+        return {} if value.item() else None
+    return as_metrics({name: value.item()})
 
 
 def as_metrics(given: Mapping[str, Any]) -> dict[str, float]:

@@ -42,8 +42,7 @@ def read_examples(given: Any, options: StorageOptions | None) -> list[Request]:
     return found
 
 
-def bind(example: Request, signatures: Mapping[str, Signature]) -> tuple[str, dict[str, Array]]:
-    """The signature that the example calls, and its inputs in that signature's types."""
+def signature_key(example: Request, signatures: Mapping[str, Signature]) -> str:
     lone = next(iter(signatures)) if len(signatures) == 1 else "serving_default"
     key = example.signature or lone
     if key not in signatures:
@@ -51,6 +50,12 @@ def bind(example: Request, signatures: Mapping[str, Signature]) -> tuple[str, di
             f"{example.origin} calls the signature {key!r}, but the model has: "
             f"{', '.join(signatures) or 'none'}."
         )
+    return key
+
+
+def bind(example: Request, signatures: Mapping[str, Signature]) -> tuple[str, dict[str, Array]]:
+    """The signature that the example calls, and its inputs in that signature's types."""
+    key = signature_key(example, signatures)
     feeds = signatures[key].feeds
     specs = {name: feed.spec for name, feed in feeds.items()}
     given = {**signatures[key].defaults, **example.feeds(specs, signatures[key].defaults)}

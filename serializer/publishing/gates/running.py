@@ -1,7 +1,10 @@
 """Running every gate once, and those that compare with the live version once for each."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeAlias
 
 from savedflow.serializer.errors import SavedflowError, TransientStorageError
 from savedflow.serializer.formats.base_records import GateResult
@@ -9,12 +12,22 @@ from savedflow.serializer.formats.requests import Request
 from savedflow.serializer.formats.sources import open_source
 from savedflow.serializer.publishing.contents import Contents
 from savedflow.serializer.publishing.gates import compatibility, examples
+from savedflow.serializer.publishing.gates.answers import (
+    AnswersGate,
+    Expectation,
+    Verdict,
+    discreetly,
+)
 from savedflow.serializer.publishing.gates.custom import Candidate, Version, run_check
 from savedflow.serializer.publishing.gates.static import WARNINGS, StaticGates
+from savedflow.serializer.publishing.ledger import View
 from savedflow.serializer.publishing.options import Check, Gates
-from savedflow.serializer.publishing.outcomes import gate_result
+from savedflow.serializer.publishing.outcomes import PublishReport, gate_result
+from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.secrets import redact
+
+_Gates: TypeAlias = dict[str, Callable[[], Iterable[str]]]
 
 
 class Live:
@@ -22,6 +35,11 @@ class Live:
 
     def __init__(self, folder: Location, metrics: Mapping[str, float], gates: Gates) -> None:
         self.folder, self._metrics, self._runtime = folder, metrics, gates.runtime
+
+    @classmethod
+    def of(cls, view: View, number: int, gates: Gates) -> "Live":
+        kept = view.state.find(number)
+        return cls(view.versions[number], kept.metrics if kept else {}, gates)
 
     @functools.cached_property
     def contents(self) -> Contents:
@@ -33,19 +51,21 @@ class Live:
 
 
 class GateRunner:
-    """``metrics`` grows by what the user's checks return."""
+    """Runs on ``folder``, which holds ``source``. ``verdict`` is that of the answers, if any."""
 
     def __init__(
         self,
         folder: Location,
+        source: Snapshot,
         gates: Gates,
         requests: Sequence[Request],
-        step: int | None,
-        metrics: Mapping[str, float],
+        answers: Expectation | Verdict | None,
+        draft: PublishReport,
     ) -> None:
-        self.contents, self.metrics = Contents(open_source(folder)), dict(metrics)
-        self._staged = Version(folder, self.contents, gates.runtime, self.metrics)
-        self._gates, self._requests, self._step = gates, requests, step
+        self.contents, self._metrics = Contents(open_source(folder)), dict(draft.metrics)
+        self._staged = Version(folder, self.contents, gates.runtime, self._metrics)
+        self._source, self._gates, self._step = source, gates, draft.step
+        self._given, self._answers = requests, answers
         self._live: Live | None = None
         self._results: dict[str, GateResult] = {}
         self._comparisons = {"compatibility", "tolerance"}
@@ -55,25 +75,64 @@ class GateRunner:
         if live is not self._live:
             self._live = live
             self._results = {n: r for n, r in self._results.items() if n not in self._comparisons}
-        gates = self._all()
+        comparing: _Gates = {}
+        if live:
+            comparing["compatibility"] = functools.partial(self._compatibility, live)
+        found = (*self._run(self._static.all()), *self._run(comparing), *self._running())
+        if live and self._gates.tolerance is not None and self._requests:
+            drift = functools.partial(self._drift, live, self._gates.tolerance)
+            found += self._run({"tolerance": drift})
+        return found + self._checks()
+
+    def rerun(self, before: Live | None) -> tuple[GateResult, ...]:
+        """For a version that has its number: only the gates that the caller brings."""
+        self._live = before
+        return self._running() + self._checks()
+
+    def reported(self, report: PublishReport) -> PublishReport:
+        """With what its gates have measured and warned of."""
+        warned = [gate.detail for gate in report.gates if gate.status == "warned"]
+        warnings = (*report.warnings, *warned, *(self.verdict.warnings if self.verdict else ()))
+        answers = self.verdict.status if self.verdict else "unchecked"
+        return replace(report, metrics=dict(self._metrics), answers=answers, warnings=warnings)
+
+    @functools.cached_property
+    def verdict(self) -> Verdict | None:
+        if not isinstance(self._answers, Expectation):
+            return self._answers
+        gate = AnswersGate(self._answers, self._source, self._static, self._gates)
+        return gate.judge(lambda: self._staged.model)
+
+    @functools.cached_property
+    def _static(self) -> StaticGates:
+        return StaticGates(self.contents)
+
+    @functools.cached_property
+    def _requests(self) -> Sequence[Request]:
+        """The recorded inputs stand in only once they have run, as an op's error may quote them."""
+        if self._given or not (isinstance(self._answers, Expectation) and self.verdict):
+            return self._given
+        if self.verdict.outputs is None:
+            return ()
+        self._outputs[0] = self.verdict.outputs
+        return [self._answers.example]
+
+    def _running(self) -> tuple[GateResult, ...]:
+        """The answers come first, while the model's state is as it was stored."""
+        answers = (self.verdict.result,) if self.verdict else ()
+        return answers + self._run({"examples": self._examples} if self._requests else {})
+
+    def _checks(self) -> tuple[GateResult, ...]:
+        checks = self._gates.named_checks.items()
+        return self._run({name: functools.partial(self._check, name, c) for name, c in checks})
+
+    def _run(self, gates: _Gates) -> tuple[GateResult, ...]:
         for name, gate in gates.items():
             if name not in self._results:
                 findings = _findings(gate)
                 warns = name in WARNINGS
                 self._results[name] = gate_result(name, findings, self._gates.waive, warns=warns)
         return tuple(self._results[name] for name in gates)
-
-    def _all(self) -> dict[str, Callable[[], Iterable[str]]]:
-        gates = StaticGates(self.contents).all()
-        if self._live:
-            gates["compatibility"] = functools.partial(self._compatibility, self._live)
-        if self._requests:
-            gates["examples"] = self._examples
-        if self._live and self._gates.tolerance is not None:
-            gates["tolerance"] = functools.partial(self._drift, self._live, self._gates.tolerance)
-        for name, check in self._gates.named_checks.items():
-            gates[name] = functools.partial(self._check, name, check)
-        return gates
 
     def _compatibility(self, live: Live) -> Iterator[str]:
         old, new = live.contents.meta.tags, self.contents.meta.tags
@@ -97,8 +156,9 @@ class GateRunner:
         for number, example in enumerate(self._requests):
             key = examples.bind(example, self.contents.signatures)[0]
             if key in signatures:  # a new signature has nothing to be compared with
-                inputs = examples.bind(example, {key: signatures[key]})[1]
-                old = examples.call(live.version.model, self._gates.runtime, key, inputs)
+                with contextlib.nullcontext() if self._given else discreetly(example.origin):
+                    inputs = examples.bind(example, {key: signatures[key]})[1]
+                    old = examples.call(live.version.model, self._gates.runtime, key, inputs)
                 yield from examples.drift(example, self._answer(number), old, tolerance)
 
     def _check(self, name: str, check: Check) -> Iterator[str]:
@@ -109,7 +169,7 @@ class GateRunner:
         metrics = run_check(name, check, Candidate(self._staged, self._step, live))
         if metrics is None:
             yield "It returned False."
-        self.metrics.update(metrics or {})
+        self._metrics.update(metrics or {})
 
 
 def _findings(gate: Callable[[], Iterable[str]]) -> list[str]:

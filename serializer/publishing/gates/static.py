@@ -39,6 +39,16 @@ class StaticGates:
     def __init__(self, contents: Contents) -> None:
         self._meta = meta = contents.meta
         self._tensors, self._library = contents.snapshot.tensors, meta.library
+        self.signatures = meta.signatures
+
+    def keeps_state(self, key: str) -> bool:
+        return bool(self._uses[f"signature {key!r}"].writes)
+
+    @functools.cached_property
+    def narrowest_float(self) -> str:
+        """That which a signature computes in."""
+        types = {node.attrs.get(name) for node in self._nodes for name in ("T", "DstT")}
+        return next((t.name for t in (DType.bfloat16, DType.float16) if t in types), "float32")
 
     def all(self) -> dict[str, Callable[[], Iterable[str]]]:
         return {

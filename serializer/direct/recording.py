@@ -1,0 +1,73 @@
+"""Recording a model's answers beside its checkpoint. This imports no framework."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from savedflow.serializer.arguments import wrong_type
+from savedflow.serializer.direct.running import run
+from savedflow.serializer.dtypes import Array
+from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.formats.answers import Answers, answers_place, encode_answers
+from savedflow.serializer.formats.saved_model import SPARSE_PARTS
+from savedflow.serializer.graph.tensors import to_array
+from savedflow.serializer.storage.location import Location, LocationLike, StorageOptions
+from savedflow.serializer.storage.replacing import replace_file
+
+
+def record_answers(
+    checkpoint: LocationLike,
+    inputs: Any,
+    outputs: Any,
+    *,
+    signature: str | None = None,
+    storage_options: StorageOptions | None = None,
+) -> Location:
+    """Store what the model gave for a few inputs, so that `publish` can check the version.
+
+    Call it just before the checkpoint is written. Gives the file, ``CHECKPOINT.answers``, which
+    appears whole or not at all. The inputs are later stored with the version.
+
+    Args:
+        checkpoint: A file, a folder, or a TensorFlow checkpoint's prefix. It need not exist yet.
+        inputs: Arrays or tensors by the signature's input names. A lone one needs no name.
+        outputs: The model's outputs for them, in inference mode, by name likewise.
+        signature: The signature to call, if it is not the default one.
+    """
+    if not isinstance(signature, str | None):
+        raise wrong_type("signature", signature, "a signature's name")
+    answers = Answers(_arrays("input", inputs), _arrays("output", outputs), signature)
+    if not any(array.size for array in answers.outputs.values()):
+        raise InvalidArgumentError("`outputs` is empty. Record the answers to one or more inputs.")
+    place, data = answers_place(Location.of(checkpoint, storage_options)), encode_answers(answers)
+    run(replace_file, place, lambda file: file.write(data, durable=True))
+    return place
+
+
+def _arrays(side: str, given: Any) -> dict[str, Array]:
+    arrays = {}
+    for name, value in given.items() if isinstance(given, Mapping) else [(side, given)]:
+        if not isinstance(name, str) or not name.isprintable() or not name:
+            raise InvalidArgumentError(f"An {side}'s name must be a plain text, not {name!r}.")
+        for key, part in _dense_parts(name, value):
+            array = to_array(part, what=f"The {side} {key!r}")
+            # A .npy file has no bfloat16, and float32 holds each of its values.
+            arrays[key] = array.astype(np.float32) if array.dtype.isbuiltin == 2 else array
+            if arrays[key].dtype.kind not in "biufcO":
+                raise wrong_type(f"{side}s", value, "arrays of numbers or text")
+    return arrays
+
+
+def _dense_parts(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """Sparse and ragged tensors, under the names that a signature gives their parts."""
+    if hasattr(value, "dense_shape"):
+        yield from ((f"{name}_{part}", getattr(value, part)) for part in SPARSE_PARTS)
+    elif hasattr(value, "row_splits"):
+        splits = []
+        while hasattr(value, "row_splits"):
+            splits.append(value.row_splits)
+            value = value.values
+        yield from ((f"{name}_component_{n}", part) for n, part in enumerate([value, *splits]))
+    else:
+        yield name, value

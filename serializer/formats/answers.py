@@ -1,0 +1,106 @@
+"""The answers file: a few inputs, and what the trainer's model gave for them, as a ``.npz``."""
+
+import io
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from savedflow.serializer.dtypes import Array
+from savedflow.serializer.errors import CorruptModelError, UnsupportedError
+from savedflow.serializer.formats.sources.checkpoints import CHECKPOINT_PART
+from savedflow.serializer.formats.weights.npz import read_npz
+from savedflow.serializer.snapshot import Tensor
+from savedflow.serializer.storage.files import File
+from savedflow.serializer.storage.location import Location
+
+SUFFIX = ".answers"
+MAX_BYTES = 2**30  # stored or expanded; they are held in memory
+
+_LENGTHS = "lengths/"
+_KEYS = "inputs/NAME, outputs/NAME and optionally signature"
+
+
+@dataclass(frozen=True, repr=False)
+class Answers:
+    """Text is an object array of ``bytes``. ``signature`` is ``None`` for the default one."""
+
+    inputs: Mapping[str, Array]
+    outputs: Mapping[str, Array]
+    signature: str | None = None
+
+
+def answers_place(checkpoint: Location) -> Location:
+    """Beside the checkpoint, under its whole name: a file's, a folder's or a TensorFlow prefix."""
+    return checkpoint.parent / (CHECKPOINT_PART.sub("", checkpoint.name) + SUFFIX)
+
+
+def encode_answers(answers: Answers) -> bytes:
+    """Equal answers give equal bytes."""
+    arrays = {} if answers.signature is None else {"signature": np.array(answers.signature)}
+    for side, values in (("inputs", answers.inputs), ("outputs", answers.outputs)):
+        for name, array in values.items():
+            key = f"{side}/{name}"
+            arrays[key] = array.astype(bytes) if array.dtype == object else array
+            if array.dtype == object and any(item.endswith(b"\0") for item in array.flat):
+                arrays[_LENGTHS + key] = np.reshape([*map(len, array.flat)], array.shape)
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w") as archive:
+        for key, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{key}.npy"), "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+    return stream.getvalue()
+
+
+def read_answers(file: File) -> Answers:
+    """No message quotes a value, since inputs may be private."""
+    if not file.size:
+        raise _unusable(file, "it is empty")
+    try:
+        tensors = read_npz(file)
+        if sum(tensor.nbytes for tensor in tensors.values()) > MAX_BYTES:
+            raise UnsupportedError(f"it holds more than {MAX_BYTES:,} bytes")
+        arrays = {key: _whole(tensor) for key, tensor in tensors.items()}
+    except (CorruptModelError, UnsupportedError) as error:
+        cause = str(error).removeprefix(f"{file.name} is damaged: ").rpartition(". ")
+        raise _unusable(file, cause[0] or cause[2]) from error
+    for key in [key for key in arrays if key.startswith(_LENGTHS)]:
+        name = key.removeprefix(_LENGTHS)
+        arrays[name] = _padded(file, key, arrays.get(name), arrays.pop(key))
+    signature = arrays.pop("signature", None)
+    if signature is not None and (signature.dtype != object or signature.size != 1):
+        raise _unusable(file, "its signature is not one name")
+    sides: dict[str, dict[str, Array]] = {"inputs": {}, "outputs": {}}
+    for key, array in arrays.items():
+        side, _, name = key.partition("/")
+        if side not in sides or not name:
+            raise _unusable(file, f"it has the key {key!r}, and the keys must be {_KEYS}")
+        sides[side][name] = array
+    if not any(array.size for array in sides["outputs"].values()):
+        raise _unusable(file, "it holds no outputs")
+    name = "" if signature is None else signature.item().decode(errors="replace")
+    return Answers(sides["inputs"], sides["outputs"], name or None)
+
+
+def _whole(tensor: Tensor) -> Array:
+    return tensor.read(0, tensor.rows).reshape(tensor.shape)
+
+
+def _padded(file: File, key: str, texts: Array | None, lengths: Array) -> Array:
+    """The zero bytes that a string array drops from the end of each item."""
+    if texts is None or texts.dtype != object:
+        raise _unusable(file, f"{key!r} belongs to no text")
+    if lengths.dtype.kind not in "iu" or lengths.size != texts.size:
+        raise _unusable(file, f"{key!r} is not one whole number for each text")
+    pairs = list(zip(texts.flat, lengths.ravel().tolist(), strict=True))
+    if any(size < len(text) for text, size in pairs) or sum(s for _, s in pairs) > MAX_BYTES:
+        raise _unusable(file, f"{key!r} does not fit its texts")
+    return np.array([text.ljust(size, b"\0") for text, size in pairs], object).reshape(texts.shape)
+
+
+def _unusable(file: File, cause: str) -> CorruptModelError:
+    return CorruptModelError(
+        f"The answers in {file.name} cannot be used: {cause}. Write them again with "
+        "savedflow.record_answers, or with numpy.savez and only arrays of numbers or strings."
+    )

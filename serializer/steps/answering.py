@@ -1,0 +1,52 @@
+"""Finding a source's answers, and keeping them with the model that is made from it."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+from savedflow.serializer import limits
+from savedflow.serializer.errors import AccessDeniedError, SavedflowError
+from savedflow.serializer.formats import names
+from savedflow.serializer.formats.answers import MAX_BYTES, answers_place
+from savedflow.serializer.formats.sources import open_source
+from savedflow.serializer.snapshot import Snapshot
+from savedflow.serializer.storage.files import MemoryFile
+from savedflow.serializer.storage.location import Location
+
+
+def with_answers(source: Snapshot, given: Location | None = None) -> Snapshot:
+    """Answers beside the source replace those that it holds. ``given`` is how the user named it."""
+    try:
+        for place in _candidates(source, given):
+            if (stat := place.stat()) and not stat.is_dir:
+                limits.check_limit(stat.size, MAX_BYTES, place, "bytes")
+                file = MemoryFile(str(place), place.read())
+                return replace(source, files={**source.files, names.ANSWERS: file})
+    except AccessDeniedError as error:  # a signed URL, or credentials for the model alone
+        return replace(source, warnings=(*source.warnings, f"No answers could be read. {error}"))
+    return source
+
+
+def _candidates(source: Snapshot, given: Location | None) -> Iterator[Location]:
+    """A checkpoint also goes by the name of a link's target, and of a folder that means it."""
+    if (own := source.place) is None:
+        return
+    known = dict.fromkeys([own, own.resolved(), given or own])
+    yield from (answers_place(place) for place in known if place.parent != place)
+    folder, is_meant = own.resolved().parent, False
+    if folder not in known and folder.parent != folder:
+        with contextlib.suppress(SavedflowError):
+            is_meant = (
+                bool(answers_place(folder).stat()) and open_source(folder).place == own.resolved()
+            )
+    if is_meant:
+        yield answers_place(folder)
+
+
+def made_from(source: Snapshot, made: Snapshot) -> Snapshot:
+    """``made`` gets its source's answers. Any that came with a template are of other weights."""
+    files = {name: file for name, file in made.files.items() if name != names.ANSWERS}
+    if file := source.files.get(names.ANSWERS):
+        files[names.ANSWERS] = file
+    warnings = (*source.warnings, *(made.match.warnings if made.match else ()))
+    return made.changed(origin=source.origin, files=files, warnings=warnings)
