@@ -1,5 +1,6 @@
 """Mirroring a base path to a server's disk, where each version appears whole and verified."""
 
+import contextlib
 import secrets
 import time
 from collections.abc import Iterator
@@ -12,18 +13,20 @@ from savedflow.serializer.formats.base_records import State
 from savedflow.serializer.formats.sources import open_model
 from savedflow.serializer.formats.sources.models import refuse_lost_graph
 from savedflow.serializer.publishing import folders
-from savedflow.serializer.publishing.ledger import View, look
+from savedflow.serializer.publishing.ledger import View, look, read_at
 from savedflow.serializer.report import Report
 from savedflow.serializer.reports.verification import verify
 from savedflow.serializer.steps import WORKERS
 from savedflow.serializer.steps.committing import check_sources
 from savedflow.serializer.steps.progress import Progress, ProgressCallback
 from savedflow.serializer.steps.staging import Staging
+from savedflow.serializer.storage.backend import Stat
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.log import LOG_FOLDER
 
 MARKS = ".savedflow-sync"  # a file for each version that sync wrote, and the folders in transit
 _LONGEST_PAUSE = 300.0
+_TELLING_FILES = (names.BUNDLE_INDEX, *names.GRAPH_NAMES)
 
 
 @dataclass(frozen=True)
@@ -62,36 +65,39 @@ class Mirror:
         self._marks = folder / MARKS
         self._state: State | None = None
         self._failures: dict[int, tuple[float, float, str]] = {}
+        self._compared: dict[tuple[int, str], tuple[Stat | None, Stat | None]] = {}
 
     def once(self) -> SyncReport:
         """Raises if the base cannot be listed; one bad version is only a problem in the report."""
-        known, self._state = self._state, None  # after a failure, the log is listed afresh
-        view = look(self._base, known)
+        view = look(self._base, self._known_state())
         view.require_versions()
         self._state = view.state
         for name, stat in self._marks.list().items():
             if stat.is_dir:
                 (self._marks / name).remove_tree()
         present, added, problems = self._present(), [], []
+        matching = set()
         for number in reversed(view.versions):  # a starting server should find the newest first
             try:
                 if number in present:
-                    self._check_same(view, number)
+                    self._check_same(view.versions[number], number)
                 elif folders.has_graph(view.versions[number]):
                     self._add_patiently(view, number)
                     added.append(number)
                     present.add(number)
                 else:
                     refuse_lost_graph(self._base, view.versions[number])
+                    continue
+                matching.add(number)
             except SavedflowError as error:
                 if not view.is_current():  # the version may have been removed meanwhile
                     self._failures.pop(number, None)
                     if number not in look(self._base, view.state).versions:
                         continue
                 problems.append(str(error))
-        removed = self._remove_others(view, present)
+        removed = self._remove_others(view, present, matching)
         live = max(present.difference(removed), default=None)
-        if live != view.live and not problems and view.is_current():
+        if live != view.live and not problems and not _is_changing(view):
             problems.append(
                 f"{self._folder} serves version {live}, but {self._base} has "
                 f"{'no whole version' if view.live is None else f'version {view.live} live'}. "
@@ -99,6 +105,14 @@ class Mirror:
             )
         changes = tuple(sorted(added)), tuple(removed), tuple(problems)
         return SyncReport(str(self._base), str(self._folder), live, *changes)
+
+    def _known_state(self) -> State | None:
+        """The record read last, which saves listing the log, unless the base was made anew."""
+        known, self._state = self._state, None
+        with contextlib.suppress(SavedflowError):
+            if known and read_at(self._base, known.number) == known:
+                return known
+        return None
 
     def _present(self) -> set[int]:
         numbers = {name: names.version_number(name) for name in self._folder.list()}
@@ -108,14 +122,24 @@ class Mirror:
             if number is not None and folders.has_graph(self._folder / name)
         }
 
-    def _check_same(self, view: View, number: int) -> None:
-        kept, mark = view.state.find(number), self._marks / str(number)
-        if kept and mark.stat() and mark.read() not in (b"", kept.id.encode()):
-            self._state = None
-            raise InvalidArgumentError(
-                f"{self._folder / str(number)} came from another base path, and a server never "
-                "reloads a number. Mirror this base to a new folder."
-            )
+    def _check_same(self, source: Location, number: int) -> None:
+        """Compares the manifest or, without one, the graph and the index with its checksums."""
+        copy = self._folder / str(number)
+        if not (self._marks / str(number)).stat():
+            return
+        has_manifest = (copy / names.SAVED_MODEL_MANIFEST).stat()
+        for path in [names.SAVED_MODEL_MANIFEST] if has_manifest else _TELLING_FILES:
+            stat, own = (source / path).stat(), (copy / path).stat()
+            if stat and stat.stamp and self._compared.get((number, path)) == (stat, own):
+                continue
+            if (stat and (source / path).read()) == (own and (copy / path).read()):
+                self._compared[number, path] = stat, own
+            elif folders.has_graph(source):  # otherwise it is on its way in or out
+                raise InvalidArgumentError(
+                    f"{copy} is another model than {source}: it came from another base path, or "
+                    "this one was made anew. A server never reloads a number, so mirror this base "
+                    "to a new folder and point the server there."
+                )
 
     def _add_patiently(self, view: View, number: int) -> None:
         """A damaged version is not downloaded again at every poll."""
@@ -132,7 +156,7 @@ class Mirror:
 
     def _add(self, view: View, number: int) -> None:
         source, place = view.versions[number], self._folder / str(number)
-        mark, kept = self._marks / str(number), view.state.find(number)
+        mark = self._marks / str(number)
         if place.stat() and not mark.stat():
             raise InvalidArgumentError(f"{place} is in the way, and sync did not write it.")
         snapshot = open_model(source)
@@ -160,21 +184,23 @@ class Mirror:
             if snapshot.digest is None:  # otherwise each block has just matched its hash
                 _verify_copy(staging.root, source)
             staging.root.sync(tree=True)
-            mark.write(kept.id.encode() if kept else b"", durable=True)
+            mark.write(b"", durable=True)
             place.remove_tree()
             folders.move(staging.root, place, durable=True)
         finally:
             staging.root.remove_tree()
 
-    def _remove_others(self, view: View, present: set[int]) -> list[int]:
+    def _remove_others(self, view: View, present: set[int], matching: set[int]) -> list[int]:
         """What the base no longer has goes only once one of its versions is here."""
-        if not present & view.versions.keys():
+        if not matching:
             return []
         marked = {names.version_number(name) for name in self._marks.list()}
-        gone = sorted(number for number in marked - view.versions.keys() if number is not None)
+        staying = {*view.versions, _stand_in(view, present, matching)}
+        gone = sorted(number for number in marked - staying if number is not None)
         for number in gone:
             folders.remove(self._folder / str(number), self._marks / "removed", durable=True)
             (self._marks / str(number)).remove()
+        self._compared = {key: v for key, v in self._compared.items() if key[0] not in gone}
         return [number for number in gone if number in present]
 
     def follow(self, interval: float) -> Iterator[SyncReport]:
@@ -192,6 +218,21 @@ def follow(base: Location, folder: Location, interval: float = 10.0) -> Iterator
     if not interval > 0:
         raise InvalidArgumentError(f"The interval must be above 0 seconds, not {interval!r}.")
     return Mirror(base, folder).follow(interval)
+
+
+def _stand_in(view: View, present: set[int], matching: set[int]) -> int | None:
+    """The version to go on serving while the one that replaces it cannot be had."""
+    served = max(present - {gone.number for gone in view.state.withdrawn} | matching)
+    succeeded = not view.state.find(served) and any(k.number > served for k in view.state.kept)
+    return served if succeeded or view.live not in matching else None
+
+
+def _is_changing(view: View) -> bool:
+    """Whether a version is being installed, or has come or gone since the view was taken."""
+    if any(names.version_staging(kept.id) in view.listing for kept in view.state.kept[-1:]):
+        return True
+    now = look(view.base, view.state)
+    return (now.state.number, now.live) != (view.state.number, view.live)
 
 
 def _path_in(root: Location, file: Location) -> str:

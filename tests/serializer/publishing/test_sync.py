@@ -1,3 +1,4 @@
+import itertools
 import os
 import shutil
 
@@ -6,6 +7,8 @@ import pytest
 import savedflow as sf
 from savedflow.serializer import errors
 from savedflow.serializer.formats import names
+from savedflow.serializer.publishing import mirroring
+from savedflow.serializer.publishing.ledger import look, read_state
 from savedflow.serializer.publishing.mirroring import SyncError, follow
 from savedflow.serializer.storage.location import Location
 from support import models
@@ -86,3 +89,81 @@ def test_a_folder_that_cannot_be_a_mirror_is_refused(tmp_path):
     for folder in (tmp_path, tmp_path / "base/copy", tmp_path / "other", "memory://served"):
         with pytest.raises(errors.InvalidArgumentError):
             sf.sync(tmp_path / "base", folder)
+
+
+def export(value, base):
+    """As another tool would: no log and no manifest."""
+    sf.save(Scorer(value), base / "1", layout="savedmodel", durable=False)
+    (base / "1" / names.SAVED_MODEL_MANIFEST).unlink()
+
+
+@pytest.mark.parametrize("first", [publish, export])
+@pytest.mark.parametrize("again", [publish, export])
+def test_a_number_that_now_holds_another_model_is_reported(tmp_path, first, again):
+    base, folder = tmp_path / "base", tmp_path / "served"
+    first(1, base)
+    polls = follow(Location(base), Location(folder), 0.001)
+    assert next(polls).problems == next(polls).problems == ()
+    shutil.rmtree(base)
+    again(2, base)
+    for report in itertools.islice(polls, 2):
+        assert "was made anew" in report.problems[0]
+
+
+def test_a_remade_base_is_followed_only_where_its_numbers_are_new(tmp_path):
+    base, folder = tmp_path / "base", tmp_path / "served"
+    for value in (1, 2, 3):
+        publish(value, base, keep=2)
+    polls = follow(Location(base), Location(folder), 0.001)
+    next(polls)
+    shutil.rmtree(base)
+    for value in (11, 12):
+        publish(value, base)
+    assert next(polls).problems
+    assert score(folder) == 3  # and not the first base's version 2
+    sf.rollback(base)
+    assert next(polls).problems == ()
+    assert (served(folder), score(folder)) == ([1], 11)
+
+
+@pytest.fixture
+def pinned(store, tmp_path):
+    """A mirror that serves version 3, above 2 and a pinned 1."""
+    for value in (1, 2, 3):
+        publish(value, store)
+    sf.pin(store, 1)
+    sf.sync(store, tmp_path / "served")
+    return tmp_path / "served"
+
+
+@pytest.mark.parametrize(("rolled_back", "stays"), [(False, 3), (True, 2)])
+def test_the_served_version_stays_while_its_successor_cannot_be_copied(
+    store, pinned, rolled_back, stays
+):
+    if rolled_back:
+        sf.rollback(store)
+    publish(4, store, keep=1)
+    (store / "4/variables/variables.index").write(b"damaged")
+    with pytest.raises(SyncError, match="damaged"):
+        sf.sync(store, pinned)
+    assert served(pinned) == [1, stays]
+    sf.rollback(store, to=1)
+    assert sf.sync(store, pinned).live == 1
+
+
+def test_a_version_that_is_arriving_is_no_problem(store, pinned, monkeypatch):
+    publish(4, store, keep=1)
+    graph, staging = store / "4/saved_model.pb", names.version_staging(read_state(store).find(4).id)
+    data = graph.read()
+    graph.remove()
+    (store / staging / "saved_model.pb").write(data)
+    assert sf.sync(store, pinned).live == 3
+
+    def look_then_arrive(*arguments):
+        view = look(*arguments)
+        graph.write(data)
+        return view
+
+    (store / staging).remove_tree()
+    monkeypatch.setattr(mirroring, "look", look_then_arrive)
+    assert sf.sync(store, pinned).live == 4
