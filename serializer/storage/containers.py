@@ -41,10 +41,15 @@ _opening = threading.RLock()  # one container may lie in another
 
 @dataclass(frozen=True)
 class Container:
-    """The outer file as it is now; ``name`` is free of credentials."""
+    """The outer file as it is now. Equal ones share what has been unpacked.
+
+    ``name`` is free of credentials. ``address`` is the whole URL with its options, since a query,
+    a header or an endpoint can choose the file, and is never shown.
+    """
 
     protocol: str
     name: str
+    address: str = field(repr=False)
     stat: Stat
     backend: Backend = field(compare=False, repr=False)
 
@@ -167,13 +172,20 @@ class _Contents:
             return self._copies.get(path, size, lambda: self._zip.open(info))
 
 
-_contents = functools.lru_cache(maxsize=4)(_Contents)
+_stamped = functools.lru_cache(maxsize=4)(_Contents)
+_unstamped = functools.lru_cache(maxsize=4)(_Contents)
+
+
+def forget_unstamped() -> None:
+    """Nothing shows that a file without an ETag or a time has changed, so it is fetched anew."""
+    _unstamped.cache_clear()
 
 
 class Inside(ReadOnly):
     def __init__(self, container: Container, path: str) -> None:
+        contents = _stamped if container.stat.stamp else _unstamped
         with _opening:
-            self._contents, self._path = _contents(container), path.strip("/")
+            self._contents, self._path = contents(container), path.strip("/")
 
     def stat(self) -> Stat:
         if self._path in self._contents.folders:

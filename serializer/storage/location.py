@@ -121,6 +121,7 @@ class Location:
 
     def unpacked(self) -> "Location":
         """The top of the zip or tar file that this names; anything else is returned as it is."""
+        containers.forget_unstamped()
         for protocol, suffixes in containers.SUFFIXES.items():
             if self.name.lower().endswith(suffixes) and (stat := self.stat()) and not stat.is_dir:
                 return self._at(f"{protocol}://::{self.url}")
@@ -249,7 +250,8 @@ class Location:
         options = self.storage_options.get(url.partition("://")[0], self.storage_options)
         outer = Location(url, options)
         backend = outer._backend()
-        return containers.Container(protocol, str(outer), backend.stat(), backend)
+        address = repr((outer.url, options))
+        return containers.Container(protocol, str(outer), address, backend.stat(), backend)
 
     def _shares_store(self, other: "Location") -> bool:
         """Equal paths can name different files when the endpoints or accounts differ."""

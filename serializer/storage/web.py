@@ -58,7 +58,7 @@ class _Links(HTMLParser):
 
 
 @functools.lru_cache(maxsize=64)
-def _downloads(url: str, stamp: str, size: str | None) -> Copies:
+def _downloads(url: str, options: str, stamp: str, size: str | None) -> Copies:
     return Copies()
 
 
@@ -96,7 +96,7 @@ class Web(ReadOnly):
     def _download(self, response: requests.Response) -> Iterator[Disk]:
         """The whole file from a server that ignores ranges, kept for as long as it is current."""
         size, stamp = response.headers.get("Content-Length"), _stamp(response)
-        copies = _downloads(self.url, stamp, size) if stamp else Copies()
+        copies = _downloads(self.url, repr(self.options), stamp, size) if stamp else Copies()
         response.raw.decode_content = True
         yield copies.get(redact(self.url), int(size or 0), lambda: response.raw)
 
