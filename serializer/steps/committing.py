@@ -25,6 +25,7 @@ from savedflow.serializer.match_report import MatchReport
 from savedflow.serializer.report import Report
 from savedflow.serializer.snapshot import AnswersStatus, Snapshot
 from savedflow.serializer.steps.planning import Plan
+from savedflow.serializer.steps.targets.archive import ArchiveTarget
 from savedflow.serializer.steps.writing import Receipt
 from savedflow.serializer.storage.files import BlockHasher
 from savedflow.serializer.version import VERSION
@@ -150,6 +151,8 @@ def _complete_staging(plan: Plan, manifest: Manifest, index: dict[str, bytes]) -
         manifest = replace(manifest, files=tuple(files))
     data = encode_manifest(manifest)
     if not place.stat() or place.read() != data:
+        if isinstance(target, ArchiveTarget):
+            target.mark_uncommitted()
         place.write(data, durable=durable)
     if durable:
         root.sync(tree=True)

@@ -9,6 +9,8 @@ import savedflow as sf
 from support import faults, jobs, promises
 from support.command import savedflow
 
+CHECKPOINT = ["variables/variables.index", "variables/variables.data-00000-of-00007"]
+
 
 @pytest.mark.parametrize("layout", jobs.LAYOUTS)
 @pytest.mark.parametrize("changes", [0, 9, 1000])
@@ -108,3 +110,49 @@ def test_clean_keeps_a_model_whose_record_is_lost(folder, saves):
     assert sf.clean(folder, idle_hours=0).removed == []
     record.write(copy)
     assert jobs.identify(folder) == saves - 1
+
+
+@pytest.mark.parametrize("paths", [CHECKPOINT, ["assets/number.txt"]], ids=["checkpoint", "asset"])
+def test_files_with_a_savedmodels_names_stay_beside_an_archive(folder, paths):
+    root = folder / "model"
+    jobs.save(root, 1)
+    for path in paths:
+        (root / path).write(b"mine")
+    jobs.save(root, 2, overwrite=True)
+    with pytest.raises(sf.SavedflowError, match="no part of the archive"):
+        jobs.save(root, 3, "savedmodel", overwrite=True)
+    assert jobs.identify(root) == 2
+    assert jobs.strays(root) == {f"model/{path}" for path in paths}
+    assert {(root / path).read() for path in paths} == {b"mine"}
+
+
+class OverAnotherToolsModel(jobs.Save):
+    def prepare(self, root):
+        super().prepare(root)
+        (root / "assets.extra").remove_tree()
+        (root / "assets/old.txt").write(b"old")
+
+    def state(self, root):
+        try:
+            return "new" if sf.load(root).bias.numpy() == jobs.NEW else "old"
+        except sf.SavedflowError:
+            return "unfinished"
+
+
+def test_a_rerun_finishes_removing_a_savedmodel_without_a_manifest(tmp_path):
+    left = faults.sweep(OverAnotherToolsModel("savedmodel", "zarr"), sf.Location(tmp_path), "stop")
+    assert left.keys() == {"old", "new"}
+
+
+@pytest.mark.parametrize("layout", jobs.LAYOUTS)
+@pytest.mark.parametrize("lost", ["_log", "_log/00000001.pb"])
+def test_an_archive_without_its_log_is_replaced_only_with_overwrite(folder, layout, lost):
+    root = folder / "model"
+    jobs.save(root, 1)
+    (root / lost).remove_tree() if lost == "_log" else (root / lost).remove()
+    before = root.walk()
+    with pytest.raises(sf.SavedflowError, match=r"holds a whole model.*overwrite=True"):
+        jobs.save(root, 2, layout)
+    assert root.walk() == before
+    jobs.save(root, 2, layout, overwrite=True)
+    assert (jobs.identify(root), jobs.strays(root)) == (2, set())

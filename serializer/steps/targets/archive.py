@@ -1,17 +1,18 @@
 """Committing to an archive: one new record in its log names the new generation."""
 
+import contextlib
 import secrets
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from savedflow.serializer.errors import ConflictError, CorruptModelError
+from savedflow.serializer.errors import ConflictError, CorruptModelError, StorageError
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.records import ArchiveRecord, encode_record, read_record
 from savedflow.serializer.snapshot import Layout
 from savedflow.serializer.steps.staging import Staging
-from savedflow.serializer.steps.targets import removal
-from savedflow.serializer.steps.targets.survey import Survey, survey
+from savedflow.serializer.steps.targets import remains, removal
+from savedflow.serializer.steps.targets.survey import UNCOMMITTED, Survey, survey
 from savedflow.serializer.storage.files import hash_bytes
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.log import Log
@@ -58,6 +59,11 @@ class ArchiveTarget:
                 )
         return False
 
+    def mark_uncommitted(self) -> None:
+        """Call it before the manifest makes the generation look like a model."""
+        if not self.start.holds_model:
+            (self.staging.root / UNCOMMITTED).write(b"", durable=self.staging.durable)
+
     def commit(self, manifest: bytes) -> None:
         def decide(now: Survey) -> ArchiveRecord | None:
             if self.committed():
@@ -72,8 +78,13 @@ class ArchiveTarget:
 
     def tidy(self) -> None:
         start = self.start
+        if not start.holds_model:
+            with contextlib.suppress(StorageError):  # the model is whole with the mark too
+                (self.staging.root / UNCOMMITTED).remove()
+                if self.staging.durable:
+                    self.staging.root.sync()
         half_replaced = start.stagings and not start.holds_model
-        if start.has_graph or half_replaced or removal.has_remains(start):
+        if start.has_graph or half_replaced or remains.has_remains(start):
             removal.remove_saved_model(self.destination)
         if start.record.generation and not start.record.manifest_hash:
             # The damaged record has no say any more, but would fail every later `verify`.

@@ -11,7 +11,7 @@ from savedflow.serializer.formats import names
 from savedflow.serializer.formats.sources.models import has_whole_graphs
 from savedflow.serializer.snapshot import Layout
 from savedflow.serializer.steps.staging import Staging
-from savedflow.serializer.steps.targets import removal
+from savedflow.serializer.steps.targets import remains, removal
 from savedflow.serializer.steps.targets.survey import (
     Survey,
     saved_model_manifest,
@@ -63,6 +63,8 @@ class FolderTarget:
         if not self._swap(now):
             if now.has_graph:  # an archive beneath it must not show when the graph goes
                 removal.remove_archive(now)
+            elif now.generations:
+                remains.check_room(self.destination, self.staging.root)
             copy_model(self.staging.root, self.destination, self.staging.durable)
 
     def _swap(self, now: Survey) -> bool:
@@ -142,4 +144,4 @@ def _holds_only_a_model(found: Survey) -> bool:
     tops = {name for name in found.listing if not names.is_working(name)}
     if not tops <= names.SAVED_MODEL_PARTS | ours or Log(found.root).holds_other_files():
         return False
-    return not removal.saved_model_files(found.root)[1]
+    return not remains.saved_model_files(found.root)[1]

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 from savedflow.serializer.errors import StorageError
 from savedflow.serializer.formats import names
-from savedflow.serializer.steps.targets.survey import Survey, saved_model_manifest
+from savedflow.serializer.steps.targets import remains
+from savedflow.serializer.steps.targets.survey import Survey
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.log import LOG_FOLDER, Log
 from savedflow.serializer.storage.retries import operation_retries
@@ -35,35 +36,6 @@ def remove_leftover(place: Location) -> None:
         place.remove_tree()
 
 
-def saved_model_files(root: Location) -> tuple[list[str], list[str]]:
-    """The paths that are the savedmodel's, and those that are someone else's.
-
-    Where no file shows that a savedmodel is or was here, even ``assets`` is someone else's.
-    """
-    manifest, paths = saved_model_manifest(root), root.walk()
-    listed = {entry.path for entry in manifest.files} if manifest else set()
-    parts: list[str] = []
-    others: list[str] = []
-    was_model = any(path in names.GRAPH_NAMES or _lateness(path) for path in paths)
-    for path in sorted(paths, key=_lateness):
-        if not names.is_working(path.partition("/")[0]):
-            ours = path in listed or (was_model and names.is_saved_model_file(path))
-            (parts if ours else others).append(path)
-    return parts, others
-
-
-def _lateness(path: str) -> int:
-    """The variables and then the manifest are removed last, to show whose the rest was."""
-    return 2 if path == names.SAVED_MODEL_MANIFEST else bool(names.BUNDLE_FILE.fullmatch(path))
-
-
-def has_remains(found: Survey) -> bool:
-    """Whether a stopped removal has left something."""
-    manifest = "assets.extra" in found.listing and (found.root / names.SAVED_MODEL_MANIFEST).stat()
-    variables = (found.root / "variables").list() if "variables" in found.listing else {}
-    return bool(manifest) or any(names.BUNDLE_FILE.fullmatch(f"variables/{n}") for n in variables)
-
-
 def remove_graphs(root: Location) -> None:
     """From here on nothing loads the savedmodel, whole or in part."""
     for name in reversed(names.GRAPH_NAMES):
@@ -71,7 +43,8 @@ def remove_graphs(root: Location) -> None:
 
 
 def remove_saved_model(root: Location) -> None:
-    parts = saved_model_files(root)[0]
+    parts = remains.saved_model_files(root)[0]
+    note = remains.note_removal(root, parts)
     remove_graphs(root)
     parts = [path for path in parts if path not in names.GRAPH_NAMES]
     if root.is_local:  # a linked folder belongs to something else, so only the link goes
@@ -84,6 +57,7 @@ def remove_saved_model(root: Location) -> None:
         (root / path).remove()
         if path in last_in_folder:
             remove_empty(root, path)
+    remove_leftover(note)
 
 
 def remove_archive(found: Survey) -> None:

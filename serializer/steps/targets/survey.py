@@ -16,6 +16,8 @@ from savedflow.serializer.storage.log import LOG_FOLDER, Log
 
 # What file managers, version control and new file systems leave in a folder that is "empty".
 _CLUTTER = frozenset({".DS_Store", ".gitkeep", ".keep", "Thumbs.db", "lost+found"})
+# In the folder of a first save until its commit, so that a stop is told from a lost log.
+UNCOMMITTED = ".savedflow-uncommitted"
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,12 @@ class Survey:
             return False
         return self._is_whole(generation) and not self._is_whole(self.record.generation)
 
+    @property
+    def orphans(self) -> list[str]:
+        """The generations that were committed, though no record says so now."""
+        whole = filter(self.may_be_current, self.generations)
+        return [name for name in whole if not (self.root / name / UNCOMMITTED).stat()]
+
     def _is_whole(self, generation: str) -> bool:
         return bool(generation and (self.root / generation / names.ARCHIVE_MANIFEST).stat())
 
@@ -70,6 +78,14 @@ class Survey:
                 raise DestinationExistsError(
                     f"{self.root} already holds a model. Choose another destination, or replace "
                     "it with overwrite=True (--overwrite)."
+                )
+            return
+        if orphans := self.orphans:
+            if not overwrite:
+                raise DestinationExistsError(
+                    f"{self.root / orphans[0]} holds a whole model, whose record in "
+                    f"{self.root / LOG_FOLDER} is lost. Restore that from a copy, choose another "
+                    "destination, or replace the model with overwrite=True (--overwrite)."
                 )
             return
         # A whole staged model shows that these are what its interrupted move left behind.
