@@ -61,9 +61,15 @@ class DType(enum.Enum):
         if self.name in ("string", "resource", "variant"):
             return np.dtype(object)
         name = self.name.removeprefix("q")
-        if not hasattr(np, name):
-            importlib.import_module("ml_dtypes")  # registers its names; slow, and seldom needed
-        return np.dtype(name)
+        if name in np.sctypeDict:
+            return np.dtype(name)
+        ml_dtypes = importlib.import_module("ml_dtypes")  # slow, and seldom needed
+        if not hasattr(ml_dtypes, name):
+            raise UnsupportedError(
+                f"The data type {name} is not in ml-dtypes {ml_dtypes.__version__}. Upgrade "
+                "ml-dtypes, and TensorFlow if it pins that version."
+            )
+        return np.dtype(getattr(ml_dtypes, name))
 
     @classmethod
     def from_number(cls, number: int) -> "DType":

@@ -20,7 +20,9 @@ AnswersStatus: TypeAlias = Literal["passed", "inconclusive", "failed", "waived",
 
 def byte_view(array: Array) -> memoryview:
     """The bytes of a C-contiguous numeric array, without a copy."""
-    return array.reshape(-1, copy=False).view(np.uint8).data
+    if not array.flags.c_contiguous:
+        raise ValueError("the array is not contiguous")
+    return array.reshape(-1).view(np.uint8).data
 
 
 class Tensor(abc.ABC):

@@ -24,6 +24,7 @@ from savedflow.serializer.graph.ops import OpSignature, Port
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _FAMILIES = "savedflow.serializer.runtime.kernels"
+_PROMOTES_BY_VALUE = np.lib.NumpyVersion(np.__version__) < "2.0.0"
 
 Run: TypeAlias = Callable[..., Sequence[Any]]
 
@@ -132,9 +133,26 @@ def bind(found: Kernel, node: Node, signature: OpSignature, **context: Any) -> R
             for item in (result if port.is_list else (result,))
         ]
 
-    if len(outputs) == 1:
-        return run_for_list if outputs[0].is_list else run_for_one
-    return run
+    chosen = run if len(outputs) != 1 else run_for_list if outputs[0].is_list else run_for_one
+    if _PROMOTES_BY_VALUE and found.built_in:
+        return _casting(chosen, outputs, attrs)
+    return chosen
+
+
+def _casting(run: Run, outputs: Sequence[Port], attrs: Mapping[str, Any]) -> Run:
+    """NumPy 1 widens a scalar or a bfloat16 that meets a Python number, so narrow it again."""
+    try:
+        types = [dtype.numpy for port in outputs for dtype in port.dtypes(attrs)]
+    except KeyError:  # the node does not state them
+        return run
+
+    def cast(*values: Any) -> list[Any]:
+        return [
+            item.astype(dtype, copy=False) if type(item) is np.ndarray else item
+            for item, dtype in zip(run(*values), types, strict=True)
+        ]
+
+    return cast
 
 
 def _grouping(call: Callable[..., Any], slots: Sequence[int | slice]) -> Callable[..., Any]:

@@ -74,7 +74,8 @@ class ArrayLike:
         return function(*unwrap(args), **{k: unwrap(v) for k, v in kwargs.items()})
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.array(self.read_value(), dtype, copy=copy)
+        value = self.read_value()
+        return np.asarray(value, dtype) if copy is None else np.array(value, dtype, copy=copy)
 
     def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
         return np
@@ -104,13 +105,14 @@ class ArrayLike:
     real = property(np.real)
     imag = property(np.imag)
     T = property(np.transpose)
-    mT = property(np.matrix_transpose)
+    mT = property(lambda self: np.swapaxes(self, -1, -2))
     device = "cpu"
 
     def astype(self, dtype: Any, *, copy: bool = True) -> Any:
+        value = self.read_value()
         if not copy and self.dtype == dtype:
-            return self.read_value()
-        return np.astype(self, dtype)  # type: ignore[call-overload]
+            return value
+        return np.astype(value, dtype) if isinstance(value, ArrayLike) else value.astype(dtype)
 
     def reshape(self, *shape: Any, **options: Any) -> Any:
         return np.reshape(self, _one_or_many(shape), **options)

@@ -7,7 +7,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from savedflow.serializer.dtypes import Array, DType
+from savedflow.serializer.errors import UnsupportedError
 from savedflow.serializer.graph.ir import Argument, AttrValue, Function, Node, Output, Shape
 from savedflow.serializer.graph.ops import OpSignature, stock_signature
 from savedflow.serializer.tracing.blame import refusal
@@ -65,6 +68,11 @@ class GraphBuilder:
     """A function under construction. A branch or loop body has the enclosing one as ``parent``."""
 
     def __init__(self, session: Session, parent: "GraphBuilder | None" = None) -> None:
+        if np.lib.NumpyVersion(np.__version__) < "2.1.0":
+            raise UnsupportedError(
+                f"Tracing NumPy code needs NumPy 2.1 or newer, and this is {np.__version__}. "
+                "Upgrade NumPy, which beside TensorFlow needs TensorFlow 2.19 or newer."
+            )
         self.session, self.parent = session, parent
         self.outermost: GraphBuilder = parent.outermost if parent else self
         self.read_first: dict[tuple[int, str], bool] = {}  # by owner and attribute

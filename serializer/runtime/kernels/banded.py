@@ -14,9 +14,10 @@ def _tridiagonal_product(above: Array, main: Array, below: Array, rhs: Array) ->
     require_min_rank(rhs, 2, "rhs")
     for diagonal in (above, main, below):
         require_shape(diagonal, (*rhs.shape[:-2], 1, rhs.shape[-2]), "each diagonal")
-    result = main.mT * rhs
-    result[..., :-1, :] += above.mT[..., :-1, :] * rhs[..., 1:, :]
-    result[..., 1:, :] += below.mT[..., 1:, :] * rhs[..., :-1, :]
+    above, main, below = (diagonal.swapaxes(-1, -2) for diagonal in (above, main, below))
+    result = main * rhs
+    result[..., :-1, :] += above[..., :-1, :] * rhs[..., 1:, :]
+    result[..., 1:, :] += below[..., 1:, :] * rhs[..., :-1, :]
     return result
 
 

@@ -103,7 +103,7 @@ def _depthwise(x: Array, weights: Array, axes: Sequence[Axis]) -> Array:
     if axes[-1].stride == 1:
         # Neighbouring patches are contiguous, so the innermost loop can run over a whole row.
         patches = np.moveaxis(patches, len(axes), -2)
-        patches = patches.reshape(*patches.shape[:-2], -1, copy=False)
+        patches = patches.reshape(*patches.shape[:-2], -1)
         factors = np.tile(factors, shape[-2])
     *taps, item = range(factors.ndim)
     result: Array = np.einsum(patches, [..., *taps, item], factors, [*taps, item], [..., item])

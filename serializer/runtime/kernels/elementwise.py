@@ -42,7 +42,6 @@ _UNARY: dict[str, Callable[[Array], Any]] = {
     "Real": np.real,
     "Reciprocal": np.reciprocal,
     "Rint": np.rint,
-    "Sign": np.sign,
     "Sin": np.sin,
     "Sinh": np.sinh,
     "Sqrt": np.sqrt,
@@ -224,7 +223,7 @@ def _approximate_equal(x: Array, y: Array, *, tolerance: float) -> Any:
 
 
 def _shift(y: Array) -> Any:
-    return np.clip(y, 0, 8 * y.itemsize - 1)
+    return np.clip(y, y.dtype.type(0), y.dtype.type(8 * y.itemsize - 1))
 
 
 @kernel("LeftShift")
@@ -237,9 +236,16 @@ def _right_shift(x: Array, y: Array) -> Any:
     return x >> _shift(y)
 
 
+@kernel("Sign")
+def _sign(x: Array) -> Any:
+    """NumPy 1 gives a complex number the sign of its real part."""
+    return np.where(x == 0, x, x / np.abs(x)) if x.dtype.kind == "c" else np.sign(x)
+
+
 @kernel("PopulationCount")
 def _population_count(x: Array) -> Any:
-    return np.bitwise_count(x.view(f"u{x.itemsize}"))
+    bits = np.unpackbits(x.ravel().view(np.uint8))
+    return bits.reshape(*x.shape, 8 * x.itemsize).sum(-1, np.uint8)
 
 
 @kernel("Complex")

@@ -158,7 +158,7 @@ def _square_root(x: Array) -> Array:
 
     result = np.empty_like(_square(x))
     for index in np.ndindex(x.shape[:-2]):
-        root = sqrtm(x[index])
+        root = np.real_if_close(sqrtm(x[index]))  # older SciPy leaves rounding errors in .imag
         result[index] = root if np.isrealobj(root) or np.iscomplexobj(x) else np.nan
     return result
 
@@ -167,4 +167,7 @@ def _square_root(x: Array) -> Array:
 def _logarithm(x: Array) -> Array:
     from scipy.linalg import logm
 
-    return np.asarray(logm(x.astype(np.complex128)), x.dtype) if _square(x).size else x
+    result = np.empty_like(_square(x))
+    for index in np.ndindex(x.shape[:-2]) if x.size else ():
+        result[index] = logm(x[index].astype(np.complex128))
+    return result

@@ -23,7 +23,7 @@ _PANEL_ROWS, _PANEL_COLUMNS = 32, 64
 
 
 def adjoint_of(x: Array) -> Array:
-    return x.mT.conj() if x.dtype.kind == "c" else x.mT
+    return (x.conj() if x.dtype.kind == "c" else x).swapaxes(-1, -2)
 
 
 def _for_blas(x: Array) -> Array:

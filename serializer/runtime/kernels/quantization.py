@@ -27,9 +27,12 @@ _ROUNDINGS: dict[bytes, Any] = {
 
 
 def _bounds(x: Array, low: Array, high: Array, axis: int | None) -> tuple[Array, Array]:
-    """The range of all of ``x``, or of each channel along ``axis``, shaped to broadcast."""
+    """The range of all of ``x``, or of each channel along ``axis``, shaped to broadcast.
+
+    It is never a scalar, which NumPy 1 would widen, and so round some values to another level.
+    """
     if axis is None:
-        return low.reshape(()), high.reshape(())
+        return low.reshape(1), high.reshape(1)
     along = axis_of(axis, x.ndim)
     for bound in (low, high):
         require_shape(bound, (x.shape[along],), "a bound for each channel")
@@ -60,7 +63,7 @@ def _nudged(low: Array, high: Array, num_bits: int, narrow_range: bool) -> tuple
 def _fake_quant(x: Array, low: Array, high: Array, num_bits: int, narrow_range: bool) -> Array:
     bottom, top, step, inverse = _nudged(low, high, num_bits, narrow_range)
     levels = (np.clip(x, bottom, top) - bottom) * inverse - _round_half_up(-bottom * inverse)
-    return np.where((low == 0) & (high == 0), 0, _round_half_up(levels) * step)
+    return np.where((low == 0) & (high == 0), 0, _round_half_up(levels) * step).reshape(x.shape)
 
 
 @kernel("FakeQuantWithMinMaxArgs")
@@ -69,7 +72,9 @@ def _fake_quant_args(
 ) -> Array:
     if min >= max:
         raise ValueError(f"min {min} must be less than max {max}")
-    return _fake_quant(x, np.array(min, x.dtype), np.array(max, x.dtype), num_bits, narrow_range)
+    return _fake_quant(
+        x, np.array([min], x.dtype), np.array([max], x.dtype), num_bits, narrow_range
+    )
 
 
 @kernel("FakeQuantWithMinMaxVars")
@@ -79,7 +84,7 @@ def _fake_quant_vars(
     """Divides by the step where its siblings multiply by the inverse, which decides ties."""
     bottom, top, step, _ = _nudged(*_bounds(x, low, high, None), num_bits, narrow_range)
     levels = _round_half_up((np.clip(x, bottom, top) - bottom) / step)
-    return np.where(step == 0, 0, levels * step + bottom)
+    return np.where(step == 0, 0, levels * step + bottom).reshape(x.shape)
 
 
 @kernel("FakeQuantWithMinMaxVarsPerChannel")
@@ -124,10 +129,10 @@ def _quantize_and_dequantize(
     else:
         kept = None if axis == -1 else axis_of(axis, x.ndim)
         others = tuple(other for other in range(x.ndim) if other != kept)
-        low, high = (f(others, keepdims=True, initial=0) for f in (x.min, x.max))
+        low, high = (np.atleast_1d(f(others, keepdims=True, initial=0)) for f in (x.min, x.max))
     scale = _symmetric_scale(low, high, first, last)
     levels = np.clip(x * scale, first, last) if range_given else x * scale
-    return _ROUNDINGS[round_mode](levels) / scale
+    return (_ROUNDINGS[round_mode](levels) / scale).reshape(x.shape)
 
 
 @kernel("QuantizeV2")
@@ -162,7 +167,7 @@ def _quantize(
         levels = _round_half_away((np.clip(x, low, high) - low) * scale + first)
     shape = () if axis == -1 else (-1,)
     result = np.clip(levels.astype(np.float64), first, last).astype(T.numpy)
-    return result, low.reshape(shape), high.reshape(shape)
+    return result.reshape(x.shape), low.reshape(shape), high.reshape(shape)
 
 
 @kernel("Dequantize")
@@ -174,8 +179,8 @@ def _dequantize(
     levels = x.astype(np.float32)
     if mode == b"SCALED":
         step = np.maximum(low / (first + narrow_range), high / last) if first else high / last
-        return np.asarray(levels * step, dtype.numpy)
+        return np.asarray(levels * step, dtype.numpy).reshape(x.shape)
     step = (high - low) / (last - first)
     if mode == b"MIN_FIRST":
         low = np.where(step == 0, low, _round_half_away(low / step) * step)
-    return np.asarray((levels - first) * step + low, dtype.numpy)
+    return np.asarray((levels - first) * step + low, dtype.numpy).reshape(x.shape)

@@ -90,7 +90,8 @@ def _bilinear(
     )
     # Repeated for each channel, so that NumPy's inner loop runs over a whole row.
     wide = lerp(left, right, np.repeat((x - np.floor(x))[:, None], images.shape[3], 1))
-    return lerp(wide.take(rows[0], 1), wide.take(rows[1], 1), (y - np.floor(y))[:, None, None])
+    above, below = rows.reshape(2, -1)
+    return lerp(wide.take(above, 1), wide.take(below, 1), (y - np.floor(y))[:, None, None])
 
 
 def _resample(images: Array, taps: list[_Taps]) -> Array:

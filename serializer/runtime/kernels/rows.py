@@ -21,7 +21,7 @@ def flatten(rows: Iterable[Iterable[Any]], dtype: npt.DTypeLike = object) -> Arr
 
 
 def splits_from_lengths(lengths: npt.ArrayLike, dtype: npt.DTypeLike = np.int64) -> Array:
-    return np.cumulative_sum(np.asarray(lengths, dtype), dtype=dtype, include_initial=True)
+    return np.cumsum(np.insert(np.asarray(lengths, dtype), 0, 0), dtype=dtype)
 
 
 def row_splits(rows: Iterable[Sized], dtype: npt.DTypeLike = np.int64) -> Array:

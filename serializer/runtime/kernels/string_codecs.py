@@ -52,7 +52,9 @@ def parse_number(text: bytes, dtype: np.dtype[Any]) -> int | float:
         if dtype.kind == "f" and b"_" not in text:
             return float.fromhex(text.decode()) if _HEXADECIMAL.match(text) else float(text)
         if dtype.kind != "f" and _INTEGER.fullmatch(text):
-            return int(dtype.type(int(text)))
+            limits = np.iinfo(dtype)
+            if limits.min <= (number := int(text)) <= limits.max:
+                return number
     raise ValueError(f"{text!r} is not a valid {dtype}")
 
 

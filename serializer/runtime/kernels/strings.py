@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from savedflow.serializer.dtypes import Array
-from savedflow.serializer.runtime.kernels.operands import require_shape, scalar
+from savedflow.serializer.runtime.kernels.operands import axis_of, require_shape, scalar
 from savedflow.serializer.runtime.kernels.rows import (
     each,
     flatten,
@@ -65,7 +65,9 @@ def _join(inputs: list[Array], *, separator: bytes) -> Array:
 
 @kernel("ReduceJoin")
 def _reduce_join(x: Array, indices: Array, *, keep_dims: bool, separator: bytes) -> Array:
-    axes = np.lib.array_utils.normalize_axis_tuple(indices.ravel().tolist(), x.ndim)
+    axes = tuple(axis_of(index, x.ndim) for index in indices.ravel().tolist())
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"the axes {list(axes)} hold one twice")
     kept = [axis for axis in range(x.ndim) if axis not in axes]
     moved = x.transpose(*kept, *reversed(axes))
     shape = (*moved.shape[: len(kept)], math.prod(moved.shape[len(kept) :]))

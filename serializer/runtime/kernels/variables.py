@@ -125,7 +125,7 @@ def _count_up_to(target: Target, *, limit: int) -> Any:
     def advance(current: Array) -> Array:
         if scalar(current, "the counter") >= limit:
             raise ValueError(f"the counter has reached its limit of {limit}")
-        return current + 1
+        return current + np.ones_like(current)
 
     return cell_of(target).update(advance) - 1
 

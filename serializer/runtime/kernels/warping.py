@@ -11,8 +11,9 @@ from savedflow.serializer.runtime.registry import kernel
 def _span(start: np.float32, stop: np.float32, length: int, count: int) -> tuple[Array, Array]:
     """Which of a crop's pixels fall on the image along one axis, and where those fall."""
     if count > 1:
-        step = (stop - start) * (length - 1) / (count - 1)
-        positions = start * (length - 1) + np.arange(count, dtype=np.float32) * step
+        last = np.float32(length - 1)
+        step = (stop - start) * last / np.float32(count - 1)
+        positions = start * last + np.arange(count, dtype=np.float32) * step
     else:
         positions = np.array([0.5 * float(start + stop) * (length - 1)], np.float32)
     inside = np.flatnonzero((positions >= 0) & (positions <= length - 1))

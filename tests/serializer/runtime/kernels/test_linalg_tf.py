@@ -11,7 +11,7 @@ from support.tensors import of, sample
 
 
 def _adjoint(x):
-    return x.mT.conj()
+    return x.swapaxes(-1, -2).conj()
 
 
 def _same_up_to_phase(ours, theirs):

@@ -116,7 +116,7 @@ def test_dense_tables_exchange_buckets_with_tensorflow(twins, keys, value_shape)
         initial_num_buckets=4,
     )
     find = op("LookupTableFind", table)
-    state = [find(keys=keys, default_value=values[0] * 0), op("LookupTableSize", table)()]
+    state = [find(keys=keys, default_value=(values * 0)[0]), op("LookupTableSize", table)()]
     exported = op("LookupTableExport", table)(Tkeys=empty.dtype, Tvalues=tf.float32)
     twins.same(exported)
     twins.same(op("LookupTableInsert", table)(keys=keys, values=values))

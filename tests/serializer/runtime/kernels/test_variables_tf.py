@@ -69,7 +69,7 @@ def test_a_reference_is_read_after_its_control_dependencies(dataflow, twins):
 @pytest.mark.parametrize("value", [np.float32(2), np.float16([1, 2]), np.int64([[3], [4]])])
 def test_accumulating(twins, value):
     ref, resource, read = pair(twins, value)
-    for name, delta in [("AssignAdd", value * 3), ("AssignSub", value)]:
+    for name, delta in [("AssignAdd", value + value), ("AssignSub", value)]:
         twins.same(getattr(raw, name)(ref=ref, value=delta))
         twins.same(getattr(raw, name + "VariableOp")(resource=resource, value=delta))
         twins.same(read)
