@@ -127,7 +127,7 @@ def _sealed(kind: Any, parse: Callable[[bytes], object]) -> Callable[[bytes], No
         with contextlib.suppress(SavedflowError):
             parse(data)
         with contextlib.suppress(DecodeError):
-            parse(sealing.seal(kind.FromString(data)))
+            parse(sealing.seal(kind.FromString(data), 1))
 
     return run
 

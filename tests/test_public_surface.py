@@ -6,15 +6,18 @@ After adding to the surface, run this file as a script to rewrite the list.
 import dataclasses
 import importlib
 import inspect
+import re
 import typing
 from pathlib import Path
 
 import prefect
+from prefect.flows import load_flow_from_entrypoint
 
 import savedflow as sf
 from savedflow.cli import build_app
 from savedflow.serializer.report import Report
 
+ROOT = Path(__file__).parents[1]
 LIST = Path(__file__).with_name("public_surface.txt")
 MODULES = ["", ".strings", ".flows", ".tasks", ".deployments"]
 NEEDS_KERAS = {"UploadCheckpoint"}
@@ -64,8 +67,17 @@ def flags():
                 yield from (f"savedflow {command} {name}" for name in argument.names)
 
 
+def entry_points():
+    """Users' Prefect servers store these paths."""
+    stored = (ROOT / "deployments/prefect.yaml").read_text()
+    for path in re.findall(r"entrypoint: (\S+)", stored):
+        flow = load_flow_from_entrypoint(path)
+        yield f"entry point {path} runs {flow.name}"
+        yield f"entry point {flow.fn.__module__}.{flow.fn.__name__} runs {flow.name}"
+
+
 def surface():
-    return [*names(), *flags()]
+    return [*names(), *flags(), *entry_points()]
 
 
 def test_the_public_surface_is_the_listed_one():

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias, cast
 
 from savedflow.protos import manifest_pb2
 from savedflow.serializer.formats import names
-from savedflow.serializer.formats.records import read_message
+from savedflow.serializer.formats.records import BASE_RECORD_VERSION, read_message
 from savedflow.serializer.formats.sealing import seal
 from savedflow.serializer.storage.files import damaged
 from savedflow.serializer.storage.log import Log
@@ -87,7 +87,7 @@ class State:
 
 def encode_state(state: State) -> bytes:
     fields = asdict(state)
-    return seal(manifest_pb2.Record(number=fields.pop("number"), base=fields))
+    return seal(manifest_pb2.Record(number=fields.pop("number"), base=fields), BASE_RECORD_VERSION)
 
 
 def read_base_record(log: Log, number: int) -> State | None:

@@ -11,6 +11,7 @@ from savedflow.serializer.formats.sealing import seal, unseal
 from savedflow.serializer.storage.backend import is_safe_path
 from savedflow.serializer.storage.files import BLOCK_SIZE, HASH_SIZE, File, hash_bytes
 
+MANIFEST_VERSION = 1
 MAX_MANIFEST_BYTES = 128 * 2**20  # hashes for about 7 TB
 
 
@@ -67,14 +68,14 @@ def encode_manifest(manifest: Manifest) -> bytes:
     )
     for e in manifest.files:
         message.files.add(path=e.path, size=e.size, hashes=e.hashes, name=e.name, stamp=e.stamp)
-    data = seal(message)
+    data = seal(message, MANIFEST_VERSION)
     limits.check_limit(len(data), MAX_MANIFEST_BYTES, "The model", "manifest bytes")
     return data
 
 
 def read_manifest(file: File) -> Manifest:
     limits.check_limit(file.size, MAX_MANIFEST_BYTES, file.name, "bytes")
-    message = unseal(file, manifest_pb2.Manifest)
+    message = unseal(file, manifest_pb2.Manifest, MANIFEST_VERSION)
     files = tuple(FileEntry(e.path, e.size, e.hashes, e.name, e.stamp) for e in message.files)
     for entry in files:
         for path in (entry.path, entry.name or entry.path):

@@ -8,11 +8,13 @@ from savedflow.protos import manifest_pb2
 from savedflow.serializer import limits
 from savedflow.serializer.errors import CorruptModelError, NotFoundError
 from savedflow.serializer.formats import names
-from savedflow.serializer.formats.sealing import seal, unseal
+from savedflow.serializer.formats.sealing import require_known, seal, unseal
 from savedflow.serializer.storage.files import MemoryFile, missing
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.log import Log
 
+ARCHIVE_RECORD_VERSION = 1
+BASE_RECORD_VERSION = 1
 MAX_RECORD_BYTES = 64 * 2**20
 _RIVAL_SECONDS = 1.0
 
@@ -33,7 +35,7 @@ def encode_record(record: ArchiveRecord) -> bytes:
         manifest_hash=record.manifest_hash,
         discarded=record.discarded,
     )
-    return seal(manifest_pb2.Record(number=record.number, archive=state))
+    return seal(manifest_pb2.Record(number=record.number, archive=state), ARCHIVE_RECORD_VERSION)
 
 
 def read_message(log: Log, number: int) -> manifest_pb2.Record:
@@ -44,14 +46,22 @@ def read_message(log: Log, number: int) -> manifest_pb2.Record:
     except NotFoundError as error:
         raise missing(place, "later records follow it") from error
     try:
-        message = unseal(file, manifest_pb2.Record)
+        message = _unsealed(file)
     except CorruptModelError:
-        message = unseal(MemoryFile(file.name, _completed(log, number)), manifest_pb2.Record)
+        message = _unsealed(MemoryFile(file.name, _completed(log, number)))
     if message.number != number:
         raise file.damaged(f"it holds record {message.number}")
     folders = filter(None, [message.archive.generation, *message.archive.discarded])
     if not all(map(names.GENERATION.fullmatch, folders)):
         raise file.damaged("it names a folder that is no generation")
+    return message
+
+
+def _unsealed(file: MemoryFile) -> manifest_pb2.Record:
+    """Only its content says which kind of log a record is of, and so which versions are known."""
+    message = unseal(file, manifest_pb2.Record, max(ARCHIVE_RECORD_VERSION, BASE_RECORD_VERSION))
+    newest = BASE_RECORD_VERSION if message.HasField("base") else ARCHIVE_RECORD_VERSION
+    require_known(file, message.format_version, newest)
     return message
 
 
@@ -70,7 +80,7 @@ def _whole_drafts(log: Log, number: int) -> dict[bytes, manifest_pb2.Record]:
     for place in log.drafts(number):
         with contextlib.suppress(NotFoundError, CorruptModelError):
             data = _read(place)
-            found[data] = unseal(MemoryFile(str(place), data), manifest_pb2.Record)
+            found[data] = _unsealed(MemoryFile(str(place), data))
     return found
 
 

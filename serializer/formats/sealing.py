@@ -8,8 +8,6 @@ from savedflow.protos.manifest_pb2 import Seal
 from savedflow.serializer.errors import UnsupportedError
 from savedflow.serializer.storage.files import File, hash_bytes
 
-FORMAT_VERSION = 1
-
 _M = TypeVar("_M", bound=Message)
 
 
@@ -17,23 +15,28 @@ def _trailer(body: bytes) -> bytes:
     return bytes(Seal(checksum=hash_bytes(body)).SerializeToString())
 
 
-def seal(message: Message) -> bytes:
-    """``message`` leaves its own ``format_version`` unset."""
-    body = Seal(format_version=FORMAT_VERSION).SerializeToString()
+def seal(message: Message, version: int) -> bytes:
+    """``version`` is the lowest that holds the message, which leaves its own field unset."""
+    body = Seal(format_version=version).SerializeToString()
     body += message.SerializeToString(deterministic=True)
     return bytes(body + _trailer(body))
 
 
-def unseal(file: File, kind: type[_M]) -> _M:
+def require_known(file: File, version: int, newest: int) -> None:
+    if version > newest:
+        raise UnsupportedError(
+            f"{file.name} has format version {version}, and this savedflow reads up to {newest}. "
+            "Upgrade savedflow; if no newer one wrote it, it is damaged."
+        )
+
+
+def unseal(file: File, kind: type[_M], newest: int) -> _M:
+    """``newest`` is the highest version of this kind of message that can be read."""
     data = file.read()
     body = data[: -len(_trailer(b""))]
     try:
         version = Seal.FromString(data).format_version
-        if version > FORMAT_VERSION:
-            raise UnsupportedError(
-                f"{file.name} has format version {version}, and this savedflow reads up to "
-                f"{FORMAT_VERSION}. Upgrade savedflow; if no newer one wrote it, it is damaged."
-            )
+        require_known(file, version, newest)
         if not version or data != body + _trailer(body):
             raise file.damaged("it does not match its own checksum")
         return kind.FromString(body)

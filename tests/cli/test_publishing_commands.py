@@ -105,3 +105,16 @@ def test_sync_keeps_following_without_prefect():
             assert json.loads(process.stdout.readline())["added"] == [2]
         finally:
             process.kill()
+
+
+def test_a_direct_publish_imports_no_heavy_library():
+    sf.save(Scorer(1), "template")
+    np.savez("step-1.npz", w=np.ones((3, 1), "float32") * 2)
+    sf.record_answers("step-1.npz", [[1, 1, 1]], [[6]])
+    code = (
+        "import sys; from savedflow.cli import main; main();"
+        "sys.exit(sorted({'prefect', 'pydantic', 'zarr', 'onnx'} & sys.modules.keys()) or None)"
+    )
+    flags = ["publish", "step-1.npz", "base", "--template", "template", "--direct"]
+    subprocess.run([sys.executable, "-c", code, *flags], check=True)
+    assert sf.history("base").versions[0].answers == "passed"

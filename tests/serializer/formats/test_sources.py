@@ -5,7 +5,7 @@ import pytest
 
 import savedflow as sf
 from savedflow.serializer import errors
-from savedflow.serializer.formats import sealing
+from savedflow.serializer.formats import manifest, records
 from support import models
 from support.sources import write_bundle
 
@@ -139,10 +139,18 @@ def test_an_asset_name_that_leaves_the_model_is_refused(tmp_path, asset):
     refused(tmp_path, tmp_path / "m", errors.CorruptModelError, r"saved_model\.pb.*outside the")
 
 
-@pytest.mark.parametrize("layout", ["zarr", "savedmodel"])
-def test_a_newer_format_version_is_refused(tmp_path, monkeypatch, layout):
+@pytest.mark.parametrize(
+    ("layout", "module", "version"),
+    [
+        ("zarr", records, "ARCHIVE_RECORD_VERSION"),
+        ("zarr", manifest, "MANIFEST_VERSION"),
+        ("savedmodel", manifest, "MANIFEST_VERSION"),
+    ],
+)
+def test_a_newer_format_version_is_refused(tmp_path, monkeypatch, layout, module, version):
+    monkeypatch.setattr(records, "BASE_RECORD_VERSION", 2)  # which is no concern of a model
     with monkeypatch.context() as patch:
-        patch.setattr(sealing, "FORMAT_VERSION", 2)
+        patch.setattr(module, version, 2)
         models.store_model(tmp_path / "m", layout=layout)
     refused(
         tmp_path, tmp_path / "m", errors.UnsupportedError, r"\.pb has format version 2.*Upgrade"
