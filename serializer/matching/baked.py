@@ -8,6 +8,7 @@ import numpy as np
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.formats.keras_keys import KeyTable, baked_digest
 from savedflow.serializer.formats.weights import WeightFile
+from savedflow.serializer.formats.weights.contents import VOCABULARY_FILE, vocabulary_lines
 from savedflow.serializer.matching.architecture import (
     Difference,
     all_layers,
@@ -30,6 +31,7 @@ _UNPROVED = "the template's graph holds another, or does not show which layer ho
 _STATISTICS = {"mean", "variance", "adapt_mean", "adapt_variance", "summary", "idf_weights"}
 _EPSILONS = {f"{kind}Normalization": ("epsilon",) for kind in ("Batch", "Group", "Layer")}
 _SPECIAL_TOKENS = {"", "[UNK]", "-1"}
+_SPECIAL_FIELDS = ("mask_token", "oov_token")
 
 
 def baked_keys(template: Side) -> set[str]:
@@ -57,13 +59,22 @@ def is_in_graph(side: Side, key: str, template: Side) -> bool:
     return value.size > 1 and is_floating(value) and template.serving.has_constant(value)
 
 
-def has_vocabulary(template: Side) -> bool:
-    graphs = template.serving.meta_graphs
-    if template.key_table:
-        return bool(template.key_table.baked)
-    nodes = template.serving.nodes(template.serving.signatures)
-    has_bins = any(node.op == "Bucketize" for node in nodes)
-    return has_bins or bool(template.serving.table_contents) or any(meta.assets for meta in graphs)
+def has_uncompared_vocabulary(source: Side, template: Side) -> bool:
+    """Whether the template holds tokens, bins or statistics of which the source shows nothing."""
+    file = source.weights
+    if source.snapshot.graph:
+        shown = _vocabularies(source)
+    elif file and file.members:
+        shown = list(_file_vocabularies(file).values())
+    else:
+        nodes = template.serving.nodes(template.serving.signatures)
+        is_recorded = template.key_table and template.key_table.baked
+        if is_recorded or any(node.op == "Bucketize" for node in nodes):
+            return True
+        shown = []
+    special = _special_tokens(file)
+    known = {tuple(_comparable(special, tokens)) for tokens in shown}
+    return any(tuple(_comparable(special, own)) not in known for own in _vocabularies(template))
 
 
 def file_differences(file: WeightFile, template: Side) -> Iterator[Difference]:
@@ -72,18 +83,9 @@ def file_differences(file: WeightFile, template: Side) -> Iterator[Difference]:
     if template.key_table and file.members:
         yield from _recorded_differences(file, layers, template.key_table)
         return
-    special = _SPECIAL_TOKENS | {
-        str(layer["config"].get(name)) for layer in layers for name in ("mask_token", "oov_token")
-    }
-    vocabularies = {
-        name.removesuffix("/vocabulary.txt"): _lines(asset.read())
-        for name, asset in file.assets.items()
-        if name.endswith("vocabulary.txt")
-    }
+    special, vocabularies = _special_tokens(file), _file_vocabularies(file)
     for layer in layers:
         config = plain(layer["config"])
-        if isinstance(config.get("vocabulary"), list):
-            vocabularies[config["name"]] = list(map(str, config["vocabulary"]))
         is_fused = str(file.metadata.get("keras_version")).startswith("2.")  # into an op
         for field in () if is_fused else _EPSILONS.get(str(layer["class_name"]), ()):
             if not template.layers and not _holds_numbers(template, config.get(field)):
@@ -91,14 +93,14 @@ def file_differences(file: WeightFile, template: Side) -> Iterator[Difference]:
     if file.config and not template.layers:
         yield from ((name, _UNPROVED) for name in unproved_settings(file.config, template.serving))
     tables = (
-        [_without(special, tokens) for tokens in _vocabularies(template)] if vocabularies else []
+        [_comparable(special, tokens) for tokens in _vocabularies(template)] if vocabularies else []
     )
     places = tables_in_place(file.config, template.serving) if file.config and tables else {}
     for name, tokens in vocabularies.items():
-        wanted = _without(special, tokens)
+        wanted = _comparable(special, tokens)
         group = file.attributes.get(f"{name.removesuffix('/_lookup_layer')}/vars", {})
         in_place = (
-            [_without(special, own) for own in _tokens(template.serving.table_contents[at])]
+            [_comparable(special, own) for own in _tokens(template.serving.table_contents[at])]
             for at in places.get(str(group.get("name", name)), ())
         )
         alike = [table for table in tables if sorted(table) == sorted(wanted)]
@@ -108,6 +110,25 @@ def file_differences(file: WeightFile, template: Side) -> Iterator[Difference]:
             yield f"{name}.vocabulary", "the template has these tokens in several orders"
         elif any(wanted not in own for own in in_place):
             yield f"{name}.vocabulary", _UNPROVED
+
+
+def _special_tokens(file: WeightFile | None) -> set[str]:
+    configs = [layer["config"] for layer in all_layers(file and file.config)]
+    return _SPECIAL_TOKENS | {str(c.get(name)) for c in configs for name in _SPECIAL_FIELDS}
+
+
+def _file_vocabularies(file: WeightFile) -> dict[str, list[str]]:
+    """By the group of an adapted layer, and by the name of one that was given its tokens."""
+    found = {
+        name.removesuffix(f"/{VOCABULARY_FILE}"): list(map(_text, vocabulary_lines(asset.read())))
+        for name, asset in file.assets.items()
+        if name.endswith(VOCABULARY_FILE)
+    }
+    for layer in all_layers(file.config):
+        config = plain(layer["config"])
+        if isinstance(config.get("vocabulary"), list):
+            found[config["name"]] = list(map(str, config["vocabulary"]))
+    return found
 
 
 def _holds_numbers(template: Side, value: Any) -> bool:
@@ -193,12 +214,15 @@ def _is_count(array: Array) -> bool:
 
 
 def _lines(data: bytes) -> list[str]:
-    return _text(data).replace("\r\n", "\n").removesuffix("\n").split("\n")
+    """As TensorFlow reads a vocabulary file."""
+    return _text(data).replace("\r", "").removesuffix("\n").split("\n")
 
 
-def _without(special: set[str], tokens: list[str]) -> list[str]:
-    start = next((at for at, token in enumerate(tokens) if token not in special), len(tokens))
-    return tokens[start:]
+def _comparable(special: set[str], tokens: list[str]) -> list[str]:
+    """The lines after the special tokens. A Keras file cannot show a line break in a token."""
+    lines = "\n".join(tokens).split("\n")
+    start = next((at for at, line in enumerate(lines) if line not in special), len(lines))
+    return lines[start:]
 
 
 def _text(data: bytes) -> str:

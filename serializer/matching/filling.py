@@ -4,18 +4,23 @@ import dataclasses
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import TypeAlias
 
 from savedflow.serializer.formats.checkpoint_graph import TABLE_PARTS
 from savedflow.serializer.match_report import MatchReport, Pairing, Purpose, Status, Unused
 from savedflow.serializer.matching import architecture, baked, keras_files, purposes, rules, walking
-from savedflow.serializer.matching.averages import moving_averages
+from savedflow.serializer.matching.averages import Averages, moving_averages
 from savedflow.serializer.matching.choices import Choices
 from savedflow.serializer.matching.graph_evidence import graph_differences
+from savedflow.serializer.matching.guessing import likeliest
 from savedflow.serializer.matching.sides import Side, are_equal
 from savedflow.serializer.matching.steps_taken import training_step
 from savedflow.serializer.matching.wiring import wiring_differences
 from savedflow.serializer.options import Matching
 from savedflow.serializer.snapshot import Snapshot
+
+# An ambiguous one has the likeliest value, if there is one to try.
+_Verdict: TypeAlias = tuple[Status, str | None, str]
 
 _REMEDIES: dict[str, str] = {
     "stale": (
@@ -27,10 +32,22 @@ _REMEDIES: dict[str, str] = {
     "ambiguous": "Name each value with --map.",
     "unused": "Name the model's root with --root, or let values go unused with --ignore.",
 }
+_ANSWERS = (
+    "Or record the model's answers beside the checkpoint (savedflow.record_answers): savedflow "
+    "then tries the likeliest pairing, and accepts it if the answers agree."
+)
+_NO_AVERAGES = (
+    "Train with use_ema=True, and export the template with the same layers frozen as in training."
+)
+_NO_VALUE = "the checkpoint has no value for it"
 
 
 class Match:
-    """Reads no values but the few that must be compared."""
+    """Reads no values but the few that must be compared.
+
+    With ``guess``, a variable whose value is in doubt takes the likeliest, and the report names it
+    in ``guessed``. The caller must then confirm the model by its answers.
+    """
 
     def __init__(
         self, source: Side, template: Side, matching: Matching, *, guess: bool = False
@@ -44,15 +61,19 @@ class Match:
         wanted = self._needed - choices.kept - choices.mapped.keys() - template.doubles.keys()
         self._found = found = rules.pair(source, template, wanted, matching.root)
         taken = set(choices.mapped.values())
+        self._likely = likeliest(source, template, found, wanted, taken | choices.ignored)
+        if guess:
+            found.pairs |= self._likely
         self._pairs = {
             ours: theirs
             for ours, theirs in found.pairs.items()
             if (ours in self._weights or ours in self._needed) and theirs not in taken
         }
-        self._averages = (
-            moving_averages(source, template, self._pairs) if matching.moving_averages else {}
-        )
+        self._averages = Averages()
+        if matching.moving_averages:
+            self._averages = moving_averages(source, template, self._pairs)
         self._values: dict[str, str] = {}
+        self._guessed: list[str] = []
         self.report = self._report()
 
     def snapshot(self) -> Snapshot:
@@ -87,13 +108,16 @@ class Match:
         unused = [item for item in spare if item.purpose == "weight"]
         refused = [row for row in rows if row.status not in ("matched", "kept")]
         problems = list(_sentences(refused, unused))
-        if self._matching.moving_averages and not self._averages:
-            problems = ["It holds no moving averages that can be told from its other values."]
-        elif not (problems or self._values):
-            problems = ["None of its values would go into the template."]
         kinds = {row.status for row in refused} | ({"unused"} if unused else set())
         remedies = [self._found.remedy] if kinds & {"missing", "ambiguous"} else []
         remedies += [text for kind, text in _REMEDIES.items() if kind in kinds]
+        if not self._guess and (self._likely or "ambiguous" in kinds):
+            remedies.append(_ANSWERS)
+        if self._matching.moving_averages and not (self._averages.of or problems):
+            problems = ["It holds no moving averages that can be told from its other values."]
+            remedies = [_NO_AVERAGES]
+        elif not (problems or self._values):
+            problems = ["None of its values would go into the template."]
         return MatchReport(
             source=source.snapshot.origin,
             template=template.snapshot.origin,
@@ -107,39 +131,27 @@ class Match:
             problems=tuple(problems),
             remedy=" ".join(filter(None, remedies)),
             warnings=tuple(self._warnings()),
+            guessed=tuple(self._guessed),
         )
 
     def _variable(self, key: str) -> Pairing:
         status, theirs, note = self._verdict(self._template.doubles.get(key, key))
+        if status == "ambiguous" and theirs is not None and self._guess:
+            status, note = "matched", f"guessed, because {note}"
+            self._guessed.append(self._template.names[key])
         if status == "matched" and theirs is not None:
             self._values[key] = theirs
-        name = None if theirs is None else self._source.names[theirs]
+        name = None if theirs is None or status == "ambiguous" else self._source.names[theirs]
         return Pairing(self._template.names[key], key, self._template.spec(key), status, name, note)
 
-    def _verdict(self, key: str) -> tuple[Status, str | None, str]:
-        source, template, needed = self._source, self._template, key in self._needed
+    def _verdict(self, key: str) -> _Verdict:
         if key in self._choices.kept:
             return "kept", None, "as asked"
-        theirs = self._choices.mapped.get(key)
+        mapped = self._choices.mapped.get(key)
+        status, theirs, note = ("matched", mapped, "") if mapped is not None else self._paired(key)
         if theirs is None:
-            theirs, doubt = self._pairs.get(key), self._found.doubts.get(key)
-            if doubt and needed:
-                return "ambiguous", None, doubt
-            if theirs is None or doubt:
-                if needed:
-                    return "missing", None, "the checkpoint has no value for it"
-                unread = "serving does not read it"
-                return "kept", None, unread if key in self._weights else template.purposes[key]
-            for other in self._found.copies.get(key, ()):
-                if not are_equal(source, theirs, source, other):
-                    return "ambiguous", None, f"{theirs!r} and {other!r} both name it, and differ"
-            averages = sorted(self._averages.get(theirs, ()))
-            if len(averages) > 1:
-                return "ambiguous", None, f"it has several moving averages: {', '.join(averages)}"
-            if averages:
-                theirs = averages[0]
-            elif self._averages and needed and self._is_trainable(key):
-                return "missing", None, "the checkpoint has no moving average of it"
+            return status, theirs, note
+        source, template = self._source, self._template
         if not self._fits(key, theirs):
             stored = f"{source.spec(theirs)} as {source.names[theirs]!r}"
             return (
@@ -149,7 +161,33 @@ class Match:
             )
         if key in self._baked and not are_equal(template, key, source, theirs):
             return "stale", theirs, baked.STALE
-        return "matched", theirs, ""
+        return status, theirs, note
+
+    def _paired(self, key: str) -> _Verdict:
+        source, found = self._source, self._found
+        theirs, doubt = self._pairs.get(key), found.doubts.get(key, "")
+        if self._guess and key in self._likely:
+            doubt = doubt or "no value of the checkpoint has its name"
+        elif theirs is None or doubt:
+            if key in self._needed:
+                return ("ambiguous", None, doubt) if doubt else ("missing", None, _NO_VALUE)
+            unread = "serving does not read it"
+            return "kept", None, unread if key in self._weights else self._template.purposes[key]
+        theirs = self._pairs[key]
+        for other in found.copies.get(key, ()):
+            if not (doubt or are_equal(source, theirs, source, other)):
+                doubt = f"{theirs!r} and {other!r} both name it, and differ"
+        if averages := self._averages.of.get(theirs):
+            theirs, doubt = averages[0], doubt or self._averages.doubt
+            if len(averages) > 1:
+                doubt = f"it has several moving averages: {', '.join(averages)}"
+        elif self._needs_average(key):
+            return "missing", None, "the checkpoint has no moving average of it"
+        return "ambiguous" if doubt else "matched", theirs, doubt
+
+    def _needs_average(self, key: str) -> bool:
+        may_be_frozen = self._averages.covers_training or not self._is_trainable(key)
+        return bool(self._averages.of) and key in self._needed and not may_be_frozen
 
     def _is_trainable(self, key: str) -> bool:
         variable = self._template.variables.get(key)
@@ -233,6 +271,8 @@ class Match:
             return self._template.purposes[place]
         if place in self._template.tensors or key in self._choices.ignored or key in source.doubles:
             return "ignored"
+        if key in self._found.rivals:
+            return "ignored"
         outside = inside is not None and key not in inside
         if purposes.is_counter(source.names[key], tensor) or (outside and not tensor.shape):
             return "counter"
@@ -256,11 +296,9 @@ class Match:
         source, template = self._source, self._template
         yield from self._choices.idle()
         described = architecture.model_config(source)
-        if not (source.snapshot.graph or (source.weights and source.weights.members)) and (
-            baked.has_vocabulary(template)
-        ):
+        if baked.has_uncompared_vocabulary(source, template):
             yield (
-                "The template's vocabularies and the like are served as they are: this kind of "
+                "The template's vocabularies and the like are served as they are: the "
                 "checkpoint does not hold them, so they could not be compared."
             )
         if described and not architecture.model_config(template):

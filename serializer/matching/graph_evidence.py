@@ -7,7 +7,14 @@ from typing import Any
 import numpy as np
 
 from savedflow.serializer.graph.ir import Node
-from savedflow.serializer.matching.architecture import Difference, all_layers, class_of, plain, told
+from savedflow.serializer.matching.architecture import (
+    Difference,
+    all_layers,
+    class_of,
+    model_layers,
+    plain,
+    told,
+)
 from savedflow.serializer.matching.needs import float_constants
 from savedflow.serializer.matching.sides import Side
 
@@ -35,7 +42,7 @@ _PLAIN = (
 def graph_differences(config: dict[str, Any], template: Side) -> Iterator[Difference]:
     layers = list(all_layers(plain(config)))
     if template.serving.signatures:
-        yield from _activation_differences(layers, template)
+        yield from _activation_differences(layers, template, bool(model_layers(config)))
         yield from _window_differences(layers, template)
 
 
@@ -67,7 +74,10 @@ def _spatial(sizes: Any) -> list[Any]:
     return [size for size in sizes if size != 1] if isinstance(sizes, list | tuple) else []
 
 
-def _activation_differences(layers: list[dict[str, Any]], template: Side) -> Iterator[Difference]:
+def _activation_differences(
+    layers: list[dict[str, Any]], template: Side, all_listed: bool
+) -> Iterator[Difference]:
+    """A subclassed model's config does not list the layers that its code makes."""
     names = [str(x["config"]["activation"]) for x in layers if "activation" in x["config"]]
     expected = [op for name in names if (op := _ACTIVATION_OPS.get(name))]
     used = activation_ops(template, template.serving.signatures[:1])
@@ -77,7 +87,7 @@ def _activation_differences(layers: list[dict[str, Any]], template: Side) -> Ite
         and len(layer.get("inbound_nodes") or ()) < 2
         for layer in layers
     )
-    if not (is_plain and template.is_flat):
+    if not (all_listed and is_plain and template.is_flat):
         fits = set(expected) <= set(activation_ops(template, template.serving.signatures))
     elif any(
         class_of(layer) in ("Add", "Average", "Concatenate", "Multiply") for layer in layers

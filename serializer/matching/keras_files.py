@@ -3,7 +3,7 @@
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from savedflow.serializer.formats.keras_keys import KeyTable
@@ -15,6 +15,7 @@ from savedflow.serializer.matching.sides import Found, Side
 from savedflow.serializer.matching.walking import WEIGHTED
 
 _OWN = "top_level_model_weights"
+_OPTIMIZER = "optimizer_weights"
 _UNORDERED = (
     "Freezing layers of a nested model reorders this kind of file. If that is the cause, save the "
     "whole model with model.save(), or its weights without the suffix .h5."
@@ -110,53 +111,29 @@ class TfKerasGroups:
             datasets = (below(group, "vars", name) for name in names)
             if dataset := next(filter(self._source.tensors.__contains__, datasets), None):
                 self.found.pairs[key] = dataset
-        for name, child in children.items():
-            if name in self._groups[group] and name not in ("layers", "metrics", "optimizer"):
-                if child in template.layers and child not in self._seen:
-                    self._layer(child, below(group, name))
-                elif child not in template.layers:
-                    self._list(self._members(child), below(group, name))
-        self._list(self._members(node), below(group, "layers"))
+        # tf-keras goes through the attributes backwards, and stores a layer at the first meeting.
+        for name in sorted({*self._groups[group]} - {"metrics", "optimizer"}, reverse=True):
+            child = children.get(name)
+            if name == "layers":
+                self._list(_sublayers(template, node), below(group, name))
+            elif child is not None and child not in template.layers:
+                self._list(template.nodes[child].children.values(), below(group, name))
+            elif child is not None and child not in self._seen:
+                self._layer(child, below(group, name))
 
-    def _list(self, members: list[tuple[int, bool]], group: str) -> None:
-        classes: defaultdict[str, dict[int, bool]] = defaultdict(dict)
-        for node, ordered in members:
-            if node not in self._seen:
-                name = str(self._template.layers[node].get("class_name"))
-                classes[_squeezed(name.rpartition(">")[2])][node] = ordered
+    def _list(self, members: Iterable[int], group: str) -> None:
         stored: defaultdict[str, list[str]] = defaultdict(list)
         for name in sorted(self._groups[group], key=naming.split_number):
             stored[_squeezed(naming.split_number(name)[0])].append(name)
-        for name, nodes in classes.items():
-            if len(nodes) > 1 and not all(nodes.values()):
-                keys = (key for node in nodes for key in self._template.keys_below(node))
-                reason = "its layer is in a dict, whose order the template does not keep"
-                self.found.doubts |= dict.fromkeys(keys, reason)
-            for node, child in zip(nodes, stored[name], strict=False):
-                self._layer(node, below(group, child))
-
-    def _members(self, node: int) -> list[tuple[int, bool]]:
-        """The sublayers, also those in lists and dicts, and whether their order is the model's."""
-        nodes, layers = self._template.nodes, self._template.layers
-        if listed := _numbered_children(nodes[node].children, "layer-"):
-            return [(child, True) for child in listed if child in layers]
-        members, seen, stack = [], set(), [(node, True)]
-        while stack:
-            current, ordered = stack.pop()
-            children = nodes[current].children
-            if current in layers and current != node:
-                members.append((current, ordered))
-            elif current not in seen:
-                seen.add(current)
-                ordered &= current in layers or all(map(str.isdecimal, children))
-                stack += [
-                    (c, ordered) for n, c in reversed(list(children.items())) if n != "keras_api"
-                ]
-        return members
+        for node in members:
+            if node in self._template.layers and node not in self._seen:
+                kind = str(self._template.layers[node].get("class_name")).rpartition(">")[2]
+                if names := stored[_squeezed(kind)]:
+                    self._layer(node, below(group, names.pop(0)))
 
     def _own_variables(self, node: int) -> list[str]:
         template = self._template
-        inner = {key for member, _ in self._members(node) for key in template.keys_below(member)}
+        inner = {key for sub in _sublayers(template, node) for key in template.keys_below(sub)}
         listed = [key for key in template.listed(node, "variables") if key not in inner]
         held = filter(None, map(self._key, template.nodes[node].children.values()))
         keys = [key for key in dict.fromkeys([*listed, *held]) if key in template.variables]
@@ -165,6 +142,25 @@ class TfKerasGroups:
     def _key(self, node: int) -> str | None:
         keys = self._template.held[node].values()
         return next((key for key in keys if key in self._template.variables), None)
+
+
+def _sublayers(template: Side, node: int) -> list[int]:
+    """A tf-keras model's ``layers``: by the order of its attributes, and a dict's by their keys."""
+    nodes, layers = template.nodes, template.layers
+    if listed := _numbered_children(nodes[node].children, "layer-"):
+        return [child for child in listed if child in layers]
+    found, seen, stack = [], set(), [node]
+    while stack:
+        if (current := stack.pop()) in seen:
+            continue
+        seen.add(current)
+        children = nodes[current].children
+        if current in layers and current != node:
+            found.append(current)
+        else:
+            names = sorted(children) if current in template.dicts else list(children)
+            stack += [children[name] for name in reversed(names) if name != "keras_api"]
+    return found
 
 
 def _squeezed(name: str) -> str:
@@ -200,6 +196,12 @@ def legacy_layers(weights: WeightFile) -> dict[str, list[Named]] | None:
     return layers
 
 
+def legacy_optimizer(weights: WeightFile) -> list[str]:
+    """The keys of the optimizer's state in its own order, if the file is in Keras 2's format."""
+    names = _texts(weights.attributes.get(_OPTIMIZER, {}), "weight_names")
+    return [key for name in names if (key := below(_OPTIMIZER, name)) in weights.tensors]
+
+
 def _rank(layers: Mapping[str, int], weight: str) -> int:
     """The file lists frozen weights last, but its config has the layers in their order."""
     return max((layers.get(name, 0) for name in weight.split("/")[:-1]), default=0)
@@ -219,7 +221,7 @@ def by_legacy_order(stored: dict[str, list[Named]], template: Side, *, ordered: 
     names: dict[str, tuple[str, str]] = {}
     children = template.nodes[0].children
     nodes = _numbered_children(children, WEIGHTED) or _numbered_children(children, "layer-")
-    nodes = nodes or [child for child in children.values() if child in template.layers]
+    nodes = nodes or _sublayers(template, 0)
     ours = [(node, keys) for node in dict.fromkeys(nodes) if (keys := _weights(template, node))]
     inner = {key for _, keys in ours for key in keys}
     theirs = [item for item in stored.items() if item[0] != _OWN]
@@ -228,7 +230,9 @@ def by_legacy_order(stored: dict[str, list[Named]], template: Side, *, ordered: 
     for keys, variables in meetings:
         listed = keys if ordered else sorted(keys, key=lambda key: _is_frozen(template, key))
         part = naming.by_names(variables, template, naming.named(template, listed), ordered=ordered)
-        found.pairs |= part.pairs
+        for key, value in part.pairs.items():
+            found.add(key, value)
+        found.likely |= part.likely
         found.doubts |= part.doubts
     for (node, keys), (name, _) in zip(ours, theirs, strict=False):
         names |= dict.fromkeys(keys, (str(template.layers.get(node, {}).get("name")), name))

@@ -21,6 +21,7 @@ EXPORT = (
 )
 
 _UNNAMED = "variable"  # Keras numbers such weights as it numbers layers
+_NUMBER = re.compile(r"(?<=.)_([0-9]{1,9})(?=_|$)")
 
 _T = TypeVar("_T")
 Chain: TypeAlias = tuple[str, ...]
@@ -61,8 +62,13 @@ def split_number(name: str) -> tuple[str, int]:
 
 
 def named(side: Side, keys: Iterable[str]) -> list[Named]:
-    names = side.full_names
-    return [Named(key, tuple(names[key].split("/"))) for key in keys if key in names]
+    """Where layers share a name, those that the graph shows around them tell them apart."""
+    chains = {key: tuple(side.full_names[key].split("/")) for key in keys if key in side.full_names}
+    shared = {chain[:-1] for chain, uses in Counter(chains.values()).items() if uses > 1}
+    for key, chain in chains.items():
+        if chain[:-1] in shared and side.is_flat and len(scope := side.scopes.get(key, ())) > 1:
+            chains[key] = (*scope[:-1], chain[-1])  # the last scope is that of the op
+    return list(itertools.starmap(Named, chains.items()))
 
 
 def by_names(
@@ -81,6 +87,8 @@ def by_names(
         naming.pair_layers(layers, others, 1)
     if ordered:
         naming.check_order()
+        if naming.found.doubts:
+            naming.lean_to_order()
     return naming.found
 
 
@@ -142,21 +150,38 @@ def _ranked(
 ) -> Iterator[list[tuple[list[_T], list[_T]]]]:
     """For each stem, the bearers of each of our names, with those of the name that it meets."""
     mine, others = _by_stem(ours), _by_stem(theirs)
-    for stem, numbered in mine.items():
+    for stem, family in mine.items():
         rivals = others[stem]
-        if len(numbered) == len(rivals):
-            numbers = list(zip(sorted(numbered), sorted(rivals), strict=True))
-        else:
-            numbers = [(number, number) for number in numbered if number in rivals]
-        yield [(numbered[own], rivals[other]) for own, other in numbers]
+        if len(family) == len(rivals) and family.keys() != rivals.keys():
+            yield _by_rank(family, rivals)
+            continue
+        for start in dict.fromkeys(split_number(name)[0] for name in family):
+            own, other = (
+                {name: items for name, items in names.items() if split_number(name)[0] == start}
+                for names in (family, rivals)
+            )
+            if len(own) == len(other):
+                yield _by_rank(own, other)
+            else:
+                yield [(own[name], other[name]) for name in own if name in other]
 
 
-def _by_stem(items: Iterable[tuple[str, _T]]) -> defaultdict[str, dict[int, list[_T]]]:
-    groups: defaultdict[str, dict[int, list[_T]]] = defaultdict(dict)
+def _by_stem(items: Iterable[tuple[str, _T]]) -> defaultdict[str, dict[str, list[_T]]]:
+    """A name that is made from another, as ``float_2_preprocessor`` is, has its number inside."""
+    groups: defaultdict[str, dict[str, list[_T]]] = defaultdict(dict)
     for name, item in items:
-        stem, number = split_number(name)
-        groups[stem].setdefault(number, []).append(item)
+        groups[_NUMBER.sub("", name)].setdefault(name, []).append(item)
     return groups
+
+
+def _by_rank(
+    ours: Mapping[str, list[_T]], theirs: Mapping[str, list[_T]]
+) -> list[tuple[list[_T], list[_T]]]:
+    mine, others = (
+        sorted(names, key=lambda name: list(map(int, _NUMBER.findall(name))))
+        for names in (ours, theirs)
+    )
+    return [(ours[own], theirs[other]) for own, other in zip(mine, others, strict=True)]
 
 
 class _Naming:
@@ -185,8 +210,9 @@ class _Naming:
         labelled = [[(item.chain[-1], item) for item in x.variables] for x in (ours, theirs)]
         for family in _ranked(*labelled):
             for mine, others in family:
-                if len(mine) == len(others) == 1:
-                    self.found.pairs[mine[0].key] = others[0].key
+                if len(mine) == 1:
+                    for item in others:
+                        self.found.add(mine[0].key, item.key)
                 else:
                     self.doubt(mine, f"several variables are called {'/'.join(mine[0].chain)!r}")
             unnamed = [
@@ -203,6 +229,20 @@ class _Naming:
             if _agrees(one, other, _fork(its.position, others.position)) is False:
                 reason = f"the checkpoint has {_both(one, other)} in the other order"
                 self.doubt(one.variables + other.variables, reason)
+
+    def lean_to_order(self) -> None:
+        """Where the numbers of equal layers contradict their places, the places are likelier."""
+        ours, theirs = [one for one, _ in self._met], [its for _, its in self._met]
+        for a, b in itertools.combinations(
+            sorted(range(len(ours)), key=lambda n: ours[n].order), 2
+        ):
+            crossed = _agrees(ours[a], ours[b], _fork(theirs[a].position, theirs[b].position))
+            if crossed is False and self._shapes([ours[a]]) == self._shapes([ours[b]]):
+                theirs[a], theirs[b] = theirs[b], theirs[a]
+        by_places = _Naming(self._template)
+        for one, its in zip(ours, theirs, strict=True):
+            by_places.pair_variables(one, its)
+        self.found.likely = by_places.found.pairs
 
     def _confirm(self, first: _Meeting, second: _Meeting) -> None:
         """Only a number tells these two apart."""

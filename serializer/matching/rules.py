@@ -10,7 +10,7 @@ from savedflow.serializer.formats.weights import WeightFile
 from savedflow.serializer.matching import keras_files, naming, walking
 from savedflow.serializer.matching.naming import Member, Named
 from savedflow.serializer.matching.purposes import weight_paths
-from savedflow.serializer.matching.sides import Found, Side, short_key
+from savedflow.serializer.matching.sides import Found, Side, in_natural_order, short_key
 
 _IN_LIST = re.compile(rf"({walking.WEIGHTED}|layer-|)([0-9]{{1,9}})")
 
@@ -72,13 +72,9 @@ def _listed(side: Side) -> dict[str, None]:
     return dict.fromkeys(key for keys in lists for key in keys)
 
 
-def _model_order(side: Side) -> list[str]:
-    keys = dict.fromkeys([*_listed(side), *sorted(side.tensors, key=_natural)])
+def model_order(side: Side) -> list[str]:
+    keys = dict.fromkeys([*_listed(side), *in_natural_order(side.tensors)])
     return [key for key in keys if side.purposes[key] == "weight" and key not in side.doubles]
-
-
-def _natural(key: str) -> str:
-    return re.sub(r"[0-9]+", lambda number: number[0].zfill(9), key)
 
 
 def _by_full_names(source: Side, template: Side, root: str | None) -> Found:
@@ -88,8 +84,8 @@ def _by_full_names(source: Side, template: Side, root: str | None) -> Found:
         for node, path in weight_paths(source.nodes, start).items()
         for key in source.held[node].values()
     }
-    keys = [key for key in _model_order(source) if key in positions]
-    order = _model_order(template)
+    keys = [key for key in model_order(source) if key in positions]
+    order = model_order(template)
     if source.scopes and template.scopes and not start:  # two graphs show what runs when
         keys, order = _as_run(source, keys), _as_run(template, order)
         positions = {key: (Member("", number),) for number, key in enumerate(keys)}
@@ -130,7 +126,7 @@ def _by_hdf5(source: Side, file: WeightFile, keys: list[str], template: Side, ro
     else:
         weights = [key for key in keys if source.purposes[key] == "weight"]
         theirs = list(keras_files.named_datasets(file, weights))
-    ours = naming.named(template, _model_order(template))
+    ours = naming.named(template, model_order(template))
     if legacy is None:  # the file numbers each layer's variables, so their order must be known
         listed = _listed(template)
         ours = list(keras_files.numbered([item for item in ours if item.key in listed]))
@@ -149,7 +145,7 @@ def _by_paths(source: Side, names: dict[str, str], template: Side, wanted: Set[s
     if template.is_flat or template.layers:
         weights = {name: key for name, key in names.items() if source.purposes[key] == "weight"}
         theirs = [Named(key, tuple(name.split("/"))) for name, key in weights.items()]
-        ours = naming.named(template, _model_order(template))
+        ours = naming.named(template, model_order(template))
         attempts.append(naming.by_names(theirs, template, ours))
         attempts[-1].remedy = ""
 
@@ -199,6 +195,6 @@ def _collected(rule: str, meanings: Iterable[tuple[set[str], str, str]]) -> Foun
         for key in keys:
             if len(keys) > 1:
                 found.doubts[key] = f"several variables are called {name!r}"
-            elif found.pairs.setdefault(key, theirs) != theirs:
-                found.copies.setdefault(key, []).append(theirs)
+            else:
+                found.add(key, theirs)
     return found

@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
+import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +18,7 @@ from savedflow.serializer.formats.checkpoint_graph import (
     read_checkpoint_graph,
 )
 from savedflow.serializer.formats.keras_keys import KEY_TABLE_FILE, KeyTable, read_key_table
+from savedflow.serializer.formats.object_graph import DICT
 from savedflow.serializer.formats.reading import read_tensor
 from savedflow.serializer.formats.rewiring import rewired
 from savedflow.serializer.formats.sources import open_source, require_model
@@ -41,6 +44,8 @@ class Found:
         pairs: The checkpoint's key for each key of the template.
         inside: The checkpoint's keys below ``root``, if that is not all of them.
         doubts: Why a key of the template has no one value.
+        likely: For a key in doubt, a likelier value than the one in ``pairs``.
+        rivals: The checkpoint's keys below other roots that would do as well.
         copies: Further keys of the checkpoint that must hold the same value as the paired one.
     """
 
@@ -49,8 +54,15 @@ class Found:
     root: str | None = None
     inside: set[str] | None = None
     doubts: dict[str, str] = field(default_factory=dict)
+    likely: dict[str, str] = field(default_factory=dict)
+    rivals: set[str] = field(default_factory=set)
     copies: dict[str, list[str]] = field(default_factory=dict)
     remedy: str = ""
+
+    def add(self, ours: str, theirs: str) -> None:
+        """A shared layer can be stored once for each of its owners."""
+        if self.pairs.setdefault(ours, theirs) != theirs:
+            self.copies.setdefault(ours, []).append(theirs)
 
 
 class Side:
@@ -89,6 +101,13 @@ class Side:
         file = self.snapshot.files.get(keras_metadata.METADATA_FILE)
         nodes = keras_metadata.read_keras_metadata(file) if file else []
         return {node.node_id: node.metadata for node in nodes if node.node_id < len(self.nodes)}
+
+    @functools.cached_property
+    def dicts(self) -> set[int]:
+        """The nodes that were dicts. Only a model says."""
+        graphs = (meta.object_graph for meta in self.serving.meta_graphs if meta.object_graph)
+        nodes = (item for graph in graphs for item in enumerate(graph.nodes))
+        return {at for at, node in nodes if getattr(node.kind, "identifier", "") == DICT}
 
     @property
     def is_flat(self) -> bool:
@@ -219,6 +238,10 @@ def are_equal(side: Side, key: str, other_side: Side, other: str) -> bool:
     return first.tobytes() == second.tobytes()
 
 
+def in_natural_order(keys: Iterable[str]) -> list[str]:
+    return sorted(keys, key=lambda key: re.sub(r"[0-9]+", lambda number: number[0].zfill(9), key))
+
+
 def short_key(key: str) -> str:
     return key.removesuffix(_VALUE).replace(f"{_ATTRIBUTES}table-", "-")
 
@@ -228,7 +251,9 @@ def open_side(source: Location | Snapshot) -> Side:
         if is_weights_name(source.name) and (stat := source.stat()) and not stat.is_dir:
             return Side(*open_weight_file(source))  # walks an HDF5 file only once
         source = open_source(source)
-    return Side(source, weight_file(source) if source.kind == "weights" else None)
+    return Side(
+        source, weight_file(source) if source.kind == "weights" and not source.graph else None
+    )
 
 
 def open_template(place: Location) -> Side:

@@ -68,8 +68,9 @@ def by_walking(source: Side, template: Side, wanted: Set[str], root: str | None)
     rivals = {tuple(p.get(key) for key in wanted): n for n, p in reversed(best.items())}
     if len(rivals) > 1 and most == len(wanted):
         listed = " or ".join(sorted(repr(paths[rival]) for rival in rivals.values())[:8])
-        doubts = dict.fromkeys(wanted, f"the model could be at {listed}")
-        return Found(RULE, {}, doubts=doubts, remedy="Name the model's root with --root.")
+        found.doubts = dict.fromkeys(wanted, f"the model could be at {listed}")
+        found.remedy = "Name the model's root with --root."
+        found.rivals = {key for rival in best if rival != node for key in source.keys_below(rival)}
     return found
 
 

@@ -12,6 +12,8 @@ from savedflow.serializer.storage.files import File
 
 Sibling = Callable[[str], File]
 
+VOCABULARY_FILE = "vocabulary.txt"
+
 
 @dataclass(frozen=True, repr=False)
 class WeightFile:
@@ -61,6 +63,12 @@ class WeightFile:
             for name, file in self.members.items()
             if name.startswith("assets/")
         }
+
+
+def vocabulary_lines(data: bytes) -> list[bytes]:
+    """Keras joins the tokens as they are, with the line end of the system that it runs on."""
+    is_from_windows = data.count(b"\n") == data.count(b"\r\n")
+    return (data.replace(b"\r\n", b"\n") if is_from_windows else data).split(b"\n")
 
 
 def read_json(file: File) -> dict[str, Any]:
