@@ -250,8 +250,7 @@ def _entries(entries: object) -> tuple[Array, Array]:
         text = entries.location.read()
         if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             text = text.decode("utf-16", errors="replace").encode()
-        text = text.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
-        tokens = text.rstrip(b"\n").split(b"\n") if text.strip(b"\n") else []
+        tokens = _lines(text.removeprefix(codecs.BOM_UTF8), _name(entries))
         keys, values = to_array(tokens, DType.string), np.arange(len(tokens), dtype=np.int64)
     elif isinstance(entries, Mapping):
         keys, values = _column(list(entries), "keys"), _column(list(entries.values()), "values")
@@ -271,6 +270,22 @@ def _entries(entries: object) -> tuple[Array, Array]:
             f"{values.shape[1:]}. Map strings or integers to single numbers or strings."
         )
     return keys, values
+
+
+def _lines(text: bytes, name: str) -> list[bytes]:
+    """TensorFlow drops every carriage return, and would read a Macintosh file as one token."""
+    text = text.rstrip(b"\r\n")
+    if b"\n" not in text:
+        return text.splitlines()
+    lines = [line.rstrip(b"\r") for line in text.split(b"\n")]
+    for number, line in enumerate(lines, 1):
+        if b"\r" in line:
+            raise InvalidArgumentError(
+                f"Line {number} of {name} holds a carriage return, which may end a line or be "
+                f"part of the token: {line[:50]!r}. Save the file with one kind of line end, or "
+                "build the table from a mapping."
+            )
+    return lines
 
 
 def _column(items: list[Any], what: str) -> Array:
