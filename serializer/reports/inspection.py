@@ -21,6 +21,7 @@ from savedflow.serializer.formats.sources import (
     require_model,
     stored_manifest,
 )
+from savedflow.serializer.formats.sources.checkpoints import is_keras_model_file
 from savedflow.serializer.formats.stored_variables import stored_variables
 from savedflow.serializer.report import Report
 from savedflow.serializer.runtime.pruning import graph_ops, missing_ops
@@ -173,7 +174,7 @@ def _role(key: str) -> str:
 def _kind(snapshot: Snapshot, graphs: Sequence[MetaGraph], keras: Sequence[KerasNode]) -> str:
     if not graphs:
         if snapshot.kind == "weights":
-            return "weights file"
+            return "Keras model file" if is_keras_model_file(snapshot) else "weights file"
         return "object-based checkpoint" if GRAPH_KEY in snapshot.tensors else "TF1 checkpoint"
     if keras:
         return f"Keras {3 if keras[0].version >= KERAS_3_VERSION else 2} SavedModel"
@@ -183,6 +184,9 @@ def _kind(snapshot: Snapshot, graphs: Sequence[MetaGraph], keras: Sequence[Keras
 def _how_to_load(snapshot: Snapshot, graphs: Sequence[MetaGraph], keras: bool) -> Iterator[str]:
     place = repr(snapshot.origin)
     if not graphs:
+        if is_keras_model_file(snapshot):
+            yield f"savedflow.load({place})"
+            yield f"savedflow.load({place}, runtime='keras')"
         yield f"savedflow.read_variables({place})"
         yield f"savedflow.convert({place}, destination, template=an_earlier_export)"
         return

@@ -9,14 +9,13 @@ from savedflow.serializer.arguments import check_flags, check_mappings, wrong_ty
 from savedflow.serializer.errors import DestinationExistsError, InvalidArgumentError
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.sources import open_source, require_model
-from savedflow.serializer.formats.sources.checkpoints import siblings, weight_file
+from savedflow.serializer.formats.sources.checkpoints import is_keras_model_file
 from savedflow.serializer.match_report import MatchReport
 from savedflow.serializer.options import Matching, RestoreOptions
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.steps.answering import made_from, with_answers
-from savedflow.serializer.steps.committing import SaveReport, check_sources
-from savedflow.serializer.steps.loading import fetch
-from savedflow.serializer.steps.sources import trace_functions
+from savedflow.serializer.steps.committing import SaveReport
+from savedflow.serializer.steps.loading import fetch, trace_keras_file
 from savedflow.serializer.storage.files import hash_bytes
 from savedflow.serializer.storage.location import Location, LocationLike
 from savedflow.serializer.storage.replacing import replace_file
@@ -53,8 +52,8 @@ def open_snapshot(
         given = None if isinstance(source, Snapshot) else Location.of(source)
         snapshot = source if isinstance(source, Snapshot) else open_source(Location.of(source))
         snapshot = with_answers(snapshot, given)
-        if snapshot.kind == "weights" and weight_file(snapshot).config:
-            snapshot = _trace_keras_file(snapshot, custom_objects)
+        if is_keras_model_file(snapshot):
+            snapshot = trace_keras_file(snapshot, custom_objects)
         else:
             require_model(snapshot)
     if drop_optimizer or clear_devices:
@@ -86,14 +85,6 @@ def _match(
     stored = with_answers(theirs.snapshot, given if isinstance(given, Location) else None)
     guess = may_guess and names.ANSWERS in stored.files
     return stored, ours.snapshot, filling.Match(theirs, ours, matching or Matching(), guess=guess)
-
-
-def _trace_keras_file(stored: Snapshot, custom_objects: Mapping[str, Any] | None) -> Snapshot:
-    from savedflow.serializer.frameworks.keras_loading import open_keras_file
-
-    model = open_keras_file(stored.sources[0], siblings(stored), custom_objects)
-    check_sources(stored)
-    return made_from(stored, trace_functions(model))
 
 
 def is_keras_file(destination: Location) -> bool:

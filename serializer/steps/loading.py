@@ -19,13 +19,16 @@ from savedflow.serializer.formats.reading import (
     fill_range,
     ranges,
 )
-from savedflow.serializer.formats.sources import graph_of, open_model
+from savedflow.serializer.formats.sources import graph_of, open_source, require_model
+from savedflow.serializer.formats.sources.checkpoints import is_keras_model_file, siblings
 from savedflow.serializer.garbage import collecting_afterwards
 from savedflow.serializer.options import RestoreOptions, Runtime, Tags
 from savedflow.serializer.snapshot import ArrayTensor, FetchedModel, Snapshot
+from savedflow.serializer.steps.answering import made_from
 from savedflow.serializer.steps.batches import balance
 from savedflow.serializer.steps.committing import check_sources
 from savedflow.serializer.steps.progress import Progress, ProgressCallback
+from savedflow.serializer.steps.sources import trace_functions
 from savedflow.serializer.steps.staging import Staging
 from savedflow.serializer.storage.files import LocalFolder
 from savedflow.serializer.storage.location import Location, LocationLike
@@ -81,8 +84,33 @@ def read_metadata(
         raise InvalidArgumentError(
             '`options` are TensorFlow\'s. Leave them out, or load with runtime="tensorflow".'
         )
+    if runtime == "keras" and not restore_variables:
+        raise InvalidArgumentError(
+            'A Keras model is checked with its weights, so runtime="keras" cannot leave them out. '
+            "Leave restore_variables as it is."
+        )
     chosen = RestoreOptions(runtime, _tag_set(tags), restore_variables, custom_objects, options)
-    return prepare_reading(open_model(Location.of(source)), chosen, progress)
+    snapshot = open_source(Location.of(source))
+    if not is_keras_model_file(snapshot):
+        require_model(snapshot)
+    elif runtime == "keras":  # Keras reads the file itself, in restore_objects
+        return Reading(snapshot, chosen, {}, (), Progress(progress))
+    else:
+        snapshot = trace_keras_file(snapshot, custom_objects)
+    return prepare_reading(snapshot, chosen, progress)
+
+
+def trace_keras_file(stored: Snapshot, custom_objects: Mapping[str, Any] | None) -> Snapshot:
+    """A ``.keras`` or whole-model ``.h5`` file has no graph until Keras has built its model."""
+    return made_from(stored, trace_functions(_keras_model(stored, custom_objects)))
+
+
+def _keras_model(stored: Snapshot, custom_objects: Mapping[str, Any] | None) -> Any:
+    from savedflow.serializer.frameworks.keras_loading import open_keras_file
+
+    model = open_keras_file(stored.sources[0], siblings(stored), custom_objects)
+    check_sources(stored)
+    return model
 
 
 def _tag_set(tags: Tags) -> frozenset[str] | None:
@@ -131,6 +159,8 @@ def restore_objects(
     reading: Reading, receipts: Sequence[Sequence[RangeReceipt]], assets: LocalFolder
 ) -> Any:
     """Verify what was read, build the model on its runtime, and run its initializers."""
+    if reading.snapshot.graph is None:
+        return _keras_model(reading.snapshot, reading.options.custom_objects)
     model = fetched_model(reading, receipts, assets)
     if reading.options.runtime == "numpy":
         from savedflow.serializer.objects.loading import restore

@@ -72,6 +72,11 @@ def weight_file(snapshot: Snapshot) -> WeightFile:
     return open_weights(snapshot.sources[0], siblings(snapshot))
 
 
+def is_keras_model_file(snapshot: Snapshot) -> bool:
+    """Whether Keras could build the model from it. One that has filled a template is a model."""
+    return snapshot.kind == "weights" and not snapshot.graph and bool(weight_file(snapshot).config)
+
+
 def siblings(snapshot: Snapshot) -> Callable[[str], File]:
     def sibling(name: str) -> File:
         for file in snapshot.sources:

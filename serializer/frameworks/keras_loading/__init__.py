@@ -39,7 +39,7 @@ def open_keras_file(
     file: File, sibling: Callable[[str], File], custom_objects: Mapping[str, Any] | None = None
 ) -> Any:
     """The model in a ``.keras`` or whole-model ``.h5`` file, without running code from it."""
-    _require_keras("Converting a Keras file by itself (with --template, no Keras is needed)")
+    _require_keras("Opening a Keras file by itself (converted with --template, it needs no Keras)")
     from savedflow.serializer.frameworks.keras_loading.file_reading import read_keras_file
 
     return read_keras_file(file, sibling, custom_objects)

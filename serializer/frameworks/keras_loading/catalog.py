@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from savedflow.serializer.errors import InvalidArgumentError, NotAModelError, UnsupportedError
+from savedflow.serializer.errors import NotAModelError, UnsupportedError
 from savedflow.serializer.formats.keras_metadata import (
     KERAS_3_VERSION,
     METADATA_FILE,
@@ -30,11 +30,6 @@ class Catalog:
 
 
 def read_catalog(model: FetchedModel, options: RestoreOptions) -> Catalog:
-    if not options.restore_variables:
-        raise InvalidArgumentError(
-            'A Keras model is checked with its weights, so runtime="keras" cannot leave them out. '
-            "Leave restore_variables as it is."
-        )
     meta_graph = select_meta_graph(read_meta_graphs(model.graph, model.origin), options.tags)
     graph = meta_graph.object_graph
     if graph is None or not graph.nodes:

@@ -2,8 +2,9 @@
 
 import json
 import warnings
+import zipfile
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, BinaryIO
 
 import keras
 
@@ -16,8 +17,13 @@ from savedflow.serializer.frameworks.keras_loading.building import (
     StartOverError,
     reason_of,
 )
+from savedflow.serializer.frameworks.keras_loading.file_vocabularies import (
+    check_token_counts,
+    escaped_asset,
+    unescape_tokens,
+)
 from savedflow.serializer.frameworks.keras_loading.file_weights import load_keras2_weights
-from savedflow.serializer.frameworks.keras_loading.names import Names, is_object
+from savedflow.serializer.frameworks.keras_loading.names import Names, is_object, with_current_names
 from savedflow.serializer.frameworks.keras_loading.operations import OPERATION_CLASSES
 from savedflow.serializer.frameworks.keras_loading.saved import (
     Json,
@@ -46,17 +52,19 @@ def read_keras_file(
             f"{file.name} holds weights but no architecture. Give the model that they belong to "
             "as `template`."
         )
-    entry, names = decode(contents.config), Names(custom_objects)
+    entry, names = decode(with_current_names(contents.config)), Names(custom_objects)
     keras2 = not str(contents.metadata.get("keras_version", "2")).startswith("3")
     if lines := list(_unusable(entry, names, keras2)):
         listing = "".join(f"\n  {line}" for line in lines)
         raise UnsupportedError(f"These layers of {file.name} cannot be built:{listing}\n{_REMEDY}")
+    check_token_counts(contents, file)
     try:
         if keras2:
             model = _read_keras2(entry, names, contents)
         else:
             compiles = bool(contents.members) and _knows_all(_compile_configs(entry), names, file)
-            model = _read_keras3(file, ".keras" if contents.members else ".h5", names, compiles)
+            model = _read_keras3(file, contents, names, compiles)
+        unescape_tokens(model)
     except (SavedflowError, MemoryError):
         raise
     except Exception as error:  # the layers' own code ran
@@ -87,12 +95,28 @@ def _unusable(entry: Json, names: Names, keras2: bool) -> Iterator[str]:
         yield f"{name_of(entry)!r} ({saved.class_name!r}): {error}"
 
 
-def _read_keras3(file: File, suffix: str, names: Names, compiles: bool) -> Any:
+def _read_keras3(file: File, contents: WeightFile, names: Names, compiles: bool) -> Any:
     folder = LocalFolder()
-    path = folder.path / f"model{suffix}"
+    path = folder.path / ("model.keras" if contents.members else "model.h5")
     with path.open("wb") as copy:
-        copy.writelines(file.blocks())
+        if contents.members:
+            _write_archive(contents, copy)
+        else:
+            copy.writelines(file.blocks())
     return keras.saving.load_model(path, names.custom_objects, compiles, safe_mode=True)
+
+
+def _write_archive(contents: WeightFile, copy: BinaryIO) -> None:
+    """With the config and the vocabularies in a form that this version of Keras reads rightly."""
+    with zipfile.ZipFile(copy, "w") as archive:
+        for name, member in contents.members.items():
+            if name == "config.json":
+                archive.writestr(name, json.dumps(with_current_names(contents.config)))
+            elif name.startswith("assets/"):
+                archive.writestr(name, escaped_asset(name, member))
+            else:
+                with archive.open(name, "w", force_zip64=True) as stored:
+                    stored.writelines(member.blocks())
 
 
 def _read_keras2(entry: Json, names: Names, contents: WeightFile) -> Any:

@@ -14,6 +14,7 @@ from savedflow.serializer.formats.reading import read_tensor
 from savedflow.serializer.formats.weights import WeightFile
 from savedflow.serializer.frameworks import keras_internals
 from savedflow.serializer.frameworks.keras_loading.building import Builder
+from savedflow.serializer.frameworks.keras_loading.file_vocabularies import escaped_asset
 from savedflow.serializer.frameworks.keras_loading.saved import RevivalError, SavedLayer, distinct
 from savedflow.serializer.frameworks.keras_loading.weights import all_layers, matched
 from savedflow.serializer.storage.files import LocalFolder
@@ -111,7 +112,7 @@ class _Archive:
         if assets := self._assets.get(path):
             folder = LocalFolder()
             for name, file in assets.items():
-                (folder.path / name).write_bytes(file.read())
+                (folder.path / name).write_bytes(escaped_asset(name, file))
             layer.load_assets(str(folder.path))
 
 

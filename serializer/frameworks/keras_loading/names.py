@@ -68,6 +68,30 @@ def _in_keras(module: str, name: str) -> Any:
     return found
 
 
+def _current_name(module: str, name: str) -> str:
+    """Keras keeps an old name as an alias in its public module, but does not read files by it."""
+    if module.startswith("keras.") and module in sys.modules and not _in_keras(module, name):
+        item = vars(sys.modules[module]).get(name)
+        current = str(getattr(item, "__name__", name))
+        if _in_keras(module, current) is item:
+            return current
+    return name
+
+
+def with_current_names(value: Any) -> Any:
+    """A copy of a config, in which what Keras has renamed since has its new name."""
+    if isinstance(value, list | tuple):
+        return type(value)(map(with_current_names, value))
+    if not isinstance(value, dict):
+        return value
+    copy = {key: with_current_names(item) for key, item in value.items()}
+    if is_object(copy):
+        field = "config" if copy["class_name"] == "function" else "class_name"
+        if isinstance(copy[field], str):
+            copy[field] = _current_name(str(copy.get("module")), copy[field])
+    return copy
+
+
 def _is_allowed(item: Any) -> bool:
     if inspect.isclass(item):
         is_block = issubclass(item, _BUILDING_BLOCKS) or item.__module__.startswith(_PLAIN_CONFIGS)

@@ -31,11 +31,11 @@ def without_vocabulary(config: Json) -> Json:
     return {key: value for key, value in config.items() if key not in stale}
 
 
-def _lookups(layer: Any) -> Iterator[Any]:
+def lookups_in(layer: Any) -> Iterator[Any]:
     if isinstance(layer, LOOKUPS):
         yield layer
     for inner in keras_internals.held_layers(layer):
-        yield from _lookups(inner)
+        yield from lookups_in(inner)
 
 
 def restore_adapted(layer: Any, saved: SavedLayer) -> None:
@@ -43,7 +43,7 @@ def restore_adapted(layer: Any, saved: SavedLayer) -> None:
         layer.summary = saved.weights[0].numpy()
         layer.finalize_state()
     tables = [inner for inner in saved.descendants() if inner.table is not None]
-    lookups = distinct(_lookups(layer))
+    lookups = distinct(lookups_in(layer))
     if len(lookups) == len(tables):
         for lookup, source in zip(lookups, tables, strict=True):
             _restore_vocabulary(lookup, source)
@@ -77,17 +77,22 @@ def _restore_vocabulary(lookup: Any, saved: SavedLayer) -> None:
     tokens, indices = _export(saved.table, lookup.vocabulary_dtype, lookup.invert)
     start = keras_internals.first_token_index(lookup)
     tokens = tokens[np.argsort(indices)][np.sort(indices) >= start]
-    if not len(tokens):
-        return
+    if len(tokens):
+        is_weighted = lookup.output_mode == "tf_idf"
+        set_tokens(lookup, tokens, saved.node.idf_weights.numpy() if is_weighted else None)
+
+
+def set_tokens(lookup: Any, tokens: Any, idf_weights: Any) -> None:
+    """``tokens`` are those after the special ones, and ``idf_weights`` those of all."""
     if lookup.vocabulary_dtype == "string":
         # NumPy's own string types drop trailing zero bytes.
         tokens = np.array([_text(token) for token in tokens], dtype=object)
-    if lookup.output_mode != "tf_idf":
+    if idf_weights is None:
         lookup.set_vocabulary(tokens)
         return
-    weights = saved.node.idf_weights.numpy()
-    lookup.set_vocabulary(tokens, weights[start : start + len(tokens)])
-    lookup.load_own_variables({"idf_weights": weights})  # with the weight of unknown tokens
+    start = keras_internals.first_token_index(lookup)
+    lookup.set_vocabulary(tokens, idf_weights[start : start + len(tokens)])
+    lookup.load_own_variables({"idf_weights": idf_weights})  # with the weight of unknown tokens
 
 
 def _text(token: bytes) -> str | bytes:
@@ -99,7 +104,7 @@ def _text(token: bytes) -> str | bytes:
 
 def move_vocabularies_into_configs(model: Any) -> None:
     """A ``.keras`` file otherwise keeps them as lines of text, which not every token survives."""
-    for lookup in _lookups(model):
+    for lookup in lookups_in(model):
         if lookup.input_vocabulary is None and lookup.lookup_table.size():
             tokens = lookup.get_vocabulary()
             lookup.input_vocabulary = np.array(tokens, dtype=object)
