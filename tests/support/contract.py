@@ -75,6 +75,14 @@ class StoreContract:
         (store / "m").remove_tree()
         assert sizes(store.list()) == {"m2": None, "m.old": 5}
 
+    def test_only_an_empty_folder_is_removed_as_such(self, store):
+        for name in ("full/file", "emptied/file"):
+            (store / name).write(b"x")
+        (store / "emptied/file").remove()
+        for name in ("full", "full/file", "emptied", "absent"):
+            (store / name).remove_if_empty()
+        assert (set(store.list()), set(store.walk())) == ({"full"}, {"full/file"})
+
     @pytest.mark.parametrize("name", NAMES)
     def test_names_are_taken_literally(self, store, name):
         bystanders = {"w1/w1", "ww1/ww1"}

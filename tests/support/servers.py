@@ -101,8 +101,6 @@ def azure_options():
 @functools.cache
 def gcs_options():
     require_program("gcp-storage-emulator")
-    # Otherwise gcsfs asks a gRPC service, which the emulator lacks, for the kind of each bucket.
-    os.environ["GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT"] = "false"
     port = free_port()
     command = ["gcp-storage-emulator", "start", "--host", "127.0.0.1", "--port", str(port)]
     command += ["--in-memory", "--quiet"]

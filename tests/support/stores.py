@@ -4,12 +4,13 @@ import errno
 import functools
 import os
 import uuid
+from pathlib import Path
 
 import fsspec
 import pytest
 
 from savedflow.serializer.storage.location import Location
-from support import servers
+from support import hierarchical, servers
 
 LOCAL_KINDS = ("disk", "memory", "mounted")
 _BUCKET = "models"
@@ -30,10 +31,11 @@ def bucket(protocol):
 
 def mount(folder, monkeypatch):
     """In this process, refuse links and renames into ``folder``, as a mounted bucket does."""
+    folder = Path(folder)
 
     def refusing(call):
         def refuse(source, target, *args, **kwargs):
-            if os.path.abspath(os.fsdecode(target)).startswith(f"{folder}/"):
+            if folder in Path(os.fsdecode(target)).absolute().parents:
                 raise OSError(errno.ENOTSUP, os.strerror(errno.ENOTSUP))
             return call(source, target, *args, **kwargs)
 
@@ -48,6 +50,9 @@ def empty_store(kind, request):
     name = uuid.uuid4().hex
     if kind in _OPTIONS:
         location = bucket(kind) / name
+    elif kind.startswith("hierarchical "):
+        monkeypatch = request.getfixturevalue("monkeypatch")
+        location = hierarchical.bucket(kind.removeprefix("hierarchical "), monkeypatch) / name
     elif kind == "memory":
         location = Location(f"memory://{name}")
     elif kind == "dir":
