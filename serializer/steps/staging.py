@@ -2,10 +2,11 @@
 
 import contextlib
 import functools
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from savedflow.serializer.errors import SavedflowError, TransientStorageError
+from savedflow.serializer.errors import InvalidArgumentError, SavedflowError, TransientStorageError
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.manifest import FileEntry, read_manifest
 from savedflow.serializer.storage.backend import Buffer, Sink
@@ -41,6 +42,18 @@ class Staging:
         fill = functools.partial(_pour, path, content)
         return place.stream(fill, durable=self.durable)
 
+    def check_names(self, paths: Iterable[str]) -> None:
+        """Raises if the disk has taken two of the files for one, as macOS and Windows do."""
+        seen: dict[str, str] = {}
+        for path in paths if self.root.is_local else ():
+            other = seen.setdefault(unicodedata.normalize("NFC", path).casefold(), path)
+            if other != path and _is_one_entry(self.root, other, path):
+                raise InvalidArgumentError(
+                    f"The model has the files {other!r} and {path!r}, which the disk of "
+                    f"{self.root.parent} takes for one. Write it to a disk that tells letter case "
+                    "apart, or to a bucket, or rename one of them."
+                )
+
     def _candidates(self, entry: FileEntry) -> Iterator[tuple[Location, str]]:
         """Files that may equal ``entry``, each with the stamp that it had when it did."""
         for neighbour in self.neighbours:
@@ -61,6 +74,10 @@ class Staging:
                 file.check_unchanged(candidate.stat())
                 return True
         return False
+
+
+def _is_one_entry(root: Location, *paths: str) -> bool:
+    return all((root / path).stat() for path in paths) and not root.walk().keys() >= {*paths}
 
 
 def _if_equal(entry: FileEntry, place: Location, stamp: str = "") -> StoredFile | None:

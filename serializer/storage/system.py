@@ -44,10 +44,11 @@ def parent(path: str) -> str:
 
 def lies_within(path: Path, folder: Path) -> bool:
     """Asks the disk, which may take names that differ in letter case for the same."""
-    return any(is_same(place, folder) for place in (path, *path.parents))
+    return any(is_alias(place, folder) for place in (path, *path.parents))
 
 
-def is_same(first: Path, second: Path) -> bool:
+def is_alias(first: Path, second: Path) -> bool:
+    """Whether both name one thing, and differ at most in letter case."""
     with contextlib.suppress(OSError):
         return str(first).casefold() == str(second).casefold() and first.samefile(second)
     return False

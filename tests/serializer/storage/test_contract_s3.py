@@ -4,10 +4,11 @@ import fsspec
 import pytest
 
 from savedflow.serializer.errors import AccessDeniedError, ConflictError, InvalidArgumentError
+from savedflow.serializer.storage import transfers
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.transfers import WHOLE_SIZE
 from support import servers
-from support.contract import ObjectStoreContract, other_client, sizes
+from support.contract import ObjectStoreContract, noise, other_client, sizes
 from support.stores import empty_store
 
 
@@ -42,6 +43,24 @@ def test_a_failed_upload_leaves_no_parts_to_pay_for(store):
     fs, path = other_client(store)
     bucket, key, _ = fs.split_path(f"{path}/file")
     assert not fs.call_s3("list_multipart_uploads", Bucket=bucket, Prefix=key).get("Uploads")
+
+
+@pytest.mark.skipif(not servers.uses_minio(), reason="moto checks no part's checksum")
+@pytest.mark.parametrize("algorithm", ["CRC32", "SHA256"])
+def test_large_files_are_sent_and_copied_with_the_checksums_asked_for(
+    store, monkeypatch, algorithm
+):
+    options = {**store.storage_options, "s3_additional_kwargs": {"ChecksumAlgorithm": algorithm}}
+    checked, data = Location(store.url, options), noise(WHOLE_SIZE + 1)
+    (checked / "sent").write(data)
+    (checked / "copied").copy_from(checked / "sent")
+    monkeypatch.setattr(transfers, "_WHOLE_COPY_SIZE", 8 << 20)
+    (checked / "copied in parts").copy_from(checked / "sent")
+    assert [(store / name).read() == data for name in store.list()] == [True] * 3
+    fs, path = other_client(store)
+    bucket, key, _ = fs.split_path(f"{path}/sent")
+    stored = fs.call_s3("head_object", Bucket=bucket, Key=key, ChecksumMode="ENABLED")
+    assert f"Checksum{algorithm}" in stored
 
 
 def test_a_copy_with_other_credentials_does_not_use_ours(store, monkeypatch):
