@@ -20,6 +20,7 @@ from savedflow.serializer.steps import WORKERS
 from savedflow.serializer.steps.committing import check_sources
 from savedflow.serializer.steps.progress import Progress, ProgressCallback
 from savedflow.serializer.steps.staging import Staging
+from savedflow.serializer.steps.targets.removal import as_leftover, remove_leftover
 from savedflow.serializer.storage.backend import Stat
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.log import LOG_FOLDER
@@ -74,7 +75,7 @@ class Mirror:
         self._state = view.state
         for name, stat in self._marks.list().items():
             if stat.is_dir:
-                (self._marks / name).remove_tree()
+                remove_leftover(self._marks / name)
         present, added, problems = self._present(), [], []
         matching = set()
         for number in reversed(view.versions):  # a starting server should find the newest first
@@ -180,6 +181,7 @@ class Mirror:
         try:
             with ThreadPoolExecutor(WORKERS) as pool:
                 list(pool.map(copy, range(len(snapshot.sources))))
+            staging.check_names(_path_in(source, file.location) for file in snapshot.sources)
             check_sources(snapshot)
             if snapshot.digest is None:  # otherwise each block has just matched its hash
                 _verify_copy(staging.root, source)
@@ -188,7 +190,7 @@ class Mirror:
             place.remove_tree()
             folders.move(staging.root, place, durable=True)
         finally:
-            staging.root.remove_tree()
+            remove_leftover(staging.root)
 
     def _remove_others(self, view: View, present: set[int], matching: set[int]) -> list[int]:
         """What the base no longer has goes only once one of its versions is here."""
@@ -199,9 +201,11 @@ class Mirror:
         gone = sorted(number for number in marked - staying if number is not None)
         for number in gone:
             folders.remove(self._folder / str(number), self._marks / "removed", durable=True)
-            (self._marks / str(number)).remove()
+            if not (self._folder / str(number)).stat():  # otherwise the next poll tries again
+                with as_leftover(mark := self._marks / str(number)):
+                    mark.remove()
         self._compared = {key: v for key, v in self._compared.items() if key[0] not in gone}
-        return [number for number in gone if number in present]
+        return [n for n in gone if n in present and not folders.has_graph(self._folder / str(n))]
 
     def follow(self, interval: float) -> Iterator[SyncReport]:
         """A report for each poll, without end. An outage is a problem in one, not an error."""

@@ -133,6 +133,7 @@ def _complete_staging(plan: Plan, manifest: Manifest, index: dict[str, bytes]) -
     target = plan.target
     root, durable, archive = target.staging.root, target.staging.durable, target.layout == "zarr"
     place = root / (names.ARCHIVE_MANIFEST if archive else names.SAVED_MODEL_MANIFEST)
+    target.staging.check_names(file.path for file in manifest.files)
     present = root.walk()
     for path, data in index.items():
         # An earlier attempt's files stay: its request to commit them may still be on its way.

@@ -189,9 +189,11 @@ class Location:
         def attempt(backend: Backend) -> None:
             if self.is_local and source.is_local:
                 disk.copy(Path(source.url), Path(self.url), durable)
-            elif isinstance(backend, remote.Remote) and self._shares_store(source):
-                backend.copy_from(remote.connect(source.url, source.storage_options))
-            else:
+            elif not (
+                isinstance(backend, remote.Remote)
+                and self._shares_store(source)
+                and backend.copy_from(remote.connect(source.url, source.storage_options))
+            ):
                 backend.write(pump, durable)
 
         self._run(f"copy {source} to", attempt)

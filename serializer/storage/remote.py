@@ -21,6 +21,7 @@ from savedflow.serializer.storage.secrets import redact
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "az": "azure", "abfs": "azure"}
 _LOST_ON_AZURE = re.compile(r"#|[? ](/|$)")  # cut short by adlfs, or left out of listings
 _COPY_POLL_SECONDS = 0.2
+_LARGEST_S3_COPY = 5 * 10**9  # in one request
 _create_lock = threading.Lock()  # only object stores create atomically by themselves
 
 
@@ -149,14 +150,24 @@ class Remote:
                 raise OSError(errno.EBUSY, "another writer is creating it") from error
             raise
 
-    def copy_from(self, source: "Remote") -> None:
-        self._make_parent()
+    def copy_from(self, source: "Remote") -> bool:
+        """Copy on the server; ``False`` if it cannot."""
         if transfers.s3_checksum(self.fs):
-            transfers.s3_copy(self.fs, source.path, self.path, source.stat().size)
-        else:
-            self.fs.cp_file(source.path, self.path)
+            return self._copy_whole(source)
+        self._make_parent()
+        self.fs.cp_file(source.path, self.path)
         if "az" in self.fs.protocol:
             self._await_copy()
+        return True
+
+    def _copy_whole(self, source: "Remote") -> bool:
+        """s3fs would copy in parts, whose checksums it leaves out and MinIO does not compute."""
+        if source.stat().size > _LARGEST_S3_COPY:
+            return False
+        bucket, key, _ = self.fs.split_path(self.path)
+        origin = dict(zip(("Bucket", "Key"), self.fs.split_path(source.path), strict=False))
+        self.fs.call_s3("copy_object", Bucket=bucket, Key=key, CopySource=origin)
+        return True
 
     def _await_copy(self) -> None:
         """adlfs returns once Azure has begun to copy."""

@@ -12,7 +12,6 @@ from savedflow.serializer.storage.backend import Buffer, Sink, T
 PART_SIZE = 8 << 20
 _UPLOAD_SIZE = 5 << 20  # the smallest part that S3 takes; its client holds each part twice
 WHOLE_SIZE = 4 * _UPLOAD_SIZE  # the largest upload in one request; above an archive's chunks
-_WHOLE_COPY_SIZE = 1 << 30  # the most that one request copies on the server
 PARALLEL = 8
 _PARTS_PER_SIZE = 1000  # S3 takes 10,000 parts, so their size doubles after each of these
 _in_flight = threading.BoundedSemaphore(PARALLEL)  # shared by every transfer of the process
@@ -75,26 +74,25 @@ def s3_checksum(fs: Any) -> str:
 
 
 @contextlib.contextmanager
-def _s3_parts(fs: Any, path: str) -> Iterator[Callable[..., None]]:
-    """Gives a function that sends the next part, by the request and arguments that it is given."""
+def s3_upload(fs: Any, path: str) -> Iterator[Callable[[bytes], None]]:
+    """s3fs sends a stream's parts one at a time, and commits them even if the writer fails."""
     bucket, key, _ = fs.split_path(path)
     target = {"Bucket": bucket, "Key": key}
     target["UploadId"] = fs.call_s3("create_multipart_upload", **target)["UploadId"]
     sent: list[Future[dict[str, Any]]] = []
 
-    def upload(request: str, number: int, arguments: dict[str, Any]) -> dict[str, Any]:
-        reply = fs.call_s3(request, PartNumber=number, **arguments, **target)
-        reply = reply.get("CopyPartResult", reply)
+    def upload(number: int, data: bytes) -> dict[str, Any]:
+        reply = fs.call_s3("upload_part", PartNumber=number, Body=data, **target)
         proofs = {name: reply[name] for name in ("ETag", s3_checksum(fs)) if name in reply}
         return {"PartNumber": number, **proofs}
 
-    def send(request: str, **arguments: Any) -> None:
+    def send(data: bytes) -> None:
         for part in sent[-2 * PARALLEL :]:
             if part.done():
                 part.result()  # stop at the first failure
         _in_flight.acquire()
         try:
-            sent.append(pool.submit(upload, request, len(sent) + 1, arguments))
+            sent.append(pool.submit(upload, len(sent) + 1, data))
         except BaseException:
             _in_flight.release()
             raise
@@ -109,26 +107,6 @@ def _s3_parts(fs: Any, path: str) -> Iterator[Callable[..., None]]:
         with contextlib.suppress(Exception):  # the first failure is the one to report
             fs.call_s3("abort_multipart_upload", **target)
         raise
-
-
-@contextlib.contextmanager
-def s3_upload(fs: Any, path: str) -> Iterator[Callable[[bytes], None]]:
-    """s3fs sends a stream's parts one at a time, and commits them even if the writer fails."""
-    with _s3_parts(fs, path) as send:
-        yield lambda data: send("upload_part", Body=data)
-
-
-def s3_copy(fs: Any, source: str, path: str, size: int) -> None:
-    """s3fs copies a large file in parts, and completes it without their checksums."""
-    origin = dict(zip(("Bucket", "Key"), fs.split_path(source), strict=False))
-    if size <= _WHOLE_COPY_SIZE:
-        bucket, key, _ = fs.split_path(path)
-        fs.call_s3("copy_object", Bucket=bucket, Key=key, CopySource=origin)
-        return
-    with _s3_parts(fs, path) as send:
-        for start in range(0, size, _WHOLE_COPY_SIZE):
-            span = f"bytes={start}-{min(start + _WHOLE_COPY_SIZE, size) - 1}"
-            send("upload_part_copy", CopySource=origin, CopySourceRange=span)
 
 
 @contextlib.contextmanager

@@ -92,7 +92,7 @@ class ArchiveTarget:
             Log(start.root).place(start.record.number).write(blank, durable=self.staging.durable)
         for record in self._records_since_start():
             for generation in record.discarded:
-                (self.destination / generation).remove_tree()
+                removal.remove_leftover(self.destination / generation)
         for staging in start.stagings:
             removal.remove_staging(staging)
 
@@ -131,7 +131,7 @@ def discard(root: Location, generations: Collection[str], durable: bool = True) 
 
     _add_record(root, decide, durable)
     for generation in gone:
-        (root / generation).remove_tree()
+        removal.remove_leftover(root / generation)
     return gone
 
 

@@ -1,7 +1,6 @@
 """Removing a replaced model. Files that are no part of it stay."""
 
 import contextlib
-import functools
 import logging
 import os
 from collections.abc import Iterator
@@ -14,6 +13,9 @@ from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.log import LOG_FOLDER, Log
 from savedflow.serializer.storage.retries import operation_retries
 
+_logger = logging.getLogger("savedflow")
+_reported: set[Location] = set()  # every later step tries the removal again, and need not say so
+
 
 @contextlib.contextmanager
 def as_leftover(place: Location, effect: str = "") -> Iterator[None]:
@@ -22,13 +24,11 @@ def as_leftover(place: Location, effect: str = "") -> Iterator[None]:
         with operation_retries(True):
             yield
     except StorageError as error:
-        _warn_once(f"{place} is left over, and can be deleted by hand. {effect}{error}")
-
-
-@functools.lru_cache(maxsize=1024)
-def _warn_once(message: str) -> None:
-    """Each later step tries the removal again."""
-    logging.getLogger("savedflow").warning("%s", message)
+        if place not in _reported:
+            _reported.add(place)
+            _logger.warning(
+                "%s is left over, and can be deleted by hand. %s%s", place, effect, error
+            )
 
 
 def remove_leftover(place: Location) -> None:

@@ -6,6 +6,7 @@ import pytest
 
 import savedflow as sf
 from savedflow.serializer.errors import AccessDeniedError, ConflictError
+from savedflow.serializer.publishing.mirroring import SyncError
 from savedflow.serializer.storage.location import Location
 from support.stores import empty_store
 from support.versions import Scorer, children, publish, score
@@ -40,8 +41,8 @@ def test_a_staging_folder_that_stays_is_one_warning(base, caplog):
     with undeletable("/.staging-"):
         assert [publish(value, base).version for value in (4, 5)] == [4, 5]
         assert sf.rollback(base).live == score(base) == 4
-        assert sf.clean(base, idle_hours=0).removed == ()
-    assert len(caplog.messages) == len(set(caplog.messages)) >= 2
+        assert not sf.clean(base, idle_hours=0).removed
+    assert len(caplog.messages) == len({text.split()[0] for text in caplog.messages}) >= 2
     assert all("is left over" in text and "Access Denied" in text for text in caplog.messages)
     sf.clean(base, idle_hours=0)
     assert children(base) == ["1", "2", "3", "4"]
@@ -92,7 +93,7 @@ def test_a_mirror_goes_on_beside_a_version_that_stays(base, request):
         report = sf.sync(base, mirror)
         assert (report.live, report.removed) == (4, ())
     sf.rollback(base)
-    with undeletable(f"{mirror.url}/4/"), pytest.raises(sf.SyncError, match="serves version 4"):
+    with undeletable(f"{mirror.url}/4/"), pytest.raises(SyncError, match="serves version 4"):
         sf.sync(base, mirror)
     assert sf.sync(base, mirror).live == 3
     assert children(mirror) == [".savedflow-sync", "2", "3"]

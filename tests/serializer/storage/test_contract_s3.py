@@ -4,7 +4,7 @@ import fsspec
 import pytest
 
 from savedflow.serializer.errors import AccessDeniedError, ConflictError, InvalidArgumentError
-from savedflow.serializer.storage import transfers
+from savedflow.serializer.storage import remote
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.transfers import WHOLE_SIZE
 from support import servers
@@ -53,9 +53,10 @@ def test_large_files_are_sent_and_copied_with_the_checksums_asked_for(
     options = {**store.storage_options, "s3_additional_kwargs": {"ChecksumAlgorithm": algorithm}}
     checked, data = Location(store.url, options), noise(WHOLE_SIZE + 1)
     (checked / "sent").write(data)
+    monkeypatch.setattr("s3fs.core.MANAGED_COPY_THRESHOLD", 8 << 20)
     (checked / "copied").copy_from(checked / "sent")
-    monkeypatch.setattr(transfers, "_WHOLE_COPY_SIZE", 8 << 20)
-    (checked / "copied in parts").copy_from(checked / "sent")
+    monkeypatch.setattr(remote, "_LARGEST_S3_COPY", 8 << 20)
+    (checked / "copied through us").copy_from(checked / "sent")
     assert [(store / name).read() == data for name in store.list()] == [True] * 3
     fs, path = other_client(store)
     bucket, key, _ = fs.split_path(f"{path}/sent")

@@ -13,6 +13,7 @@ import pytest
 
 import savedflow as sf
 from savedflow.serializer.errors import InvalidArgumentError, StorageError
+from savedflow.serializer.publishing.mirroring import SyncError
 from savedflow.serializer.storage import disk, retries, system
 from savedflow.serializer.storage.files import MemoryFile
 from savedflow.serializer.storage.location import Location
@@ -213,5 +214,5 @@ def test_files_that_a_disk_takes_for_one_are_refused(store, tmp_path, monkeypatc
     message = "'assets/Vocab' and 'assets/vocab', which the disk"
     with pytest.raises(InvalidArgumentError, match=message):
         sf.publish(model, tmp_path / "laptop/base", durable=False)
-    with pytest.raises(sf.SyncError, match=message):
+    with pytest.raises(SyncError, match=message):
         sf.sync(store, tmp_path / "laptop/mirror")
