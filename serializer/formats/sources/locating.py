@@ -48,11 +48,21 @@ def open_source(place: Location) -> Snapshot:
     if snapshot := _open_model_folder(place, listing):
         return snapshot
     index = place.parent / f"{place.name}.index"
-    if place.parent != place and index.stat():
+    if place.parent != place and _exists_beside(index, listing):
         return open_checkpoint(index)
     if snapshot := _open_collection(place, listing):
         return snapshot
     raise _refusal(place, stat, listing)
+
+
+def _exists_beside(index: Location, listing: Mapping[str, Stat]) -> bool:
+    """Credentials for one folder of a bucket may not look beside it."""
+    try:
+        return index.stat() is not None
+    except AccessDeniedError:
+        if not listing:
+            raise
+        return False
 
 
 def version_folders(listing: Mapping[str, Stat]) -> list[str]:
