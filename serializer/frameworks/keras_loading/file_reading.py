@@ -4,8 +4,10 @@ import json
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, BinaryIO
+from pathlib import Path
+from typing import Any
 
+import h5py
 import keras
 
 from savedflow.serializer.errors import NotAModelError, SavedflowError, UnsupportedError
@@ -96,22 +98,25 @@ def _unusable(entry: Json, names: Names, keras2: bool) -> Iterator[str]:
 
 
 def _read_keras3(file: File, contents: WeightFile, names: Names, compiles: bool) -> Any:
+    """Keras gets a copy, with the names and the vocabularies in a form that it reads rightly."""
     folder = LocalFolder()
     path = folder.path / ("model.keras" if contents.members else "model.h5")
-    with path.open("wb") as copy:
-        if contents.members:
-            _write_archive(contents, copy)
-        else:
+    config = json.dumps(with_current_names(contents.config))
+    if contents.members:
+        _write_archive(contents, config, path)
+    else:
+        with path.open("wb") as copy:
             copy.writelines(file.blocks())
+        with h5py.File(path, "r+") as stored:
+            stored.attrs["model_config"] = config
     return keras.saving.load_model(path, names.custom_objects, compiles, safe_mode=True)
 
 
-def _write_archive(contents: WeightFile, copy: BinaryIO) -> None:
-    """With the config and the vocabularies in a form that this version of Keras reads rightly."""
-    with zipfile.ZipFile(copy, "w") as archive:
+def _write_archive(contents: WeightFile, config: str, path: Path) -> None:
+    with zipfile.ZipFile(path, "w") as archive:
         for name, member in contents.members.items():
             if name == "config.json":
-                archive.writestr(name, json.dumps(with_current_names(contents.config)))
+                archive.writestr(name, config)
             elif name.startswith("assets/"):
                 archive.writestr(name, escaped_asset(name, member))
             else:

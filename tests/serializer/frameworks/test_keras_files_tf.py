@@ -1,6 +1,5 @@
 """Whole-model Keras files, opened by themselves. The live model that wrote one is the oracle."""
 
-import json
 import zipfile
 
 import keras
@@ -72,13 +71,13 @@ def test_a_vocabulary_whose_size_is_not_recorded_gets_a_warning(tmp_path):
         sf.load(path, runtime="keras")
 
 
-def test_a_name_that_keras_has_changed_since(tmp_path):
+@pytest.mark.parametrize("name", ["m.keras", "m.h5"])
+def test_a_name_that_keras_has_changed_since(tmp_path, monkeypatch, name):
     model = keras.Sequential([keras.Input((3, 1)), keras.layers.SimpleRNN(2)])
-    model.save(path := tmp_path / "m.keras")
-    rewrite(path, lambda _, data: data.replace(b'"Orthogonal"', b'"OrthogonalInitializer"'))
-    assert "OrthogonalInitializer" in json.dumps(
-        json.load(zipfile.ZipFile(path).open("config.json"))
-    )
+    with monkeypatch.context() as as_in_keras_3_4:
+        as_in_keras_3_4.setattr(keras.initializers.Orthogonal, "__name__", "OrthogonalInitializer")
+        model.save(path := tmp_path / name)
+    assert b"OrthogonalInitializer" in path.read_bytes()
     np.testing.assert_allclose(sf.load(path, runtime="keras")(X[..., None]), model(X[..., None]))
 
 
