@@ -11,15 +11,16 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from savedflow.deployments.problems import did_you_mean
 from savedflow.serializer.options import Matching
 from savedflow.serializer.publishing.options import Gates, Retention
+from savedflow.serializer.publishing.watching.jobs import applies_to_converting
 from savedflow.serializer.publishing.watching.naming import compile_pattern
 from savedflow.serializer.publishing.watching.options import Order, Policy, Watching
 from savedflow.serializer.snapshot import Layout
 
 SWEEP = timedelta(minutes=10)
 _SOURCES = ("factory", "model", "checkpoints")
-_ONLY_CHECKPOINTS = ("policy", "pattern", "order", "settle", "events", "convert")
+_ONLY_CHECKPOINTS = ("policy", "pattern", "order", "settle", "answers_timeout", "events", "convert")
 _ONLY_STORED = ("template", "matching", "clear_devices", "source_options")
-_ONLY_VERSIONS = ("keep", "gates", "archive")
+_ONLY_VERSIONS = ("keep", "archive")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 _CRON_FIELDS = ("minute", "hour", "day of the month", "month", "day of the week")
 _CRON_WORDS = {
@@ -36,6 +37,10 @@ def _duration(value: object) -> timedelta:
     if length > timedelta(days=366):
         raise ValueError("Give at most a year.")
     return length
+
+
+def _seconds(value: object) -> float:
+    return 0.0 if value == 0 and value is not False else _duration(value).total_seconds()
 
 
 def _is_cron(line: str) -> bool:
@@ -135,11 +140,16 @@ class GatesTable(Table):
     runtime: Literal["numpy", "tensorflow"] = "numpy"
     checks: Annotated[list[Function], BeforeValidator(_listed)] = []
     waive: Texts = []
+    answers: Literal["required"] | None = None
+    answers_tolerance: float | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        Gates(**self.model_dump())
+        self.gates()
         return self
+
+    def gates(self) -> Gates:
+        return Gates(**self.model_dump(exclude_none=True))
 
 
 class MatchingTable(Table):
@@ -169,6 +179,7 @@ class Pipeline(Table):
     pattern: Annotated[str, AfterValidator(_pattern)] | None = None
     order: Order = Watching.order
     settle: float = Field(Watching.settle, ge=0, allow_inf_nan=False)
+    answers_timeout: Annotated[float, BeforeValidator(_seconds)] = Watching.answers_timeout
 
     destination: Text
     convert: Layout | None = None
@@ -201,6 +212,10 @@ class Pipeline(Table):
         for keys, applies, problem in conflicts:
             if applies and (found := sorted(given.intersection(keys))):
                 raise ValueError(f"`{found[0]}` {problem}.")
+        if self.convert and self.gates and not applies_to_converting(self.gates.gates()):
+            raise ValueError(
+                "`convert` makes no versions, so its `gates` take no examples or checks."
+            )
         if self.keep and self.keep.best and not (self.gates and self.gates.checks):
             raise ValueError("`keep.best` needs one of `gates.checks` to return its metric.")
         return self

@@ -3,7 +3,7 @@
 import os
 import tomllib
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -76,12 +76,10 @@ class Pipelines:
         source = at("factory", self._function) or place(stored, options if own is None else own)
         gates = None
         if settings.gates:
-            gates = Gates(
+            gates = replace(
+                settings.gates.gates(),
                 examples=at("gates.examples", lambda files: self._examples(files, options)),
-                tolerance=settings.gates.tolerance,
-                runtime=settings.gates.runtime,
                 checks=at("gates.checks", lambda names: [*map(self._function, names)]),
-                waive=settings.gates.waive,
             )
         destination, template, archive = (
             place(key, options) for key in ("destination", "template", "archive")

@@ -43,6 +43,7 @@ def run_pipeline(file: str, name: str, retry: bool = False) -> Any:
             pattern=settings.pattern,
             order=settings.order,
             settle=settings.settle,
+            answers_timeout=settings.answers_timeout,
             retry=retry,
             convert=settings.convert,
             drop_optimizer=settings.drop_optimizer,

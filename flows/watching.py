@@ -1,8 +1,12 @@
 """The flow that publishes or converts new checkpoints."""
 
+import logging
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any
+
+from prefect import get_run_logger
+from prefect.context import FlowRunContext
 
 from savedflow.flows.defining import discreet_flow
 from savedflow.flows.publishing import publish_model
@@ -29,6 +33,7 @@ def watch_checkpoints(
     order: Order = Watching.order,
     settle: float = Watching.settle,
     interval: float = Watching.interval,
+    answers_timeout: float = Watching.answers_timeout,
     retry: bool = False,
     convert: Layout | None = None,
     keep: int | Retention | None = None,
@@ -52,7 +57,13 @@ def watch_checkpoints(
     source, target = (Location.of(place, storage_options) for place in (checkpoints, destination))
     model, archived = (Location.of(p, storage_options) if p else None for p in (template, archive))
     options = Watching(
-        policy=policy, pattern=pattern, order=order, settle=settle, interval=interval, retry=retry
+        policy=policy,
+        pattern=pattern,
+        order=order,
+        settle=settle,
+        interval=interval,
+        answers_timeout=answers_timeout,
+        retry=retry,
     )
     job = jobs.job_of(
         convert_model if convert else publish_model,
@@ -69,6 +80,24 @@ def watch_checkpoints(
         storage_options=storage_options,
     )
     outside = (model, archived)
+    logger = get_run_logger() if FlowRunContext.get() else logging.getLogger("savedflow")
+
+    def tell(result: Handled) -> None:
+        level = logging.ERROR if result.outcome == "refused" else logging.INFO
+        logger.log(level, "%s: %s. %s", result.checkpoint, result.outcome, result.reason)
+        for warning in result.warnings:
+            logger.warning("%s: %s", result.checkpoint, warning)
+        if on_result:
+            on_result(result)
+
     return watch(
-        source, target, job, options, once=once, outside=outside, on_result=on_result, stop=stop
+        source,
+        target,
+        job,
+        options,
+        once=once,
+        outside=outside,
+        on_result=tell,
+        warn=logger.warning,
+        stop=stop,
     )

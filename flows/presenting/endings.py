@@ -23,6 +23,8 @@ from savedflow.serializer.steps.progress import ProgressCallback
 from savedflow.serializer.storage.location import Location
 from savedflow.tasks.defining import short_name
 
+_WARNINGS_IN_STATE = 5
+
 
 def presented(
     work: Callable[[ProgressCallback], Any],
@@ -62,7 +64,7 @@ def presented(
 
 def swept(report: WatchReport, *, refusals_fail: bool = False) -> State[Any]:
     """Each checkpoint has had a run of its own; this sums them up."""
-    if report.handled or report.waiting:
+    if report.handled or report.waiting or report.warnings:
         Artifacts().report(str(report), pages.sweep(report))
     if report.refused and refusals_fail:
         message = "\n".join([str(report), *(result.reason for result in report.refused)])
@@ -73,7 +75,8 @@ def swept(report: WatchReport, *, refusals_fail: bool = False) -> State[Any]:
         "Watched": report.refused,
     }
     name = next((name for name, results in names.items() if results), "Unchanged")
-    return Completed(name=name, message=str(report), data=report)
+    message = "\n".join([str(report), *report.warnings[:_WARNINGS_IN_STATE]])
+    return Completed(name=name, message=message, data=report)
 
 
 def _published(report: PublishReport, base: Location, artifacts: Artifacts) -> State[Any]:

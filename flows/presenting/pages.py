@@ -61,9 +61,19 @@ def failure(title: str, error: Exception) -> str:
 
 def sweep(report: WatchReport) -> str:
     ordered = sorted(report.handled, key=lambda result: result.outcome != "refused")
-    rows: list[Sequence[object]] = [(r.checkpoint, r.outcome, r.version, r.reason) for r in ordered]
-    rows += [(name, "waiting", None, "It is still being written.") for name in report.waiting]
-    return page(str(report), {"": table(("Checkpoint", "Result", "Version", "Why"), rows)})
+    rows: list[Sequence[object]] = [
+        (r.checkpoint, r.outcome, r.version, r.answers, r.reason) for r in ordered
+    ]
+    why = "It is still being written, or its answers have not come."
+    rows += [(name, "waiting", None, None, why) for name in report.waiting]
+    warnings = [(r.checkpoint, warning) for r in reversed(ordered) for warning in r.warnings]
+    sections = {
+        "": table(("Checkpoint", "Result", "Version", "Answers", "Why"), rows),
+        "Warnings": table(
+            ("About", "Warning"), [*((report.source, w) for w in report.warnings), *warnings]
+        ),
+    }
+    return page(str(report), sections)
 
 
 def versions(history: History) -> str:

@@ -10,6 +10,7 @@ from savedflow.cli.publishing import GATING, KEEPING, Gating, Keeping
 from savedflow.cli.terminal import emit, plain, progress_bar, say, table
 from savedflow.serializer.direct import publishing, writing
 from savedflow.serializer.errors import NotFoundError
+from savedflow.serializer.publishing.outcomes import ANSWERS_IN_WORDS
 from savedflow.serializer.publishing.watching import jobs, watcher
 from savedflow.serializer.publishing.watching.options import Order, Policy, Watching
 from savedflow.serializer.publishing.watching.outcomes import Handled
@@ -27,6 +28,7 @@ def watch(
     order: Order = Watching.order,
     settle: float = Watching.settle,
     interval: float = Watching.interval,
+    answers_timeout: float = Watching.answers_timeout,
     retry: bool = False,
     convert: Layout | None = None,
     no_sync: bool = False,
@@ -46,13 +48,21 @@ def watch(
         order: By step or by time. The default, auto, is by step for those that have one.
         settle: Seconds for which a file must be left alone to count as finished; 2 by default.
         interval: Seconds between polls; 5 by default.
+        answers_timeout: Seconds to wait for a checkpoint's answers before refusing it, where
+            they are expected; 300 by default.
         retry: Try again the checkpoints that were refused earlier.
         convert: Publish nothing, but write each checkpoint as a model in this layout.
         no_sync: Do not wait for the disk. A power cut may then lose a version.
     """
     source, destination = common.source(checkpoints), common.location(base)
     options = Watching(
-        policy=policy, pattern=pattern, order=order, settle=settle, interval=interval, retry=retry
+        policy=policy,
+        pattern=pattern,
+        order=order,
+        settle=settle,
+        interval=interval,
+        answers_timeout=answers_timeout,
+        retry=retry,
     )
     opening = templating.arguments(common)
     versions: dict[str, Any] = {
@@ -67,14 +77,19 @@ def watch(
             first, *rest = result.reason.split("\n")
             for line in [f"{result.checkpoint}: {result.outcome}. {first}", *rest]:
                 say(line)
+            if result.answers and (result.outcome != "unchanged" or result.is_checked):
+                say(f"  {ANSWERS_IN_WORDS[result.answers]}")
+            for warning in result.warnings:
+                say(f"  Warning: {warning}")
         elif not once:
             print(json.dumps(result.to_dict()))
         sys.stdout.flush()
 
-    if not source.stat() and not source.list():
-        if once:
-            raise NotFoundError(f"{source} does not exist. Check the path.")
-        print(plain(f"savedflow: {source} does not exist yet."), file=sys.stderr)
+    def warn(warning: str) -> None:
+        print(plain(f"savedflow: {warning}"), file=sys.stderr)
+
+    if once and not source.stat() and not source.list():
+        raise NotFoundError(f"{source} does not exist. Check the path.")
     if not once:
         print(plain(f"Watching {source}. Ctrl-C ends it."), file=sys.stderr)
     if convert:
@@ -89,11 +104,11 @@ def watch(
     job = jobs.job_of(with_bar, destination, convert, versions, durable=not no_sync, **opening)
     outside = (opening["template"], versions["archive"])
     report = watcher.watch(
-        source, destination, job, options, once=once, outside=outside, on_result=tell
+        source, destination, job, options, once=once, outside=outside, on_result=tell, warn=warn
     )
     emit(report, common.json, say)
     if report.refused:
-        print("savedflow: refused checkpoints are tried again only with --retry.", file=sys.stderr)
+        warn("a refused checkpoint is tried again if it or its answers change, or with --retry.")
         sys.exit(1)
 
 

@@ -111,11 +111,11 @@ def _is_later(view: View, same: Kept, step: int | None, request: Request) -> boo
     steps = [kept.step for kept in view.state.kept if kept.step is not None]
     if step is not None and steps and step != steps[-1]:
         return step > steps[-1]
-    times = [_written(kept) for kept in view.state.kept if kept.written is not None]
+    times = [written_of(kept) for kept in view.state.kept if kept.written is not None]
     return bool(times) and request.written is not None and request.written > times[-1]
 
 
-def _written(kept: Kept) -> float:
+def written_of(kept: Kept) -> float:
     """No checkpoint was written after its version, whatever a fast clock has stamped on it."""
     written = kept.written or 0
     if kept.unix_ms:
@@ -134,7 +134,7 @@ def _is_stale(request: Request, newest: Kept) -> str | None:
     by_step = request.step is not None and newest.step is not None
     if by_step and (request.step, request.written) == (newest.step, newest.written):
         return f"That checkpoint is already version {newest.number}."
-    if request.written > _written(newest):
+    if request.written > written_of(newest):
         return None
     tied = not by_step or request.step == newest.step
     if _is_lower(request, newest) or (tied and request.written < newest.written):

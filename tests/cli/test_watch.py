@@ -2,6 +2,7 @@ import pytest
 
 from support.command import savedflow
 from support.training import export, served, sources, write_checkpoint
+from support.watching import write_answers
 
 
 @pytest.fixture
@@ -63,3 +64,27 @@ def test_checkpoints_can_be_just_converted(watch):
 )
 def test_a_mistake_gets_one_message(watch, arguments, words):
     assert words in watch(*arguments, status=1).err
+
+
+def test_answers_are_waited_for_and_then_missed(watch):
+    options = ["my run", "base", "--pattern", "ckpt-3", "--answers", "required"]
+    waiting = watch(*options)
+    assert waiting.out.endswith("1 waiting.\n")
+    assert "ckpt-3.npz.answers. It is refused if that has not come within 300 s" in waiting.err
+    assert "did not come" in watch(*options, "--answers-timeout", "0", status=1).out
+    write_answers("my run/ckpt-3.npz", 3)
+    assert watch(*options, "--json").json["published"][0]["answers"] == "passed"
+
+
+def test_late_answers_that_differ_give_status_1(watch):
+    watch("my run", "base")
+    write_answers("my run/ckpt-3.npz", 4)
+    assert "rollback" in watch("my run", "base", status=1).out
+
+
+def test_warnings_are_shown(watch):
+    write_checkpoint("other/ckpt-1.npz", 0)
+    write_answers("other/ckpt-1.npz", 0)  # as the template's weights would give
+    (result,) = watch("other", "first", "--json").json["published"]
+    assert "template" in result["warnings"][0]
+    assert f"  Warning: {result['warnings'][0]}" in watch("other", "second").out

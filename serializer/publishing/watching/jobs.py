@@ -2,19 +2,49 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any
 
-from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.errors import InvalidArgumentError, MismatchError
+from savedflow.serializer.formats import names
+from savedflow.serializer.publishing.admission import written_of
+from savedflow.serializer.publishing.folders import has_graph
+from savedflow.serializer.publishing.ledger import look
 from savedflow.serializer.publishing.options import Gates
 from savedflow.serializer.publishing.watching.finding import Checkpoint
+from savedflow.serializer.publishing.watching.journal import Journal
 from savedflow.serializer.publishing.watching.naming import stem
 from savedflow.serializer.publishing.watching.outcomes import Handled
 from savedflow.serializer.snapshot import Layout, Snapshot
 from savedflow.serializer.steps.factories import find_function, users_code
 from savedflow.serializer.storage.location import Location
 
-# The source is the opened checkpoint, or its location if it could not be opened.
-Job: TypeAlias = Callable[[Checkpoint, Snapshot | Location], Handled]
+_TICK = 0.001  # seconds
+
+
+class Job:
+    """``source`` is the opened checkpoint, or its location if it could not be opened."""
+
+    checks_answers = False
+
+    def prepare(self, journal: Journal) -> None:
+        """Drop the entries that this job would not have made."""
+
+    def run(
+        self, checkpoint: Checkpoint, source: Snapshot | Location, *, overdue: bool = False
+    ) -> Handled:
+        """Answers that are ``overdue`` are required, so that their gate makes the refusal."""
+        raise NotImplementedError
+
+    def expects_answers(self) -> bool:
+        """Whatever the watched folder holds."""
+        return False
+
+    def recheck(
+        self, checkpoint: Checkpoint, source: Snapshot | Location, earlier: Handled
+    ) -> Handled:
+        """For answers that came after the ``earlier`` result."""
+        return self.run(checkpoint, source)
 
 
 def job_of(
@@ -28,29 +58,157 @@ def job_of(
 
     Both take ``options``. A conversion gives a model of the checkpoint's name in ``destination``.
     """
-    if convert and (given := [name for name, value in publishing.items() if value is not None]):
+    given = {name: value for name, value in publishing.items() if value is not None}
+    gates = given.pop("gates", None) or Gates()
+    if not convert:
+        return _Publishing(functools.partial(call, **given, **options), destination, gates)
+    if not applies_to_converting(gates):
+        given["examples or checks"] = gates
+    if given:
         raise InvalidArgumentError(
             f"A watch that only converts makes no versions, so it takes no {' or '.join(given)}. "
             "Leave out one or the other."
         )
+    converting = functools.partial(call, layout=convert, overwrite=True, **options)
+    return _Converting(converting, destination, gates, convert, options.get("template") is not None)
 
-    @functools.cache
-    def require_checks() -> None:
+
+def applies_to_converting(gates: Gates) -> bool:
+    return gates.examples is None and gates.tolerance is None and not gates.checks
+
+
+def _requiring(gates: Gates, overdue: bool) -> Gates:
+    return replace(gates, answers="required") if overdue else gates
+
+
+@dataclass
+class _Publishing(Job):
+    publish: Callable[..., Any]
+    base: Location
+    gates: Gates
+
+    def __post_init__(self) -> None:
+        self.checks_answers = not self.gates.waives_answers
+        self._require_checks = functools.cache(self._import_checks)
+
+    def run(
+        self, checkpoint: Checkpoint, source: Snapshot | Location, *, overdue: bool = False
+    ) -> Handled:
+        return self._publish(
+            checkpoint, source, _requiring(self.gates, overdue), *self._place(checkpoint)
+        )
+
+    def expects_answers(self) -> bool:
+        if self.gates.answers == "required":
+            return True
+        view = look(self.base)
+        return view.live is not None and bool((view.versions[view.live] / names.ANSWERS).stat())
+
+    def recheck(
+        self, checkpoint: Checkpoint, source: Snapshot | Location, earlier: Handled
+    ) -> Handled:
+        """It takes its version's own place in the order, so that it cannot go live again."""
+        view = look(self.base)
+        kept = view.state.find(earlier.version or 0)
+        if not (kept and view.holds(kept)):
+            reason = f"Its answers came after version {earlier.version} was removed."
+            return Handled(checkpoint.name, "skipped", checkpoint.step, reason=reason)
+        result = self._publish(checkpoint, source, self.gates, kept.step, kept.written)
+        if result.outcome == "unchanged" and result.is_checked:
+            return replace(result, reason=f"Its answers have come for version {result.version}.")
+        return result
+
+    def _place(self, checkpoint: Checkpoint) -> tuple[int | None, float | None]:
+        """The step and the time by which the base orders it."""
+        if not (checkpoint.backdated and checkpoint.written):
+            return checkpoint.step, checkpoint.written
+        later = (written_of(kept) + _TICK for kept in look(self.base).state.kept)
+        return checkpoint.step, max([checkpoint.written, *later])
+
+    def _publish(
+        self,
+        checkpoint: Checkpoint,
+        source: Snapshot | Location,
+        gates: Gates,
+        step: int | None,
+        written: float | None,
+    ) -> Handled:
+        self._require_checks()
+        report = self.publish(source, self.base, gates=gates, step=step, written=written)
+        return Handled(
+            checkpoint.name,
+            report.outcome,
+            checkpoint.step,
+            report.version,
+            report.reason,
+            report.answers if report.version else None,
+            tuple(report.warnings),
+        )
+
+    def _import_checks(self) -> None:
         """A check that cannot be imported would otherwise have good checkpoints refused."""
-        for check in (publishing.get("gates") or Gates()).checks:
+        for check in self.gates.checks:
             if isinstance(check, str):
                 with users_code(f"The check {check}"):
                     find_function(check)
 
-    def publish_one(checkpoint: Checkpoint, source: Snapshot | Location) -> Handled:
-        require_checks()
-        name, step, written = checkpoint.name, checkpoint.step, checkpoint.written
-        report = call(source, destination, step=step, written=written, **publishing, **options)
-        return Handled(name, report.outcome, step, report.version, report.reason)
 
-    def convert_one(checkpoint: Checkpoint, source: Snapshot | Location) -> Handled:
-        place = destination / stem(checkpoint.name)
-        call(source, place, layout=convert, overwrite=True, **options)
-        return Handled(checkpoint.name, "converted", checkpoint.step, reason=f"Wrote {place}.")
+@dataclass
+class _Converting(Job):
+    convert: Callable[..., Any]
+    folder: Location
+    gates: Gates
+    layout: Layout
+    templated: bool
 
-    return convert_one if convert else publish_one
+    def __post_init__(self) -> None:
+        self.checks_answers = (
+            self.templated or self.expects_answers()
+        ) and not self.gates.waives_answers
+
+    def prepare(self, journal: Journal) -> None:
+        if journal.layouts == {self.layout} or not (journal.entries or journal.layouts):
+            return
+        results = {key: journal.result(entry) for key, entry in journal.entries.items()}
+        journal.forget(
+            key
+            for key, result in results.items()
+            if result and result.outcome == "converted" and self._is_in_other_layout(result)
+        )
+        journal.set_layout(self.layout)
+
+    def run(
+        self, checkpoint: Checkpoint, source: Snapshot | Location, *, overdue: bool = False
+    ) -> Handled:
+        place = self._place(checkpoint.name)
+        report = self.convert(source, place, gates=_requiring(self.gates, overdue))
+        return Handled(
+            checkpoint.name,
+            "converted",
+            checkpoint.step,
+            reason=f"Wrote {place}.",
+            answers=report.answers if self.templated or report.answers != "unchecked" else None,
+            warnings=tuple(report.warnings),
+        )
+
+    def expects_answers(self) -> bool:
+        return self.gates.answers == "required"
+
+    def recheck(
+        self, checkpoint: Checkpoint, source: Snapshot | Location, earlier: Handled
+    ) -> Handled:
+        try:
+            return self.run(checkpoint, source)
+        except MismatchError as error:
+            raise MismatchError(
+                f"{error}\n{self._place(checkpoint.name)} was written from it before the answers "
+                "came, and is still there. Do not use it."
+            ) from error
+
+    def _place(self, name: str) -> Location:
+        return self.folder / stem(name)
+
+    def _is_in_other_layout(self, result: Handled) -> bool:
+        """A model that has since been taken away is in none."""
+        place = self._place(result.checkpoint)
+        return bool(place.list()) and has_graph(place) != (self.layout == "savedmodel")

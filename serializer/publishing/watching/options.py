@@ -22,6 +22,7 @@ class Watching:
         order: By ``"step"``, by ``"time"``, or by step for those that have one.
         settle: Seconds for which a file must have been left alone to count as finished.
         interval: Seconds between polls.
+        answers_timeout: Seconds to wait for a checkpoint's answers, where they are expected.
         retry: Try again the checkpoints that were refused before this watch began.
     """
 
@@ -30,6 +31,7 @@ class Watching:
     order: Order = "auto"
     settle: float = 2.0
     interval: float = 5.0
+    answers_timeout: float = 300.0
     retry: bool = False
 
     def __post_init__(self) -> None:
@@ -38,7 +40,7 @@ class Watching:
                 raise InvalidArgumentError(
                     f"`{name}` must be one of {', '.join(map(repr, choices))}, not {value!r}."
                 )
-        for name in ("settle", "interval"):
+        for name in ("settle", "interval", "answers_timeout"):
             value = getattr(self, name)
             if not isinstance(value, numbers.Real) or value < 0 or not math.isfinite(value):
                 raise InvalidArgumentError(f"`{name}` must be 0 or more seconds, not {value!r}.")

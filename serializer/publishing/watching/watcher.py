@@ -4,23 +4,26 @@ import collections
 import contextlib
 import logging
 import threading
-import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from savedflow.serializer import errors
+from savedflow.serializer.formats import names
 from savedflow.serializer.formats.sources import open_source
 from savedflow.serializer.publishing.outcomes import RefusedError
+from savedflow.serializer.publishing.watching.awaiting import AnswersWait
+from savedflow.serializer.publishing.watching.backlog import Backlog
 from savedflow.serializer.publishing.watching.finding import Checkpoint, Finder
 from savedflow.serializer.publishing.watching.jobs import Job
 from savedflow.serializer.publishing.watching.journal import Journal
 from savedflow.serializer.publishing.watching.options import Watching
 from savedflow.serializer.publishing.watching.outcomes import Handled, Outcome, WatchReport
 from savedflow.serializer.snapshot import Snapshot
+from savedflow.serializer.steps.answering import with_answers
 from savedflow.serializer.storage.location import Location
 
 PATIENCE = 60.0  # seconds for which a file that does not open may be one whose writer has paused
 _MOST_LOST = 3
-_MOST_REFUSED = 3  # how far "latest" goes back for a good checkpoint
 _HELD_AHEAD = 4
 _REPORTED = 1000
 _PASSING = (errors.TransientStorageError, errors.ConflictError, errors.ServerError)
@@ -53,32 +56,37 @@ def watch(
     once: bool,
     outside: Sequence[Location | None] = (),
     on_result: Callable[[Handled], object] | None = None,
+    warn: Callable[[str], object] = _logger.warning,
     stop: threading.Event | None = None,
 ) -> WatchReport:
     """Run ``job`` on each new checkpoint in ``source``: those there now, or until ``stop`` is set.
 
-    ``destination``, and what else the job uses (``outside``), may lie in ``source``.
+    ``destination``, and what else the job uses (``outside``), may lie in ``source``. ``warn`` is
+    told what holds the watch up.
     """
     check_destination(source, destination)
     ignored = [place for place in (destination, *outside) if place and place != source]
     stop = stop or threading.Event()
-    watcher = _Watcher(source, destination, job, options, ignored, on_result, stop)
+    watcher = _Watcher(source, destination, job, options, ignored, on_result, warn, stop)
     if options.retry:
-        watcher.journal.forget_refusals()
+        watcher.forget_refusals()
     while not once and not stop.is_set():
+        pause = options.interval
         try:
             watcher.poll(wait=False)
+            pause = min([pause, *watcher.backlog.settling_for()])
         except _PASSING as error:
-            _logger.warning("%s The watcher goes on.", error)
-        stop.wait(options.interval)
+            warn(f"{error} The watcher goes on.")
+        stop.wait(pause)
     if once:
         while watcher.poll(wait=True):
             pass
     return WatchReport(
         str(source),
         str(destination),
-        found=len(watcher.found),
-        waiting=tuple(checkpoint.name for checkpoint in watcher.pending),
+        found=len(watcher.backlog.found),
+        waiting=tuple(c.name for c in (*watcher.backlog.unchecked, *watcher.backlog.pending)),
+        warnings=tuple(watcher.warnings.values()),
         **{outcome: tuple(results) for outcome, results in watcher.results.items()},
     )
 
@@ -92,116 +100,160 @@ class _Watcher:
         options: Watching,
         outside: Sequence[Location],
         on_result: Callable[[Handled], object] | None,
+        warn: Callable[[str], object],
         stop: threading.Event,
     ) -> None:
         self._source, self._job, self._options = source, job, options
-        self._on_result, self._stop = on_result, stop
+        self._on_result, self._on_warning, self._stop = on_result, warn, stop
         self._finder = Finder(source, options, outside)
-        self.journal = Journal(destination, source, options.pattern)
-        self.found: list[Checkpoint] = []
-        self.pending: dict[
-            Checkpoint, float
-        ] = {}  # new ones in order, and when each was first seen
+        self._journal = Journal(destination, source, options.pattern)
+        self.backlog = Backlog(self._finder, self._journal, options.settle, job.checks_answers)
+        self._wait = AnswersWait(self._journal, self.backlog, options.answers_timeout)
         self.results: dict[Outcome, collections.deque[Handled]] = collections.defaultdict(
             lambda: collections.deque(maxlen=_REPORTED)
         )
+        self.warnings: dict[Checkpoint | None, str] = {}  # by what they are about, while they hold
         self._lost_in_a_row = 0
+        self._has_recorded = self._look_again = False
+
+    def forget_refusals(self) -> None:
+        self._journal.refresh()
+        self._journal.forget(key for key, entry in self._journal.entries.items() if entry.refused)
 
     def poll(self, *, wait: bool) -> bool:
-        """Whether a checkpoint was lost, so that its successor is worth looking for at once."""
-        gone = self._look()
-        if wait and (left := max(map(self._unsettled_for, self.pending), default=0)):
-            self._stop.wait(left)
-            gone = self._look()
-        before = len(self.pending)
+        """Whether another poll should follow at once, as for the successor of one that was lost."""
+        self._has_recorded = self._look_again = False
+        self._look()
+        if wait and (left := self.backlog.settling_for()):
+            self._stop.wait(max(left))
+            self._look()
+        for checkpoint in list(self.backlog.unchecked):
+            if self.backlog.may_be_read(checkpoint) and not self._stop.is_set():
+                self._take(checkpoint, _open(checkpoint))
         lost = self._take_all() if self._options.policy == "all" else self._take_latest()
-        if len(self.pending) < before:
-            self.journal.forget(gone)  # only now: an empty listing may be a mount that is away
-        return lost and not self._stop.is_set()
+        if self._has_recorded:  # only then: an empty listing may be a mount that is away
+            self.backlog.forget_the_deleted()
+        return (lost or self._look_again) and not self._stop.is_set()
 
-    def _look(self) -> set[str]:
-        """Update ``found`` and ``pending``. Gives the journal's keys that name nothing any more."""
-        done = self.journal.read()  # first, so that it holds nothing newer than the listing
-        self._finder.forget(c for c in self.found if done.get(c.key, True))  # new or refused
-        self.found = self._finder.find()
-        now, earlier = time.monotonic(), self.pending
-        seen = {checkpoint.key: when for checkpoint, when in earlier.items()}
-        self.pending = {c: seen.get(c.key, now) for c in self.found if c.key not in done}
-        present = {checkpoint.name for checkpoint in self.found}
-        for checkpoint in earlier:
-            if checkpoint.name not in present and checkpoint.key not in done:
-                self._lose(checkpoint, "deleted")
-        return done.keys() - {checkpoint.key for checkpoint in self.found}
-
-    def _age(self, checkpoint: Checkpoint) -> float:
-        """By the storage's clock or, as that may be ahead or absent, by our own."""
-        watched = time.monotonic() - self.pending[checkpoint]
-        return max(watched, time.time() - checkpoint.written) if checkpoint.written else watched
-
-    def _unsettled_for(self, checkpoint: Checkpoint) -> float:
-        return 0 if checkpoint.sealed else max(0, self._options.settle - self._age(checkpoint))
+    def _look(self) -> None:
+        self._journal.refresh()  # first, so that it holds nothing newer than the listing
+        self._job.prepare(self._journal)
+        deleted = self.backlog.look()
+        missing = not self.backlog.found and self._finder.is_missing()
+        holding = {*self.backlog.pending, *([None] if missing else [])}
+        self.warnings = {about: text for about, text in self.warnings.items() if about in holding}
+        if missing and None not in self.warnings:
+            self._warn(None, f"{self._source} does not exist yet. If it should, check the path.")
+        for checkpoint in deleted:
+            self._lose(checkpoint, "deleted")
 
     def _take_all(self) -> bool:
-        queue, lost = list(self.pending), False
+        queue, lost = list(self.backlog.pending), False
         opened: dict[Checkpoint, Snapshot | None] = {}
         for place, checkpoint in enumerate(queue):
-            if self._unsettled_for(checkpoint) or self._stop.is_set():
+            if not self.backlog.may_be_read(checkpoint) or self._stop.is_set():
                 break
             for ahead in queue[place : place + _HELD_AHEAD]:
-                if ahead not in opened and not self._unsettled_for(ahead):
+                if ahead not in opened and self.backlog.may_be_read(ahead):
                     opened[ahead] = _open(ahead)
-            lost = self._take(checkpoint, opened.pop(checkpoint)) == "skipped"
+            outcome = self._take(checkpoint, opened.pop(checkpoint))
+            lost = outcome == "skipped"
+            if outcome is None and (checkpoint.answers or checkpoint.key in self._journal.waits):
+                # Those behind it keep their order, but their time runs too.
+                for behind in filter(self.backlog.may_be_read, queue[place + 1 :]):
+                    if behind.key not in self._journal.waits and self._lacks_answers(behind):
+                        self._wait.begin(behind)
+                break
         return lost
 
     def _take_latest(self) -> bool:
-        queue = [c for c in self.pending if not self._unsettled_for(c)]
-        taken, refused = None, 0
-        while queue and not taken and refused < _MOST_REFUSED:
+        queue = [c for c in self.backlog.pending if self.backlog.may_be_read(c)]
+        taken = None
+        while queue and not taken:
             checkpoint = queue.pop()
             outcome = self._take(checkpoint, _open(checkpoint))
             if outcome == "skipped" or self._stop.is_set():
                 return outcome == "skipped"
-            refused += outcome == "refused"
             taken = None if outcome in (None, "refused") else checkpoint
-        if taken and queue:
-            # A lower step that was written later means a restart. The job is the one to say so.
-            last = max(queue, key=lambda c: c.written or 0)
-            if (last.written or 0) > (taken.written or 0):
-                queue.remove(last)
-                self._take(last, _open(last))
+        if not (taken and queue):
+            return False
+        # A lower step that was written later means a restart. The job is the one to say so.
+        last = max(queue, key=lambda c: c.written or 0)
+        if (last.written or 0) > (taken.written or 0):
+            queue.remove(last)
+            self._take(last, _open(last))
         for checkpoint in queue:
-            reason = f"{taken.name} is later." if taken else "Later ones were tried instead."
-            self._record(checkpoint, "skipped", reason)
+            self._pass_over(checkpoint, "skipped", f"{taken.name} is later.")
         return False
 
     def _take(self, checkpoint: Checkpoint, opened: Snapshot | None) -> Outcome | None:
         """``None`` if the checkpoint is left for later."""
-        if self.journal.has(checkpoint):  # another watcher was quicker
-            del self.pending[checkpoint]
-            return "unchanged"
+        for refused in (False, True):
+            if self._journal.has(checkpoint, refused=refused):  # another watcher was quicker
+                self.backlog.remove(checkpoint)
+                return "refused" if refused else "unchanged"
         if self._options.order == "step" and checkpoint.step is None:
             reason = f"{checkpoint.location} has no step in its name. Give a pattern with {{step}}."
-            return self._record(checkpoint, "refused", reason)
+            return self._pass_over(checkpoint, "refused", reason)
         if not _is_as_listed(checkpoint, opened):
             if change := self._change(checkpoint):
                 return self._lose(checkpoint, change)
-            if not opened and self._may_be_unfinished(checkpoint):
+            if not opened and (self._may_be_unfinished(checkpoint) or self._doubt(checkpoint)):
                 return None
+        if self._job.checks_answers and self._wait.is_half_written(checkpoint, PATIENCE):
+            return None
+        unanswered = self._lacks_answers(checkpoint) and _finds_no_answers(opened)
+        if unanswered:
+            self._wait.begin(checkpoint)
+            if not self._wait.is_over(checkpoint):
+                if checkpoint not in self.warnings:
+                    self._warn(checkpoint, self._wait.notice(checkpoint))
+                return None
+        return self._run(checkpoint, opened, unanswered)
+
+    def _run(
+        self, checkpoint: Checkpoint, opened: Snapshot | None, unanswered: bool
+    ) -> Outcome | None:
+        source, earlier = opened or checkpoint.location, self.backlog.unchecked.get(checkpoint)
         try:
-            result = self._job(checkpoint, opened or checkpoint.location)
+            if earlier:
+                result = self._job.recheck(checkpoint, source, earlier)
+            else:
+                placed = replace(checkpoint, backdated=self.backlog.is_backdated(checkpoint))
+                result = self._job.run(placed, source, overdue=unanswered)
         except errors.SavedflowError as error:
             if not isinstance(error, RefusedError) and (change := self._change(checkpoint)):
                 return self._lose(checkpoint, change)
-            if not _is_its_fault(error, opened):
+            if not _is_its_fault(error, checkpoint, opened):
                 raise
-            return self._record(checkpoint, "refused", str(error))
+            if isinstance(error, errors.CorruptModelError) and self._doubt(checkpoint):
+                return None
+            reason = f"{error}\n{self._wait.refusal(checkpoint)}" if unanswered else str(error)
+            warnings = error.report.warnings if isinstance(error, RefusedError) else ()
+            version = earlier.version if earlier else None
+            result = Handled(
+                checkpoint.name, "refused", checkpoint.step, version, reason, None, tuple(warnings)
+            )
         self._lost_in_a_row = 0
-        return self._record(checkpoint, result.outcome, result.reason, result.version)
+        return self._record(checkpoint, result)
+
+    def _lacks_answers(self, checkpoint: Checkpoint) -> bool:
+        if checkpoint.answers or not self._job.checks_answers:
+            return False
+        return self._finder.saw_answers or self._job.expects_answers()
+
+    def _doubt(self, checkpoint: Checkpoint) -> bool:
+        """Nothing is called damaged before it has settled."""
+        if is_early := not self.backlog.has_settled(checkpoint):
+            self.backlog.doubt(checkpoint)
+            self._look_again = True
+        return is_early
 
     def _may_be_unfinished(self, checkpoint: Checkpoint) -> bool:
         """A trainer that has gone on to another checkpoint has finished with this one."""
-        later = (c for c in self.found if (c.written or 0) > (checkpoint.written or 0))
-        return self._age(checkpoint) < PATIENCE and not any(map(_open, later))
+        later = (c for c in self.backlog.found if (c.written or 0) > (checkpoint.written or 0))
+        is_recent = self.backlog.age(checkpoint, checkpoint.written) < PATIENCE
+        return is_recent and not any(map(_open, later))
 
     def _change(self, checkpoint: Checkpoint) -> str | None:
         self._finder.forget([checkpoint])
@@ -209,9 +261,10 @@ class _Watcher:
         return "deleted" if now is None else "rewritten" if now.key != checkpoint.key else None
 
     def _lose(self, checkpoint: Checkpoint, change: str) -> Outcome:
-        reason = f"It was {change} before it could be read."
+        waited = checkpoint.key in self._journal.waits and not checkpoint.answers
+        reason = f"It was {change} before {'its answers came' if waited else 'it could be read'}."
         self._report(checkpoint, Handled(checkpoint.name, "skipped", checkpoint.step, None, reason))
-        self._lost_in_a_row += 1
+        self._lost_in_a_row += not waited
         if self._lost_in_a_row >= _MOST_LOST:
             raise FallingBehindError(
                 f"{_MOST_LOST} checkpoints in a row were deleted or rewritten in {self._source} "
@@ -220,18 +273,23 @@ class _Watcher:
             )
         return "skipped"
 
-    def _record(
-        self, checkpoint: Checkpoint, outcome: Outcome, reason: str, version: int | None = None
-    ) -> Outcome:
-        result = Handled(checkpoint.name, outcome, checkpoint.step, version, reason)
-        self.journal.add(checkpoint, result)
-        if outcome == "refused":
-            self._lost_in_a_row = 0
+    def _pass_over(self, checkpoint: Checkpoint, outcome: Outcome, reason: str) -> Outcome:
+        result = Handled(checkpoint.name, outcome, checkpoint.step, reason=reason)
+        return self._record(checkpoint, result)
+
+    def _record(self, checkpoint: Checkpoint, result: Handled) -> Outcome:
+        self._journal.add(checkpoint, result)
+        self._has_recorded = True
         self._report(checkpoint, result)
-        return outcome
+        return result.outcome
+
+    def _warn(self, about: Checkpoint | None, warning: str) -> None:
+        self.warnings[about] = warning
+        self._on_warning(warning)
 
     def _report(self, checkpoint: Checkpoint, result: Handled) -> None:
-        self.pending.pop(checkpoint, None)
+        self.backlog.remove(checkpoint)
+        self.warnings.pop(checkpoint, None)
         self.results[result.outcome].append(result)
         if self._on_result:
             self._on_result(result)
@@ -244,15 +302,18 @@ def _open(checkpoint: Checkpoint) -> Snapshot | None:
     return None
 
 
+def _finds_no_answers(opened: Snapshot | None) -> bool:
+    """The job also finds those that a listing does not show: inside a model, or through a link."""
+    return opened is not None and names.ANSWERS not in with_answers(opened).files
+
+
 def _is_as_listed(checkpoint: Checkpoint, opened: Snapshot | None) -> bool:
-    """A file that is newer than its listing has not been seen to settle."""
-    if not opened:
-        return False
-    ours = (file.stat.modified or 0 for file in opened.sources)
-    return max(ours, default=0) <= (checkpoint.written or 0)
+    """A file that differs from its listing has not been seen to settle."""
+    listed = {(stat.size, stat.stamp) for stat in checkpoint.files.values()}
+    return opened is not None and all((f.stat.size, f.stat.stamp) in listed for f in opened.sources)
 
 
-def _is_its_fault(error: Exception, opened: Snapshot | None) -> bool:
+def _is_its_fault(error: Exception, checkpoint: Checkpoint, opened: Snapshot | None) -> bool:
     """A damaged template or a full disk must not be recorded against a good checkpoint."""
     if isinstance(error, RefusedError | errors.MismatchError):
         return True
@@ -261,5 +322,5 @@ def _is_its_fault(error: Exception, opened: Snapshot | None) -> bool:
     if opened is None:
         return True
     lacks_template = isinstance(error, errors.NotAModelError)
-    named = [opened.origin, *(file.name for file in opened.sources)]
+    named = [opened.origin, str(checkpoint.answers_file), *(file.name for file in opened.sources)]
     return any(name in str(error) for name in named) and not lacks_template

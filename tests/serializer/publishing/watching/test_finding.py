@@ -110,3 +110,23 @@ def test_an_export_is_one_checkpoint_that_saving_again_changes(tmp_path, layout,
     (second,) = finder.find()
     assert (first.name, first.location) == ("export-1", sf.Location(place))
     assert first.key == again.key != second.key
+
+
+def test_answers_are_no_checkpoints_and_no_part_of_one(tmp_path):
+    paths = ["ckpt-1.npz", "ckpt-2.index", "3/saved_model.pb", "step-4/model.safetensors"]
+    finder = Finder(sf.Location(tmp_path), Watching(), [])
+    found(tmp_path, *paths, ".ckpt-1.npz.answers.5f3a", "3/assets.extra/savedflow.answers")
+    before = finder.find()
+    assert not finder.saw_answers
+    answers = ["ckpt-1.npz.answers", "ckpt-2.answers", "3.answers", "step-4.answers"]
+    found(tmp_path, *answers, "ckpt-5.npz.answers.npz")
+    after = finder.find()
+    assert [c.key for c in after] == [c.key for c in before]
+    assert [c.answers_file.name for c in after if c.answers] == answers
+
+
+@pytest.mark.parametrize("name", ["ckpt-1.npz", "export"])
+def test_a_lone_file_or_export_has_its_answers_beside_it(tmp_path, name):
+    found(tmp_path, "ckpt-1.npz", "export/saved_model.pb", f"{name}.answers")
+    (checkpoint,) = Finder(sf.Location(tmp_path / name), Watching(), []).find()
+    assert checkpoint.answers

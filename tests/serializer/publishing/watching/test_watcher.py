@@ -1,10 +1,15 @@
+import functools
 import gc
+import json
 import os
 import shutil
+import struct
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 import savedflow as sf
@@ -17,37 +22,9 @@ from support import models
 from support.prefect_server import eventually
 from support.sources import write_bundle
 from support.training import backdate, export, served, sources, weights, write_checkpoint
+from support.watching import Clock, Run, outcomes
 
 NAN = float("nan")
-
-
-class Run:
-    """A trainer's folder, a template and a base path."""
-
-    def __init__(self, folder, root=None):
-        root = root or sf.Location(folder)
-        self.folder, self.source, self.base = folder / "run", root / "run", root / "base"
-        self.template = sf.Location(export(folder / "template", 0))
-
-    def write(self, *steps):
-        for step in steps:
-            write_checkpoint(self.source / f"ckpt-{step}.npz", step)
-
-    def watch(self, before=None, *, once=True, stop=None, on_result=None, **options):
-        """``before(checkpoint)`` runs between the opening of each checkpoint and its job."""
-        publish = jobs.job_of(
-            sf.publish, self.base, None, {}, template=self.template, durable=False
-        )
-
-        def job(checkpoint, source):
-            if before:
-                before(checkpoint)
-            return publish(checkpoint, source)
-
-        chosen = Watching(**{"settle": 0, "interval": 0.02, **options})
-        return watcher.watch(
-            self.source, self.base, job, chosen, once=once, stop=stop, on_result=on_result
-        )
 
 
 @pytest.fixture
@@ -55,8 +32,9 @@ def run(tmp_path):
     return Run(tmp_path)
 
 
-def outcomes(report):
-    return {result.checkpoint.removesuffix(".npz"): result.outcome for result in report.handled}
+@pytest.fixture
+def clock(monkeypatch):
+    return Clock(monkeypatch)
 
 
 def test_all_are_published_in_order_and_once(tmp_path, store):
@@ -153,15 +131,15 @@ def test_a_half_written_file_is_left_for_later(run):
     assert outcomes(run.watch()) == {"ckpt-1": "published"}
 
 
-def test_a_file_that_opens_is_not_read_until_it_has_settled(run):
+def test_a_file_that_opens_is_not_read_until_it_has_settled(run, clock):
     """An HDF5 file or an export can look whole while its writer is still at work."""
     run.write(1)
-    stop = threading.Event()
-    stop.wait = lambda seconds: stop.set()
-    report = run.watch(pytest.fail, once=False, stop=stop, settle=1000)
+    backdate(run.folder, 5000)
+    report = run.watch(pytest.fail, once=False, stop=clock.script(None, None), settle=1000)
     assert report.waiting == ("ckpt-1.npz",)
-    backdate(run.folder, 1001)
-    assert outcomes(run.watch(settle=1000)) == {"ckpt-1": "published"}
+    assert outcomes(run.watch(settle=1000, stop=clock.script(None))) == {"ckpt-1": "published"}
+    assert clock.pauses[-1] == 1000
+    assert run.watch(settle=1000, stop=clock.script(pytest.fail)).handled == ()
 
 
 def test_a_sweep_waits_for_a_fresh_file_even_if_its_clock_is_ahead(run):
@@ -293,8 +271,12 @@ def test_exports_of_either_layout_are_converted(tmp_path):
     assert watcher.watch(source, folder, job, options, once=True).handled == ()
 
 
-def accept(checkpoint, source):
-    return Handled(checkpoint.name, "published")
+class Accepting(jobs.Job):
+    def run(self, checkpoint, source, overdue):
+        return Handled(checkpoint.name, "published", checkpoint.step)
+
+
+accept = Accepting()
 
 
 def test_an_idle_poll_costs_the_same_whatever_the_history(tmp_path, monkeypatch):
@@ -319,7 +301,7 @@ def test_an_idle_poll_costs_the_same_whatever_the_history(tmp_path, monkeypatch)
         watcher.watch(*places, accept, Watching(policy="all", settle=0), once=False, stop=stop)
         return costs[-1]
 
-    assert idle_cost(2) == idle_cost(40) == 2
+    assert idle_cost(12) == idle_cost(40)
 
 
 def test_memory_and_open_files_are_flat_over_500_checkpoints(tmp_path, monkeypatch):
@@ -369,3 +351,146 @@ def test_a_tensorflow_checkpoint_is_finished_by_its_index(tmp_path):
     assert sweep() == ({}, ("ckpt-1",))
     data.write_bytes(whole)
     assert sweep() == ({"ckpt-1": "published"}, ())
+
+
+def test_latest_goes_back_as_far_as_the_last_good_checkpoint(run):
+    run.write(1, 2)
+    for step in range(3, 8):
+        write_checkpoint(run.source / f"ckpt-{step}.npz", NAN)
+    report = run.watch()
+    assert ([r.step for r in report.refused], served(run.base)) == ([7, 6, 5, 4, 3], 2)
+
+
+def copy_shard(folder, name, value, age):
+    """As ``cp -p`` does."""
+    folder.mkdir(exist_ok=True)
+    shards = {"a": "m-00001-of-00002.safetensors", "b": "m-00002-of-00002.safetensors"}
+    header = json.dumps({name: {"dtype": "F32", "shape": [], "data_offsets": [0, 4]}}).encode()
+    data = struct.pack("<Q", len(header)) + header + struct.pack("<f", value)
+    (folder / shards[name]).write_bytes(data)
+    backdate(folder / shards[name], age)
+    if not (index := folder / "m.safetensors.index.json").exists():
+        index.write_text(json.dumps({"weight_map": shards}))
+        backdate(index, age)
+
+
+class Pair(sf.Module):
+    def __init__(self):
+        self.a, self.b = sf.Variable(np.float32(0)), sf.Variable(np.float32(0))
+
+
+@pytest.mark.parametrize("age", [600, 7200], ids=["later dates", "earlier dates"])
+@pytest.mark.parametrize("once", [False, True])
+def test_shards_that_are_copied_with_their_dates_go_live_together(run, clock, once, age):
+    sf.save(Pair(), run.template, overwrite=True)
+    for name in "ab":
+        copy_shard(run.folder, name, 1, 3600)
+    run.watch()
+    copy_shard(run.folder, "a", 2, age)
+    second = functools.partial(copy_shard, run.folder, "b", 2, age)
+    if once:
+        assert run.watch(settle=30, stop=clock.script(second)).handled == ()
+        run.watch(settle=30, stop=clock.script(None))
+    else:
+        run.watch(once=False, settle=30, interval=10, stop=clock.script(None, second, *[None] * 5))
+    live = sf.load(run.base)
+    assert (sf.history(run.base).live, live.a.numpy(), live.b.numpy()) == (2, 2, 2)
+
+
+def test_a_file_that_changes_during_an_earlier_job_has_not_settled(run, clock):
+    run.write(*range(1, 7))
+
+    def overwrite_the_last(checkpoint):
+        if checkpoint.step == 1:
+            write_checkpoint(run.source / "ckpt-6.npz", 60)
+            backdate(run.folder / "ckpt-6.npz", 3600)
+
+    stop = clock.script(None, None)
+    run.watch(overwrite_the_last, policy="all", settle=30, interval=30, once=False, stop=stop)
+    assert served(run.base) == 5
+
+
+def test_a_tensorflow_checkpoint_whose_index_is_copied_first_is_not_called_damaged(run, clock):
+    run.folder.mkdir()
+    for step in (1, 2):
+        export(run.folder.parent / f"own-{step}", step)
+
+    def copy(step, end):
+        (file,) = run.folder.parent.glob(f"own-{step}/variables/*.{end}*")
+        copied = shutil.copy(file, run.folder / f"ckpt{file.suffix}")
+        backdate(copied, {"data": 1000, "index": 900}[end] - step)
+
+    copy(1, "data")
+    copy(2, "index")
+    report = run.watch(settle=30, stop=clock.script(lambda: copy(2, "data"), None))
+    assert (outcomes(report), served(run.base)) == ({"ckpt": "published"}, 2)
+
+
+@pytest.mark.parametrize(("overwritten", "polls"), [(20, 1), (1, 3), (12, 3)])
+def test_an_export_that_is_copied_over_is_noticed(run, clock, tmp_path, overwritten, polls):
+    old, new = export(tmp_path / "old", 1), export(tmp_path / "new", 2)
+    for step in range(1, 21):
+        shutil.copytree(old, run.folder / str(step))
+    run.template, place = None, run.folder / str(overwritten)
+
+    def copy_over():
+        for file in filter(Path.is_file, new.rglob("*")):
+            shutil.copyfile(file, place / file.relative_to(new))
+
+    stop = clock.script(None, copy_over, *[None] * polls)
+    assert len(run.watch(once=False, order="time", stop=stop).published) == 2
+    assert served(run.base) == 2
+
+
+@pytest.mark.parametrize("names", [["best"] * 3, ["first", "second", "third"]])
+def test_a_checkpoint_from_the_future_holds_up_no_later_one(run, names):
+    for value, name in enumerate(names, 1):
+        write_checkpoint(run.source / f"{name}.npz", value)
+        if value == 1:
+            backdate(run.folder, -9 * 3600)
+        assert (outcomes(run.watch()), served(run.base)) == ({name: "published"}, value)
+
+
+def test_latest_does_not_prefer_a_checkpoint_from_the_future(run):
+    write_checkpoint(run.source / "unzipped.npz", 1)
+    backdate(run.folder, -9 * 3600)
+    write_checkpoint(run.source / "trained.npz", 2)
+    assert outcomes(run.watch()) == {"trained": "published", "unzipped": "skipped"}
+
+
+def test_a_file_overwritten_with_an_older_date_is_new_even_after_a_refusal(run):
+    write_checkpoint(run.source / "best.npz", 1)
+    run.watch()
+    for value, outcome in ((NAN, "refused"), (NAN, "refused"), (2, "published")):
+        write_checkpoint(run.source / "best.npz", value)
+        backdate(run.folder, 3600)
+        assert outcomes(run.watch()) == {"best": outcome}
+    assert (served(run.base), len((run.base / "_watched").walk())) == (2, 1)
+
+
+@pytest.mark.parametrize("name", ["ckpt-{}.npz", "last.npz"])
+def test_weights_that_early_stopping_restored_go_live_again(run, name):
+    for step, value in enumerate([5, 9, 5], 1):
+        write_checkpoint(run.source / name.format(step), value)
+        run.watch()
+        assert served(run.base) == value
+    (run.base / "_watched").remove_tree()
+    assert run.watch(policy="all").published == ()
+
+
+@pytest.mark.parametrize("journal_knows_layout", [True, False])
+def test_another_layout_converts_again(run, journal_knows_layout):
+    run.write(1, 2)
+    for layout in ("zarr", "savedmodel", "zarr"):
+        assert len(run.watch(convert=layout, policy="all").converted) == 2
+        assert ("saved_model.pb" in (run.base / "ckpt-1").list()) == (layout == "savedmodel")
+        if not journal_knows_layout:
+            for mark in (run.folder.parent / "base/_watched").glob("*/layout-*"):
+                mark.unlink()
+        assert run.watch(convert=layout, policy="all").handled == ()
+
+
+def test_a_folder_that_does_not_exist_gets_one_warning(run, clock, caplog):
+    assert "run does not exist" in run.watch().warnings[0]
+    report = run.watch(once=False, stop=clock.script(None, lambda: run.write(1), None))
+    assert (report.warnings, caplog.text.count("does not exist")) == ((), 2)

@@ -1,0 +1,63 @@
+import pytest
+
+from savedflow.deployments import run_pipeline
+from support.prefect_server import eventually
+from support.training import export, write_checkpoint
+from support.unattended import artifacts, events
+from support.watching import write_answers
+
+
+@pytest.fixture
+def sweep(tmp_path, tag, prefect_server):
+    """Runs a pipeline, and gives its state, its report's page and a test of its log."""
+    export(tmp_path / "template", 0)
+
+    def sweep(*lines):
+        start = ['checkpoints = "runs"', 'destination = "base"', 'template = "template"']
+        file = tmp_path / "pipelines.toml"
+        file.write_text("\n".join(["[pipelines.scorer]", *start, "settle = 0", *lines]))
+        state = run_pipeline(str(file), "scorer", return_state=True)
+        run = {"id": str(state.state_details.flow_run_id)}
+
+        def has_logged(words):
+            logs = prefect_server.post("/logs/filter", logs={"flow_run_id": {"any_": [run["id"]]}})
+            return any(words in log["message"] and log["level"] >= 30 for log in logs)
+
+        page = artifacts(prefect_server, run)["report"]["data"]
+        return state, page, lambda words: eventually(lambda: has_logged(words))
+
+    return sweep
+
+
+def test_a_missing_folder_is_a_warning(sweep):
+    state, page, logged = sweep()
+    assert "does not exist" in state.message
+    assert "does not exist" in page
+    assert logged("does not exist")
+
+
+def test_required_answers_are_missed_with_an_event_and_then_checked(
+    sweep, tmp_path, prefect_server
+):
+    required = ('gates.answers = "required"', "answers_timeout = 0")
+    write_checkpoint(tmp_path / "runs/ckpt-1.npz", 0)
+    state, _, _ = sweep(*required)
+    assert (state.name, "did not come" in state.message) == ("Refused", True)
+    (event,) = events(prefect_server, "savedflow.version.refused", f"savedflow.base.{tmp_path}", 1)
+    assert event["payload"]["gates"] == ["answers"]
+    write_answers(tmp_path / "runs/ckpt-1.npz", 0)  # as the template's weights would give
+    state, page, logged = sweep(*required)
+    assert "| ckpt-1.npz | published | 1 | inconclusive |" in page
+    assert "template" in page.partition("### Warnings")[2]
+    assert logged(state.result().published[0].warnings[0])
+
+
+def test_late_answers_that_differ_fail_the_run_with_an_event(sweep, tmp_path, prefect_server):
+    write_checkpoint(tmp_path / "runs/ckpt-1.npz", 1)
+    assert sweep()[0].name == "Published"
+    write_answers(tmp_path / "runs/ckpt-1.npz", 2)
+    state, _, logged = sweep()
+    assert state.is_failed()
+    assert logged("version 1")
+    (event,) = events(prefect_server, "savedflow.version.refused", f"savedflow.base.{tmp_path}", 1)
+    assert "rollback" in event["payload"]["reason"]

@@ -1,0 +1,98 @@
+"""A watcher on a trainer's folder, and a clock that makes its waits take no time."""
+
+import io
+import threading
+import time
+
+import numpy as np
+
+import savedflow as sf
+from savedflow.serializer.publishing.watching import awaiting, backlog, jobs, journal, watcher
+from savedflow.serializer.publishing.watching.options import Watching
+from support.training import export, write_checkpoint
+
+
+class Run:
+    """A trainer's folder, a template and a base path."""
+
+    def __init__(self, folder, root=None):
+        root = root or sf.Location(folder)
+        self.folder, self.source, self.base = folder / "run", root / "run", root / "base"
+        self.template = sf.Location(export(folder / "template", 0))
+
+    def write(self, *steps):
+        for step in steps:
+            write_checkpoint(self.source / f"ckpt-{step}.npz", step)
+
+    def answer(self, step, value=None):
+        write_answers(self.source / f"ckpt-{step}.npz", value or step)
+
+    def watch(
+        self,
+        before=None,
+        *,
+        once=True,
+        stop=None,
+        on_result=None,
+        convert=None,
+        gates=None,
+        **options,
+    ):
+        """``before(checkpoint)`` runs between the opening of each checkpoint and its job."""
+        call = sf.convert if convert else sf.publish
+        job = jobs.job_of(
+            call, self.base, convert, {"gates": gates}, template=self.template, durable=False
+        )
+        if before:
+            run = job.run
+            job.run = lambda found, source, **how: (before(found), run(found, source, **how))[1]
+        chosen = Watching(**{"settle": 0, "interval": 0.02, **options})
+        return watcher.watch(
+            self.source, self.base, job, chosen, once=once, stop=stop, on_result=on_result
+        )
+
+
+class Clock:
+    """The watcher's time, which passes only when it pauses or a test says so."""
+
+    def __init__(self, monkeypatch):
+        self.passed, self.pauses = 0, []
+        for module in (awaiting, backlog, journal):
+            monkeypatch.setattr(module, "time", self)
+
+    def monotonic(self):
+        return self.passed
+
+    def time(self):
+        return time.time() + self.passed
+
+    def script(self, *actions):
+        """A ``stop`` that does one of ``actions`` in each pause, and is set by one pause more."""
+        stop, left = threading.Event(), list(actions)
+
+        def wait(seconds):
+            self.pauses.append(seconds)
+            self.passed += seconds
+            if not left:
+                stop.set()
+            elif action := left.pop(0):
+                action()
+
+        stop.wait = wait
+        return stop
+
+
+def outcomes(report):
+    return {result.checkpoint.removesuffix(".npz"): result.outcome for result in report.handled}
+
+
+def answers(value):
+    """As a trainer without savedflow writes them, for a ``Scaler`` of that value."""
+    x, data = np.float32([[1, 2, 3], [-4, 5, 0]]), io.BytesIO()
+    np.savez(data, **{"inputs/x": x, "outputs/y": x * value})
+    return data.getvalue()
+
+
+def write_answers(checkpoint, value):
+    checkpoint = sf.Location.of(checkpoint)
+    (checkpoint.parent / f"{checkpoint.name}.answers").write(answers(value))
