@@ -44,6 +44,8 @@ Register a kernel before the first call that needs it. A built-in kernel cannot 
 - File ops read only the model's own assets. No op writes a file: `tf.print` to a file or a log
   goes to standard error.
 - Floating-point results can differ in their last digits, because sums run in another order.
+- `tf.data` datasets run if their data is in memory and they do not shuffle or sample. Their
+  elements are made one at a time and in order. `len` of an unbatched dataset is refused.
 - Ops of one call run one after another. An update of a variable copies it, so a call in another
   thread sees the old value or the new one, never a mixture.
 

@@ -19,3 +19,12 @@ def test_every_call_gives_tensorflows_answers_without_tensorflow(shared):
         failure, _summary = done.stdout.splitlines()
         assert failure.startswith("sts-image-cnn")
         assert "'images' extra" in failure
+
+
+def test_a_misdeclared_input_and_a_loop_over_a_dataset_run_without_tensorflow(shared):
+    done = check_corpus(shared, "calls", shared / "faults/models")
+    if importlib.util.find_spec("simplejpeg"):
+        assert "2 of 2" in done.stdout, done.stdout + done.stderr
+    else:  # the one with the dataset decodes an image first
+        assert "1 of 2 cases mtcnn-serving" in done.stdout
+        assert "'images' extra" in done.stdout

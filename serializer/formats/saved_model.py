@@ -164,17 +164,18 @@ class MetaGraph:
         return SignatureValue(dense, (Endpoint(Output.parse(info.name), dense),))
 
     def _dtype(self, info: pb.TensorInfo, name: str) -> DType:
-        """A signature written by hand may leave the type to the graph."""
-        if info.dtype:
+        """A TF1 signature may be written by hand, and omit or misstate the graph's type."""
+        if info.dtype and self.message.object_graph_def.nodes:
             return DType.from_number(info.dtype)
         tensor = Output.parse(name)
         node = self.nodes.get(tensor.node)
         op = node and self.library.signature(node.op)
-        attrs = self.library.attrs(node) if node and op else {}
-        dtypes = [dtype for port in (op.outputs if op else ()) for dtype in port.dtypes(attrs)]
-        if tensor.position >= len(dtypes):
+        dtypes = self.library.output_types(node) if node and op else []
+        if tensor.position < len(dtypes):
+            return dtypes[tensor.position]
+        if not info.dtype:
             raise damaged(self.origin, f"a signature names {name!r}, which is not a tensor")
-        return dtypes[tensor.position]
+        return DType.from_number(info.dtype)
 
     @functools.cached_property
     def assets(self) -> tuple[AssetFile, ...]:

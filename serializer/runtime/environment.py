@@ -4,14 +4,14 @@ import os
 import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.graph.ir import Node
 from savedflow.serializer.runtime.cells import TableCell, VariableCell
 
 Checkpoints: TypeAlias = Callable[[str], Mapping[str, Array]]
-_Cell = TypeVar("_Cell", VariableCell, TableCell)
+_Cell = TypeVar("_Cell")
 
 _ANONYMOUS = b"cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # TensorFlow's name for "never shared"
 
@@ -42,6 +42,7 @@ class Environment:
     def __init__(self, checkpoints: Checkpoints | None = None) -> None:
         self.variables: dict[str, VariableCell] = {}
         self.tables: dict[str, TableCell] = {}
+        self.iterators: dict[str, Any] = {}
         self._checkpoints = checkpoints
         self._files: set[str] = set()
         self._lock = threading.Lock()

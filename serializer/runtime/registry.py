@@ -18,6 +18,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.graph.ir import Node
 from savedflow.serializer.graph.ops import OpSignature, Port
@@ -27,6 +28,7 @@ _FAMILIES = "savedflow.serializer.runtime.kernels"
 _PROMOTES_BY_VALUE = np.lib.NumpyVersion(np.__version__) < "2.0.0"
 
 Run: TypeAlias = Callable[..., Sequence[Any]]
+Plans: TypeAlias = Callable[[str], Callable[[Sequence[Array]], list[Array]]]  # by function name
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import chain, repeat
+from itertools import chain, islice, repeat
 
 from savedflow.serializer.dtypes import DType
 from savedflow.serializer.graph.ir import Function, Node, Output
@@ -87,6 +87,8 @@ class _Analysis:
         if node.op in _VARIABLES:
             return [{node.name}]
         if callees := list(self._library.callees(node)):
+            if "Dataset" in node.op:
+                return self._call_on_elements(node, inputs, summary)
             return self._call(callees, inputs, summary)
         if node.op == "IdentityN":
             return inputs
@@ -108,6 +110,21 @@ class _Analysis:
         summary.writes.update(*written)
         summary.reads.update(*(inputs[1:] if node.op in _OVERWRITES else inputs))
         return written[:1] if ports and ports[0].is_ref and "CountUpTo" not in node.op else []
+
+    def _call_on_elements(
+        self, node: Node, inputs: list[set[str]], summary: _Summary
+    ) -> list[set[str]]:
+        """Each function of a dataset op has its captures in a port, which others may follow."""
+        attrs, rest = self._library.attrs(node), iter(inputs)
+        callees = self._library.callees(node)
+        for port in self._library.require_signature(node.op).inputs:
+            given = list(islice(rest, port.count(attrs)))
+            if port.name.endswith("other_arguments"):
+                self._call(list(islice(callees, 1)), given, summary)
+            else:
+                summary.reads.update(*given)
+        self._call(list(callees), [], summary)
+        return []
 
     def _call(
         self, callees: list[str], inputs: list[set[str]], summary: _Summary

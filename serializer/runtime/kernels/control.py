@@ -1,7 +1,7 @@
 """Constants, placeholders, calls, branches and loops."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,9 +9,7 @@ from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.graph.ir import FunctionRef
 from savedflow.serializer.runtime.frames import DEAD
 from savedflow.serializer.runtime.kernels.operands import scalar, zeros
-from savedflow.serializer.runtime.registry import kernel
-
-_Plans: TypeAlias = Callable[[str], Callable[[Sequence[Array]], list[Array]]]
+from savedflow.serializer.runtime.registry import Plans, kernel
 
 
 @kernel("Const", "HostConst")
@@ -42,13 +40,13 @@ def _fake_param(*, dtype: DType) -> Array:
 
 
 @kernel("PartitionedCall", "StatefulPartitionedCall")
-def _call(args: list[Array], *, f: FunctionRef, plans: _Plans) -> list[Array]:
+def _call(args: list[Array], *, f: FunctionRef, plans: Plans) -> list[Array]:
     return plans(f.name)(args)
 
 
 @kernel("BatchFunction")
 def _batch_function(
-    inputs: list[Array], captured: list[Array], *, f: FunctionRef, plans: _Plans
+    inputs: list[Array], captured: list[Array], *, f: FunctionRef, plans: Plans
 ) -> list[Array]:
     """Each call is a batch of its own."""
     return plans(f.name)(inputs + captured)
@@ -70,14 +68,14 @@ def _if(
     *,
     then_branch: FunctionRef,
     else_branch: FunctionRef,
-    plans: _Plans,
+    plans: Plans,
 ) -> list[Array]:
     return plans((then_branch if _is_true(condition) else else_branch).name)(inputs)
 
 
 @kernel("Case", "StatelessCase")
 def _case(
-    index: Array, inputs: list[Array], *, branches: Sequence[FunctionRef], plans: _Plans
+    index: Array, inputs: list[Array], *, branches: Sequence[FunctionRef], plans: Plans
 ) -> list[Array]:
     number = scalar(index, "branch_index")
     return plans(branches[number if 0 <= number < len(branches) else -1].name)(inputs)
@@ -85,7 +83,7 @@ def _case(
 
 @kernel("While", "StatelessWhile")
 def _while(
-    values: list[Array], *, cond: FunctionRef, body: FunctionRef, plans: _Plans
+    values: list[Array], *, cond: FunctionRef, body: FunctionRef, plans: Plans
 ) -> list[Array]:
     test, step = plans(cond.name), plans(body.name)
     while _is_true(test(values)[0]):
@@ -101,7 +99,7 @@ def _for(
     values: list[Array],
     *,
     body: FunctionRef,
-    plans: _Plans,
+    plans: Plans,
 ) -> list[Array]:
     for index in range(scalar(start, "start"), scalar(limit, "limit"), scalar(delta, "delta")):
         values = plans(body.name)([np.array(index, np.int32), *values])

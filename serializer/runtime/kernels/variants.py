@@ -19,18 +19,18 @@ class _Optional:
 
 
 @kernel("OptionalFromValue", "OptionalNone")
-def _optional(components: list[Array] | None = None) -> Array:
+def optional(components: Sequence[Array] | None = None) -> Array:
     return handle(_Optional(components))
 
 
 @kernel("OptionalHasValue")
-def _has_value(optional: Array) -> Array:
-    return np.array(content(optional, _Optional).components is not None)
+def _has_value(tensor: Array) -> Array:
+    return np.array(content(tensor, _Optional).components is not None)
 
 
 @kernel("OptionalGetValue")
-def _get_value(optional: Array) -> Sequence[Array]:
-    components = content(optional, _Optional).components
+def _get_value(tensor: Array) -> Sequence[Array]:
+    components = content(tensor, _Optional).components
     if components is None:
         raise ValueError("the optional has no value")
     return components

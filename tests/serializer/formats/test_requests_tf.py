@@ -206,3 +206,12 @@ def test_a_long_example_leaves_room_for_the_others(tmp_path):
 def test_what_is_no_batch_warms_whole(tmp_path, function, shape):
     [(_, inputs)] = published(tmp_path, function, shape, {"a": {"x": [1.0, 2.0, 3.0, 4.0]}})
     assert inputs["x"].tolist() == [1, 2, 3, 4]
+
+
+def test_examples_reach_a_string_input_that_its_signature_calls_a_float(shared, tmp_path):
+    file = write(tmp_path / "records", [example(x=[2.0]), example(x=[4.0])])
+    gates = sf.Gates({"tensorflow/serving/regress": file})
+    sf.publish(
+        shared / "faults/models/serving-half-plus-three/model", tmp_path / "base", gates=gates
+    )
+    assert [inputs["inputs"].dtype for _, inputs in warmup(tmp_path / "base/1")] == [object] * 2

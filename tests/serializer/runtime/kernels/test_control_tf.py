@@ -217,8 +217,8 @@ def test_a_failure_inside_a_loop_names_its_own_node(style, twins):
 
 
 def test_missing_ops_are_found_in_the_functions_of_missing_ops(twins):
-    dataset = tf.data.Dataset.range(3).map(lambda i: tf.numpy_function(abs, [i], tf.int64))
-    with pytest.raises(UnsupportedError, match=r"MapDataset, .*PyFunc, "):
+    dataset = tf.data.Dataset.from_generator(list, output_signature=tf.TensorSpec([], tf.int64))
+    with pytest.raises(UnsupportedError, match=r"GeneratorDataset, PyFunc"):
         twins.ours(dataset.reduce(np.int64(0), tf.add))
 
 
