@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from savedflow.serializer import limits
 from savedflow.serializer.storage import system
@@ -168,12 +169,14 @@ class Disk:
     def remove_tree(self) -> None:
         if self.path.is_symlink() or self.path.is_file():
             self.path.unlink()
-        while self.path.exists():
-            try:
-                shutil.rmtree(self.path)
-            except FileNotFoundError:  # a rival is removing it too
-                continue
-            except OSError as error:
-                if error.errno != errno.ENOTEMPTY:
-                    raise
-                return  # a discarded run is still writing here, and removes the rest as it fails
+        else:
+            shutil.rmtree(self.path, onerror=_unless_a_rivals_doing)
+
+
+def _unless_a_rivals_doing(
+    call: object, path: str, failure: tuple[Any, BaseException, Any]
+) -> None:
+    """One may be removing it too. A discarded one that still writes removes the rest itself."""
+    error = failure[1]
+    if not system.is_missing(error) and getattr(error, "errno", None) != errno.ENOTEMPTY:
+        raise error

@@ -69,7 +69,7 @@ def classify(error: BaseException) -> type[StorageError]:
         # Some drivers report every failed look-up as a missing file.
         cause = classify(error.__cause__)
         return NotFoundError if cause is StorageError else cause
-    if isinstance(error, FileNotFoundError | NotADirectoryError) or status == 404:
+    if system.is_missing(error) or status == 404:
         return NotFoundError
     if system.is_in_use(error):
         return TransientStorageError

@@ -9,7 +9,7 @@ from savedflow.serializer.storage import system
 from savedflow.serializer.storage.secrets import redact
 
 _FILE_URL = re.compile(r"file:(//localhost(?=/)|//|(?=/))")
-_COLLAPSED_URL = re.compile(r"([a-z][a-z0-9]+):/(?!/)")
+_COLLAPSED_URL = re.compile(r"([a-z][a-z0-9]+):(/(?!/)|\\)")
 _NO_PATH = re.compile(r"\A(://|\Z)|[\0\ud800-\udc7f\udd00-\udfff]")  # the rest stand for bytes
 
 

@@ -11,7 +11,8 @@ from pathlib import Path, PureWindowsPath
 UNSUPPORTED = frozenset(
     {errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EXDEV, errno.EINVAL}
 )
-_ACCESS_DENIED, _SHARING_VIOLATION, _LOCK_VIOLATION = 5, 32, 33  # Windows' own error codes
+# Windows' own error codes
+_ACCESS_DENIED, _SHARING_VIOLATION, _LOCK_VIOLATION, _INVALID_NAME = 5, 32, 33, 123
 _DRIVE = re.compile(r"/?([A-Za-z]:)[/\\]+")
 _NOT_IN_WINDOWS_NAMES = re.compile(r'[<>:"|?*\x00-\x1f]|[. ]\Z')
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com[1-9]|lpt[1-9])(\.|\Z)", re.IGNORECASE)
@@ -60,6 +61,12 @@ def check_new_path(path: Path) -> None:
         for name in (spelt := PureWindowsPath(path)).parts[bool(spelt.anchor) :]:
             if _NOT_IN_WINDOWS_NAMES.search(name) or _WINDOWS_DEVICE.match(name):
                 raise OSError(errno.EINVAL, f"Windows does not allow the name {name!r}")
+
+
+def is_missing(error: BaseException) -> bool:
+    """Windows has a code of its own for a path that cannot exist."""
+    impossible = getattr(error, "winerror", None) == _INVALID_NAME
+    return impossible or isinstance(error, FileNotFoundError | NotADirectoryError)
 
 
 def is_in_use(error: BaseException) -> bool:

@@ -1,6 +1,7 @@
 """What ``Location`` promises on every store. A subclass supplies the ``store`` fixture."""
 
 import pickle
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,7 +14,8 @@ from savedflow.serializer.storage.files import StoredFile
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.transfers import WHOLE_SIZE
 
-NAMES = ["w[1]", "w*", "w?1", "w 2 (new)", "größe-模型-🙂", "a%20b+c&d=e", "dense:0", ".hidden"]
+NAMES = ["w[1]", "w 2 (new)", "größe-模型-🙂", "a%20b+c&d=e", ".hidden"]
+NAMES += [] if sys.platform == "win32" else ["w*", "w?1", "dense:0"]
 
 
 def noise(size, seed=0):

@@ -47,7 +47,7 @@ def fingerprints(items: Sequence[bytes]) -> Array:
     for formula in np.flatnonzero(np.bincount(formulas)):
         group = np.flatnonzero(formulas == formula)
         few = len(group) < _FEWEST_TOGETHER
-        found[group] = fingerprints([items[i] for i in group]) if few else together(group)
+        found[group] = fingerprints([items[i] for i in group.tolist()]) if few else together(group)
     return found
 
 
@@ -77,6 +77,12 @@ def _hash(read: _Read, length: _Words, typical: int) -> _Words:
 
 
 def _long(read: _Read, length: _Words, blocks: int) -> _Words:
+    zero = length * 0
+    x = (zero + _SEED) * _K2 + read(0)
+    y = (zero + _SEED) * _K1 + 113
+    z = _spread(y * _K2 + 113) * _K2
+    v = w = (zero, zero)
+
     def absorb(start: _Words, factor: _Words, weight: int) -> None:
         nonlocal x, y, z, v, w
         block = [read(start + offset) for offset in range(0, _BLOCK, 8)]
@@ -85,11 +91,6 @@ def _long(read: _Read, length: _Words, blocks: int) -> _Words:
         x, z = _turn(z + w[0], 33) * factor, mixed
         v, w = _stir(block[:4], v[1] * factor, z + w[0]), _stir(block[4:], x + w[1], y + block[2])
 
-    zero = length * 0
-    x = (zero + _SEED) * _K2 + read(0)
-    y = (zero + _SEED) * _K1 + 113
-    z = _spread(y * _K2 + 113) * _K2
-    v = w = (zero, zero)
     for start in range(0, blocks * _BLOCK, _BLOCK):
         absorb(start, _K1, 1)
     factor, rest = _K1 + (z & 0xFF) * 2, w[0] + (length - 1) % _BLOCK

@@ -30,11 +30,12 @@ def failing(monkeypatch):
 
 
 def test_a_local_path_has_one_spelling(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
     monkeypatch.chdir(tmp_path)
     path = tmp_path / "mé model"
     typed = [path, "~/mé model/", "./x/../mé model", f"file://{path}", path.as_uri()]
-    assert {Location(text).url for text in typed} == {str(path)}
+    assert {Location(text).url for text in typed} == {path.as_posix()}
 
 
 @pytest.mark.parametrize(
@@ -129,7 +130,7 @@ def test_the_key_in_a_connection_string_is_a_secret_of_its_own():
 
 def test_a_file_in_a_folders_place_is_not_taken_for_a_rival(tmp_path):
     (tmp_path / "_log").write_text("a user's file")
-    with pytest.raises(errors.StorageError, match="Not a directory"):
+    with pytest.raises(errors.StorageError, match=r"Not a directory|No such file"):
         Location(tmp_path / "_log/1").create(b"record")
 
 
@@ -138,7 +139,8 @@ def test_a_durable_record_is_synced_before_it_appears(tmp_path, monkeypatch, dur
     record, seen = tmp_path / "log/1", []
     monkeypatch.setattr(os, "fsync", lambda _: seen.append(record.exists()))
     Location(record).create(b"record", durable=durable)
-    assert seen == ([False, True, True] if durable else [])
+    folders = [] if os.name == "nt" else [True, True]
+    assert seen == ([False, *folders] if durable else [])
 
 
 def test_walking_survives_loops_and_broken_links(tmp_path):
@@ -157,7 +159,8 @@ def test_removing_a_link_leaves_its_target(tmp_path):
 
 @pytest.mark.parametrize("url", ["file:{}", "file://localhost{}"])
 def test_every_form_of_a_file_url_is_the_same_path(tmp_path, url):
-    assert Location(url.format(tmp_path / "caf%E9")).url == f"{tmp_path}/caf\udce9"
+    path = tmp_path.as_uri().removeprefix("file://")
+    assert Location(url.format(f"{path}/caf%E9")).url == f"{tmp_path.as_posix()}/caf\udce9"
 
 
 def test_a_url_that_pathlib_collapsed_is_not_taken_for_a_folder():

@@ -70,7 +70,7 @@ def test_files_are_listed_and_read(model):
     found = model.walk()
     assert {name: StoredFile(model / name, stat).read() for name, stat in found.items()} == FILES
     assert (model / "saved_model.pb").stat() == found["saved_model.pb"]
-    assert (model / "assets/w*").read() == b"w*"
+    assert (model / "assets/w[1]").read() == b"w[1]"
     assert model.contains(model / "assets")
     assert not (model / "assets").contains(model)
 
@@ -110,6 +110,7 @@ def test_a_listing_leads_nowhere_else(folder):
         assert set((Location(site.url) / "my model").list()) == {"variables", "saved_model.pb"}
 
 
+@pytest.mark.skipif(os.name == "nt", reason="needs a symbolic link")
 def test_a_folder_that_holds_itself_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_FOLDER_DEPTH", 3)
     (tmp_path / "again").symlink_to(".")

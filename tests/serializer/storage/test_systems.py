@@ -7,7 +7,7 @@ import os
 import stat
 import sys
 import types
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import pytest
 
@@ -176,6 +176,11 @@ def test_windows_paths_have_one_spelling(windows_paths, typed):
     assert (place / "1").parent == place
     assert place.parent.contains(place)
     assert not place.contains(Location(r"D:\My Models\ranker"))
+
+
+def test_a_url_that_went_through_a_windows_path_is_refused():
+    with pytest.raises(InvalidArgumentError, match="starts with 's3://'"):
+        Location(PureWindowsPath("s3://bucket/model"))
 
 
 @pytest.mark.parametrize(("typed", "top"), [(r"C:\m", "C:/"), (r"\\nas\share\m", "//nas/share/")])
