@@ -3,6 +3,9 @@ PYTHON ?= python3
 DEV := .venv/bin
 BASE := .venv-demo/bin
 EXTRAS := tensorflow,tf-keras,s3,gcs,azure,dask,images
+# Only the standard library differs between systems, and leaving out the rest is much quicker.
+MYPY_ON = $(DEV)/mypy -p savedflow --config-file= --no-site-packages --ignore-missing-imports \
+	--cache-dir /dev/null --platform
 export MODEL
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -18,6 +21,8 @@ lint: $(DEV)/.installed
 	$(DEV)/ruff check .
 	$(DEV)/ruff format --check .
 	$(DEV)/mypy
+	$(MYPY_ON) win32
+	$(MYPY_ON) darwin
 	$(DEV)/lint-imports
 
 bench: $(DEV)/.installed
