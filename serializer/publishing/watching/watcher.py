@@ -146,6 +146,7 @@ class _Watcher:
             self._warn(None, f"{self._source} does not exist yet. If it should, check the path.")
         for checkpoint in deleted:
             self._lose(checkpoint, "deleted")
+            self._look_again = True
 
     def _take_all(self) -> bool:
         queue, lost = list(self.backlog.pending), False

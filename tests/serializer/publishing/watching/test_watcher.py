@@ -494,3 +494,13 @@ def test_a_folder_that_does_not_exist_gets_one_warning(run, clock, caplog):
     assert "run does not exist" in run.watch().warnings[0]
     report = run.watch(once=False, stop=clock.script(None, lambda: run.write(1), None))
     assert (report.warnings, caplog.text.count("does not exist")) == ((), 2)
+
+
+def test_a_sweep_takes_the_successor_of_a_checkpoint_that_is_deleted_as_it_settles(run, clock):
+    def save_again():
+        run.source.remove_tree()
+        run.write(2)
+
+    run.write(1)
+    report = run.watch(settle=30, stop=clock.script(save_again, None))
+    assert outcomes(report) == {"ckpt-1": "skipped", "ckpt-2": "published"}
