@@ -117,7 +117,8 @@ def _by_order(
                 continue
             links = dict(zip(trained, averages, strict=True))
             doubt = _misplaced(source, links, pairs.values())
-            if not (known or _has_same_optimizer(source, keys, template) or _near(source, links)):
+            is_shown = known or _has_same_optimizer(source, keys, template) or _near(source, links)
+            if not (doubt or is_shown):
                 doubt = "nothing shows that the checkpoint's optimizer keeps moving averages"
             found.append(Averages({key: [links[key]] for key in links}, True, doubt))
     return min(found, key=lambda averages: bool(averages.doubt), default=None)

@@ -61,17 +61,18 @@ def is_in_graph(side: Side, key: str, template: Side) -> bool:
 
 def has_uncompared_vocabulary(source: Side, template: Side) -> bool:
     """Whether the template holds tokens, bins or statistics of which the source shows nothing."""
-    file = source.weights
+    file, serving = source.weights, template.serving
     if source.snapshot.graph:
         shown = _vocabularies(source)
     elif file and file.members:
         shown = list(_file_vocabularies(file).values())
     else:
-        nodes = template.serving.nodes(template.serving.signatures)
-        is_recorded = template.key_table and template.key_table.baked
-        if is_recorded or any(node.op == "Bucketize" for node in nodes):
-            return True
-        shown = []
+        return bool(
+            serving.table_contents
+            or any(meta.assets for meta in serving.meta_graphs)
+            or (template.key_table and template.key_table.baked)
+            or any(node.op == "Bucketize" for node in serving.nodes(serving.signatures))
+        )
     special = _special_tokens(file)
     known = {tuple(_comparable(special, tokens)) for tokens in shown}
     return any(tuple(_comparable(special, own)) not in known for own in _vocabularies(template))
@@ -215,7 +216,7 @@ def _is_count(array: Array) -> bool:
 
 def _lines(data: bytes) -> list[str]:
     """As TensorFlow reads a vocabulary file."""
-    return _text(data).replace("\r", "").removesuffix("\n").split("\n")
+    return _text(data).replace("\r\n", "\n").removesuffix("\n").split("\n")
 
 
 def _comparable(special: set[str], tokens: list[str]) -> list[str]:

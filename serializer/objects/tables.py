@@ -237,7 +237,7 @@ def _dims(tensor: Any) -> Any:
 
 def _reads_as(asset: Asset, tokens: Array) -> bool:
     """Whether TensorFlow's reader, which keeps a BOM and refuses blank lines, finds ``tokens``."""
-    text = asset.contents()[""].replace(b"\r", b"")
+    text = asset.contents()[""].replace(b"\r\n", b"\n")
     return b"" not in tokens.tolist() and text.removesuffix(b"\n") == b"\n".join(tokens)
 
 
@@ -273,7 +273,7 @@ def _entries(entries: object) -> tuple[Array, Array]:
 
 
 def _lines(text: bytes, name: str) -> list[bytes]:
-    """TensorFlow drops every carriage return, and would read a Macintosh file as one token."""
+    """Carriage returns alone may end the lines, though TensorFlow would read one long token."""
     text = text.rstrip(b"\r\n")
     if b"\n" not in text:
         return text.splitlines()

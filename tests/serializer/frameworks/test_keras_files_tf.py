@@ -2,6 +2,7 @@
 
 import zipfile
 
+import h5py
 import keras
 import numpy as np
 import pytest
@@ -72,11 +73,15 @@ def test_a_vocabulary_whose_size_is_not_recorded_gets_a_warning(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["m.keras", "m.h5"])
-def test_a_name_that_keras_has_changed_since(tmp_path, monkeypatch, name):
+def test_a_name_that_keras_has_changed_since(tmp_path, name):
     model = keras.Sequential([keras.Input((3, 1)), keras.layers.SimpleRNN(2)])
-    with monkeypatch.context() as as_in_keras_3_4:
-        as_in_keras_3_4.setattr(keras.initializers.Orthogonal, "__name__", "OrthogonalInitializer")
-        model.save(path := tmp_path / name)
+    model.save(path := tmp_path / name)
+    now, then = b'"Orthogonal"', b'"OrthogonalInitializer"'  # as in Keras 3.4
+    if name == "m.keras":
+        rewrite(path, lambda _, data: data.replace(now, then))
+    else:
+        with h5py.File(path, "r+") as file:
+            file.attrs["model_config"] = file.attrs["model_config"].encode().replace(now, then)
     assert b"OrthogonalInitializer" in path.read_bytes()
     np.testing.assert_allclose(sf.load(path, runtime="keras")(X[..., None]), model(X[..., None]))
 

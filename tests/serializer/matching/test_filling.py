@@ -10,6 +10,8 @@ from safetensors.numpy import save_file
 import savedflow as sf
 from savedflow.serializer.errors import InvalidArgumentError, MismatchError, NotAModelError
 from savedflow.serializer.formats.sources import open_source
+from savedflow.serializer.matching.filling import Match
+from savedflow.serializer.matching.sides import open_side, open_template
 from savedflow.serializer.steps.converting import match_checkpoint, open_snapshot
 
 X = np.array([[1, 2], [3, -1]], "float32")
@@ -188,3 +190,29 @@ def test_repairs_leave_a_model_that_needs_none_as_it_is(tmp_path, template):
     plain = sf.convert(template, tmp_path / "a")
     repaired = sf.convert(template, tmp_path / "b", drop_optimizer=True, clear_devices=True)
     assert repaired.digest == plain.digest
+
+
+def guess(source, template, **choices):
+    sides = open_side(sf.Location(source)), open_template(sf.Location(template))
+    return Match(*sides, sf.Matching(**choices), guess=True).report
+
+
+def test_a_guess_pairs_values_of_equal_shapes_in_their_order(tmp_path):
+    untied, template = Net(0), tmp_path / "template"
+    del untied.tied
+    sf.save(untied, template, durable=False)
+    np.savez(tmp_path / "c.npz", **{"block10/w": SECOND, "block9/w": FIRST})
+    assert "likeliest pairing" in match_checkpoint(tmp_path / "c.npz", template).remedy
+    report = guess(tmp_path / "c.npz", template)
+    assert not report.problems
+    sources = {row.variable: row.source for row in report.variables}
+    assert sorted(sources[name] for name in report.guessed) == ["block10/w", "block9/w"]
+    assert sources["layers/1/w"] == "block10/w"
+
+
+def test_a_guess_leaves_no_value_over_and_takes_none_that_is_ignored(tmp_path, template):
+    np.savez(tmp_path / "c.npz", **{"layers/0/w": FIRST, "old": FIRST, "new": SECOND})
+    assert guess(tmp_path / "c.npz", template).problems
+    report = guess(tmp_path / "c.npz", template, ignore=["old"])
+    assert (report.problems, report.guessed) == ((), ("layers/1/w",))
+    assert {row.variable: row.source for row in report.variables}["layers/1/w"] == "new"

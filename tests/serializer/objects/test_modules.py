@@ -275,6 +275,9 @@ def test_assets_come_from_any_location_and_outlive_their_source(saved, tmp_path)
         b"\xef\xbb\xbfa\r\nb \r\n\xc3\xa9",
         b"a\nb \n\xc3\xa9\n\n",
         "a\r\nb \r\né".encode("utf-16"),
+        b"a\rb \r\xc3\xa9\r",
+        b"a\rb \r\xc3\xa9\n",
+        b"a\r\r\nb \r\r\n\xc3\xa9\r\r\n",
     ],
 )
 def test_a_vocabulary_is_read_as_people_save_it(reloaded, tmp_path, text):
@@ -288,6 +291,12 @@ def test_a_vocabulary_is_read_as_people_save_it(reloaded, tmp_path, text):
     assert isinstance(loaded.table, sf.LookupTable)
     assert_array_equal(loaded.table.lookup(words), want, strict=True)
     assert loaded.table.lookup(words, default=-5).tolist() == [2, 0, 1, -5, -5]
+
+
+def test_a_vocabulary_with_mixed_line_ends_is_refused(tmp_path):
+    (tmp_path / "vocab.txt").write_bytes(b"a\nb\rc\n")
+    with pytest.raises(sf.SavedflowError, match=r"Line 2 of .*vocab\.txt holds a carriage return"):
+        sf.LookupTable(sf.Asset(tmp_path / "vocab.txt"))
 
 
 def test_a_vocabulary_that_changed_since_is_saved_as_the_table_holds_it(reloaded, tmp_path):

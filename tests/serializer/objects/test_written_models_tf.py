@@ -85,7 +85,7 @@ def test_a_model_without_variables_or_inputs(saved, everywhere):
         assert got == {"output_0": 7}
 
 
-@pytest.mark.parametrize("text", ["a\r\nb\r\né\r\n", "\ufeffa\nb\né"])
+@pytest.mark.parametrize("text", ["a\r\nb\r\né\r\n", "\ufeffa\nb\né", "a\rb\ré\r"])
 def test_tables_assets_and_large_constants(saved, everywhere, tmp_path, text):
     (tmp_path / "vocab.txt").write_bytes(text.encode())
     model, large = sf.Module(), np.arange(2000.0)
