@@ -18,13 +18,12 @@ from pathlib import Path
 import numpy as np
 
 import savedflow as sf
+from savedflow.jobs.runner import THREADS
+from savedflow.jobs.watching import WatchRequest, watch_checkpoints
+from savedflow.jobs.writing import write
 from savedflow.protos.saved_model_pb2 import SavedModel
-from savedflow.serializer.direct.writing import write
 from savedflow.serializer.dtypes import DType
 from savedflow.serializer.formats.names import SAVED_MODEL_MANIFEST
-from savedflow.serializer.publishing.watching.jobs import job_of
-from savedflow.serializer.publishing.watching.options import Watching
-from savedflow.serializer.publishing.watching.watcher import watch
 from savedflow.serializer.snapshot import Tensor
 from savedflow.serializer.steps.planning import plan
 from savedflow.serializer.steps.sources import trace_functions
@@ -157,9 +156,20 @@ def watcher(folder: Path) -> bool:
         stop.set() if result.step == CHECKPOINTS else train(result.step + 1)
 
     train(1)
-    job = job_of(sf.publish, base, None, {"keep": 3}, template=folder / "template", durable=False)
-    options = Watching(policy="all", settle=0, interval=0.001)
-    watch(sf.Location(run), base, job, options, once=False, on_result=published, stop=stop)
+    request = WatchRequest(
+        run,
+        base,
+        template=folder / "template",
+        keep=3,
+        durable=False,
+        policy="all",
+        settle=0,
+        interval=0.001,
+        once=False,
+        on_result=published,
+        stop=stop,
+    )
+    watch_checkpoints(THREADS, request)
     return sizes[CHECKPOINTS] < sizes[100] + 5
 
 

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from savedflow.deployments.events import checkpoint_written
+from savedflow.serializer.arguments import check_count
 from savedflow.serializer.errors import StorageError
 from savedflow.serializer.extras import missing_extra
-from savedflow.serializer.publishing.options import check_count
 from savedflow.serializer.storage.location import Location, LocationLike, StorageOptions
 
 try:

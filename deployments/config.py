@@ -9,9 +9,7 @@ from prefect.schedules import Schedule
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from savedflow.deployments.problems import did_you_mean
-from savedflow.serializer.options import Matching
 from savedflow.serializer.publishing.options import Gates, Retention
-from savedflow.serializer.publishing.watching.jobs import applies_to_converting
 from savedflow.serializer.publishing.watching.naming import compile_pattern
 from savedflow.serializer.publishing.watching.options import Order, Policy, Watching
 from savedflow.serializer.snapshot import Layout
@@ -127,11 +125,8 @@ class KeepTable(Table):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        self.retention()
+        Retention(**self.model_dump())
         return self
-
-    def retention(self) -> Retention:
-        return Retention(**self.model_dump())
 
 
 class GatesTable(Table):
@@ -158,9 +153,6 @@ class MatchingTable(Table):
     moving_averages: bool = False
     keep: Texts = []
     ignore: Texts = []
-
-    def matching(self) -> Matching:
-        return Matching(**self.model_dump())
 
 
 class Pipeline(Table):
@@ -212,7 +204,7 @@ class Pipeline(Table):
         for keys, applies, problem in conflicts:
             if applies and (found := sorted(given.intersection(keys))):
                 raise ValueError(f"`{found[0]}` {problem}.")
-        if self.convert and self.gates and not applies_to_converting(self.gates.gates()):
+        if self.convert and self.gates and self.gates.gates().needs_a_version:
             raise ValueError(
                 "`convert` makes no versions, so its `gates` take no examples or checks."
             )

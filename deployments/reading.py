@@ -13,8 +13,10 @@ from savedflow.deployments.config import Pipeline, PipelineFile
 from savedflow.deployments.problems import Keys, did_you_mean, explain, place_of
 from savedflow.deployments.secrets import expand
 from savedflow.serializer.errors import InvalidArgumentError, NotFoundError, SavedflowError
-from savedflow.serializer.publishing.options import Gates, Request
+from savedflow.serializer.publishing.options import Gates
+from savedflow.serializer.publishing.request import Releasing
 from savedflow.serializer.publishing.watching.watcher import check_destination
+from savedflow.serializer.request import options_for
 from savedflow.serializer.storage.location import Location
 
 _T = TypeVar("_T")
@@ -30,6 +32,13 @@ class Resolved:
     template: Location | None
     archive: Location | None
     gates: Gates | None
+
+    def options(self, request: Callable[..., Any]) -> dict[str, Any]:
+        """Each key of the file that the request has a field for. ``interval`` is the schedule's."""
+        written = self.settings.model_dump(
+            exclude_unset=True, exclude={"interval", "storage_options"}
+        )
+        return options_for(request, written | vars(self))
 
 
 class Pipelines:
@@ -86,7 +95,7 @@ class Pipelines:
         )
         if settings.checkpoints:
             at("destination", lambda _: check_destination(source, destination))
-        at("archive", lambda _: Request(destination, archive=archive))  # it refuses an overlap
+        at("archive", lambda _: Releasing(archive=archive).check_archive(destination))
         return Resolved(settings, source, destination, template, archive, gates)
 
     def _location(self, text: str, options: dict[str, Any]) -> Location:

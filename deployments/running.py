@@ -1,6 +1,7 @@
 """The flow that runs one pipeline of a file."""
 
 import contextlib
+import functools
 from datetime import UTC, datetime
 from typing import Any
 
@@ -8,16 +9,17 @@ from prefect import get_client
 from prefect.client.schemas.filters import FlowRunFilter
 from prefect.context import FlowRunContext
 from prefect.states import Cancelled
-from prefect.utilities.annotations import quote
 
 from savedflow.deployments.reading import Pipelines, Resolved
 from savedflow.flows.defining import discreet_flow
 from savedflow.flows.presenting.endings import presented, swept
-from savedflow.flows.publishing import publish_model
-from savedflow.flows.watching import watch_checkpoints
+from savedflow.flows.runner import Tasks
+from savedflow.jobs.publishing import publish_model
+from savedflow.jobs.watching import WatchRequest, watch_checkpoints
+from savedflow.jobs.writing import build
+from savedflow.serializer.options import ProgressCallback
 from savedflow.serializer.publishing.outcomes import PublishReport
-from savedflow.serializer.steps.progress import ProgressCallback
-from savedflow.tasks import saving
+from savedflow.serializer.publishing.request import PublishRequest
 
 
 @discreet_flow("name")
@@ -32,55 +34,21 @@ def run_pipeline(file: str, name: str, retry: bool = False) -> Any:
     _skip_overdue_runs()
     pipelines = Pipelines(file)
     pipeline = pipelines.resolve(name)
-    settings = pipeline.settings
+    runner, places = Tasks(pipeline.settings.dask), (pipeline.source, pipeline.destination)
     with contextlib.chdir(pipelines.path.parent):  # for the modules and files of the user's code
-        if not settings.checkpoints:
-            return presented(lambda progress: _publish(pipeline, progress), pipeline.destination)
-        report = watch_checkpoints.fn(
-            pipeline.source,
-            pipeline.destination,
-            policy=settings.policy,
-            pattern=settings.pattern,
-            order=settings.order,
-            settle=settings.settle,
-            answers_timeout=settings.answers_timeout,
-            retry=retry,
-            convert=settings.convert,
-            drop_optimizer=settings.drop_optimizer,
-            **_shared_options(pipeline),
-        )
-    return swept(report, refusals_fail=True)
+        if not pipeline.settings.checkpoints:
+            return presented(functools.partial(_publish, runner, pipeline), pipeline.destination)
+        request = WatchRequest(*places, retry=retry, **pipeline.options(WatchRequest))
+        return swept(watch_checkpoints(runner, request), refusals_fail=True)
 
 
-def _publish(pipeline: Resolved, progress: ProgressCallback) -> PublishReport:
+def _publish(runner: Tasks, pipeline: Resolved, progress: ProgressCallback) -> PublishReport:
     source: Any = pipeline.source
-    drop_optimizer = pipeline.settings.drop_optimizer
+    options = pipeline.options(PublishRequest)
     if pipeline.settings.factory:
-        model, signatures = saving.build_model(source)
-        source = saving.trace_functions(
-            quote(model), signatures=quote(signatures), include_optimizer=not drop_optimizer
-        )
-    return publish_model.fn(
-        source,
-        pipeline.destination,
-        drop_optimizer=drop_optimizer and not pipeline.settings.factory,
-        progress=progress,
-        **_shared_options(pipeline),
-    )
-
-
-def _shared_options(pipeline: Resolved) -> dict[str, Any]:
-    settings = pipeline.settings
-    return {
-        "template": pipeline.template,
-        "matching": settings.matching and settings.matching.matching(),
-        "clear_devices": settings.clear_devices,
-        "keep": settings.keep and settings.keep.retention(),
-        "gates": pipeline.gates,
-        "archive": pipeline.archive,
-        "durable": settings.durable,
-        "dask": settings.dask,
-    }
+        source = build(runner, source, include_optimizer=not options.pop("drop_optimizer", False))
+    request = PublishRequest(source, pipeline.destination, progress=progress, **options)
+    return publish_model(runner, request)
 
 
 def _skip_overdue_runs() -> None:

@@ -11,16 +11,25 @@ from prefect.context import FlowRunContext
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from savedflow.flows.presenting.endings import presented
+from savedflow.flows.runner import FLOWS, Tasks
 from savedflow.flows.server import prefect_server
+from savedflow.jobs.calls import present_as
+from savedflow.jobs.runner import Runner
+from savedflow.serializer.options import ProgressCallback
+from savedflow.serializer.request import Request
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.steps import WORKERS
-from savedflow.serializer.steps.progress import ProgressCallback
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.spelling import shown
 from savedflow.tasks.defining import short_name
 
 _P = ParamSpec("_P")
+_R = TypeVar("_R", bound=Request)
 _T = TypeVar("_T")
+
+_DASK = inspect.Parameter(
+    "dask", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=str | None
+)
 
 
 class DiscreetFlow(Flow[_P, _T]):
@@ -60,6 +69,24 @@ def discreet_flow(*subjects: str) -> Callable[[Callable[_P, _T]], Flow[_P, _T]]:
         )
 
     return define
+
+
+def flow_of(
+    kind: Callable[..., _R],
+    job: Callable[[Runner, _R], _T],
+    module: str,
+    *subjects: str,
+    on_dask: bool = False,
+) -> Flow[..., _T]:
+    """The job's flow, under the job's name in ``module``. It takes what the request takes."""
+
+    def function(*args: Any, **kwargs: Any) -> _T:
+        runner = Tasks(kwargs.pop("dask", None) if on_dask else None)
+        return job(runner, kind(*args, **kwargs))
+
+    present_as(function, kind, job, f"{module}.{job.__name__}", *([_DASK] if on_dask else []))
+    FLOWS[job] = discreet_flow(*subjects)(function)
+    return FLOWS[job]
 
 
 def _presenting(function: Callable[_P, _T]) -> Callable[_P, _T]:

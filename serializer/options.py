@@ -1,11 +1,14 @@
 """What the caller chose for a save or a load, as it travels to whoever does the work."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
+from savedflow.serializer.arguments import check_fields
+
 Compression: TypeAlias = Literal["zstd"] | None
 Runtime: TypeAlias = Literal["numpy", "tensorflow", "keras"]
+ProgressCallback: TypeAlias = Callable[[int, int], object]
 Tags: TypeAlias = str | Iterable[str] | None
 
 
@@ -47,3 +50,6 @@ class Matching:
     moving_averages: bool = False
     keep: Sequence[str] = ()
     ignore: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        check_fields(self)

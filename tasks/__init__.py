@@ -1,5 +1,6 @@
 """One Prefect task for each step, for people who compose their own flows."""
 
+from savedflow.tasks import publishing as publishing  # for the runner; its tasks are private
 from savedflow.tasks.loading import fetch_assets, read_metadata, read_variables, restore_objects
 from savedflow.tasks.saving import (
     commit,

@@ -17,6 +17,8 @@ from savedflow.tasks.history import remember
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
+TASKS: dict[Callable[..., Any], Task[..., Any]] = {}  # by step
+
 
 def step_task(
     step: Callable[_P, _T], name: str, subject: Callable[[dict[str, Any]], object]
@@ -34,7 +36,7 @@ def step_task(
     def run_name(parameters: dict[str, Any]) -> str:
         return f"{name}: {subject(parameters)}"
 
-    return Task(
+    TASKS[step] = task = Task(
         attempt,
         name=name,
         description=(step.__doc__ or name).partition("\n")[0],
@@ -46,6 +48,7 @@ def step_task(
         retry_jitter_factor=retries.JITTER,
         retry_condition_fn=_is_transient,
     )
+    return task
 
 
 def short_name(location: Any) -> str:

@@ -9,7 +9,7 @@ def _base(parameters: dict[str, preparing.Publication]) -> str:
 
 
 open_candidate = step_task(
-    preparing.open_candidate, "open source", lambda p: short_name(p["source"])
+    preparing.open_candidate, "open source", lambda p: short_name(p["request"].source)
 )
 plan_version = step_task(
     preparing.plan_version, "plan version", lambda p: short_name(p["request"].base)

@@ -11,6 +11,7 @@ from prefect.states import Completed, Failed
 from savedflow.flows.presenting import pages
 from savedflow.flows.presenting.artifacts import Artifacts
 from savedflow.serializer.errors import CorruptModelError, MismatchError
+from savedflow.serializer.options import ProgressCallback
 from savedflow.serializer.publishing.outcomes import (
     ANSWERS_IN_WORDS,
     PublishReport,
@@ -19,7 +20,6 @@ from savedflow.serializer.publishing.outcomes import (
 )
 from savedflow.serializer.publishing.watching.outcomes import WatchReport
 from savedflow.serializer.steps.committing import SaveReport
-from savedflow.serializer.steps.progress import ProgressCallback
 from savedflow.serializer.storage.location import Location
 from savedflow.tasks.defining import short_name
 

@@ -2,7 +2,7 @@
 
 from savedflow.cli.options import COMMON, Common
 from savedflow.cli.terminal import emit, say
-from savedflow.serializer.direct import cleaning
+from savedflow.jobs import cleaning
 
 
 def clean(location: str, /, *, idle_hours: float = 24, common: Common = COMMON) -> None:

@@ -1,17 +1,18 @@
-"""The options that commands share, and the choice between a flow and its direct twin."""
+"""The options that commands share, and the choice of a runner."""
 
-import functools
 import json
 import os
-from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from cyclopts import Parameter
 
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.options import Matching
 from savedflow.serializer.storage.location import Location
+
+if TYPE_CHECKING:
+    from savedflow.jobs.runner import Runner
 
 
 @Parameter(name="*", group="Common options")
@@ -54,15 +55,18 @@ class Writing(Common):
     direct: bool = False
     verbose: bool = False
 
-    def job(self, call: Callable[..., Any], flow: str) -> Callable[..., Any]:
-        """``call`` under ``--direct``, and otherwise the flow with this name."""
-        if self.direct:
-            return call
-        prepare_prefect(self.verbose)
-        from savedflow import flows
+    def runner(self) -> "Runner":
+        return self._runner(None)
 
-        found: Callable[..., Any] = getattr(flows, flow)
-        return found
+    def _runner(self, dask: str | None) -> "Runner":
+        if self.direct:
+            from savedflow.jobs.runner import THREADS
+
+            return THREADS
+        prepare_prefect(self.verbose)
+        from savedflow.flows.runner import Tasks
+
+        return Tasks(dask)
 
 
 @Parameter(name="*", group="Common options")
@@ -82,12 +86,10 @@ class Clustered(Writing):
             return self.location(text)
         return self._location(text, self.source_options, "--source-options")
 
-    def job(self, call: Callable[..., Any], flow: str) -> Callable[..., Any]:
-        if self.dask is None:
-            return super().job(call, flow)
-        if self.direct:
+    def runner(self) -> "Runner":
+        if self.direct and self.dask is not None:
             raise InvalidArgumentError("--dask runs Prefect tasks, so leave out --direct.")
-        return functools.partial(super().job(call, flow), dask=self.dask)
+        return self._runner(self.dask)
 
 
 @Parameter(name="*", group="Checkpoints and repairs")

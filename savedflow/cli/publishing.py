@@ -3,7 +3,7 @@
 import json
 import sys
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from cyclopts import Parameter
 
@@ -21,11 +21,12 @@ from savedflow.cli.options import (
     Writing,
 )
 from savedflow.cli.terminal import emit, plain, progress_bar, say, size, warn
-from savedflow.serializer.direct import publishing
+from savedflow.jobs import publishing
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.publishing.mirroring import SyncReport, follow
 from savedflow.serializer.publishing.options import Gates, Retention
 from savedflow.serializer.publishing.outcomes import ANSWERS_IN_WORDS, PublishReport, RollbackReport
+from savedflow.serializer.publishing.request import PublishRequest
 from savedflow.serializer.storage.location import Location
 
 
@@ -46,11 +47,12 @@ class Gating(Answering):
     check: tuple[str, ...] = ()
     metric: tuple[str, ...] = ()
 
-    def gates(self, common: Common) -> Gates:
+    def arguments(self, common: Common) -> dict[str, Any]:
         files = [*map(common.location, self.examples)] or None
-        return Gates(files, self.tolerance, checks=self.check, **self.chosen())
+        gates = Gates(files, self.tolerance, checks=self.check, **self.chosen())
+        return {"gates": gates, "metrics": self._metrics()}
 
-    def metrics(self) -> dict[str, float]:
+    def _metrics(self) -> dict[str, float]:
         try:
             return {name: float(value) for name, value in (m.rsplit("=", 1) for m in self.metric)}
         except ValueError:
@@ -75,7 +77,11 @@ class Keeping:
     best_mode: Literal["max", "min"] = "max"
     archive: str | None = None
 
-    def retention(self) -> Retention | None:
+    def arguments(self, common: Common) -> dict[str, Any]:
+        archive = None if self.archive is None else common.location(self.archive)
+        return {"keep": self._retention(), "archive": archive}
+
+    def _retention(self) -> Retention | None:
         if self.keep is None and not self.keep_best and not self.best_by:
             return None
         last = 1 if self.keep is None else self.keep
@@ -112,23 +118,19 @@ def publish(
     if dry_run:
         show_match(common.source(source), templating, common)
         return
-    options = {
-        "keep": keeping.retention(),
-        "gates": gating.gates(common),
-        "metrics": gating.metrics(),
-        "archive": None if keeping.archive is None else common.location(keeping.archive),
-        **templating.arguments(common),
-    }
     with progress_bar("Publishing") as progress:
-        report = common.job(publishing.publish, "publish_model")(
+        request = PublishRequest(
             common.source(source),
             common.location(base),
             step=step,
             force=force,
             durable=not no_sync,
             progress=progress,
-            **options,
+            **gating.arguments(common),
+            **keeping.arguments(common),
+            **templating.arguments(common),
         )
+        report = common.runner().start(publishing.publish_model, request)
     emit(report, common.json, _describe_publication)
 
 
@@ -139,7 +141,8 @@ def rollback(base: str, /, *, to: int | None = None, common: Writing = WRITING) 
         base: The server's base path.
         to: The version. By default the one before the live one.
     """
-    report = common.job(publishing.rollback, "rollback_model")(common.location(base), to=to)
+    request = publishing.RollbackRequest(common.location(base), to=to)
+    report = common.runner().start(publishing.rollback_model, request)
     emit(report, common.json, _describe_rollback)
 
 

@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 from savedflow.cli.options import COMMON, Common
 from savedflow.cli.terminal import progress_bar, say
-from savedflow.serializer.direct.reading import load
+from savedflow.jobs.reading import load
 from savedflow.serializer.errors import DestinationExistsError, InvalidArgumentError
 from savedflow.serializer.formats import requests
 from savedflow.serializer.formats.request_files import read_requests

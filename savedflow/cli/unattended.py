@@ -3,18 +3,31 @@
 import contextlib
 import json
 import sys
+from dataclasses import dataclass, replace
 from typing import Any
 
 from savedflow.cli.options import CLUSTERED, TEMPLATING, Clustered, Templating, prepare_prefect
 from savedflow.cli.publishing import GATING, KEEPING, Gating, Keeping
 from savedflow.cli.terminal import emit, plain, progress_bar, say, table
-from savedflow.serializer.direct import publishing, writing
+from savedflow.jobs.runner import Runner, Threads
+from savedflow.jobs.watching import WatchRequest, watch_checkpoints
 from savedflow.serializer.errors import NotFoundError
 from savedflow.serializer.publishing.outcomes import ANSWERS_IN_WORDS
-from savedflow.serializer.publishing.watching import jobs, watcher
 from savedflow.serializer.publishing.watching.options import Order, Policy, Watching
 from savedflow.serializer.publishing.watching.outcomes import Handled
 from savedflow.serializer.snapshot import Layout
+
+
+@dataclass
+class _WithBars(Threads):
+    """The watch itself is no run. Each checkpoint is one of ``runner``, with a progress bar."""
+
+    runner: Runner
+    title: str
+
+    def start(self, job: Any, request: Any) -> Any:
+        with progress_bar(self.title) as progress:
+            return self.runner.start(job, replace(request, progress=progress))
 
 
 def watch(
@@ -54,23 +67,6 @@ def watch(
         convert: Publish nothing, but write each checkpoint as a model in this layout.
         no_sync: Do not wait for the disk. A power cut may then lose a version.
     """
-    source, destination = common.source(checkpoints), common.location(base)
-    options = Watching(
-        policy=policy,
-        pattern=pattern,
-        order=order,
-        settle=settle,
-        interval=interval,
-        answers_timeout=answers_timeout,
-        retry=retry,
-    )
-    opening = templating.arguments(common)
-    versions: dict[str, Any] = {
-        "keep": keeping.retention(),
-        "gates": None if gating == GATING else gating.gates(common),
-        "metrics": gating.metrics() or None,
-        "archive": None if keeping.archive is None else common.location(keeping.archive),
-    }
 
     def tell(result: Handled) -> None:
         if not common.json:
@@ -88,24 +84,31 @@ def watch(
     def warn(warning: str) -> None:
         print(plain(f"savedflow: {warning}"), file=sys.stderr)
 
+    request = WatchRequest(
+        source := common.source(checkpoints),
+        common.location(base),
+        once=once,
+        policy=policy,
+        pattern=pattern,
+        order=order,
+        settle=settle,
+        interval=interval,
+        answers_timeout=answers_timeout,
+        retry=retry,
+        convert=convert,
+        durable=not no_sync,
+        on_result=tell,
+        on_warning=warn,
+        **gating.arguments(common),
+        **keeping.arguments(common),
+        **templating.arguments(common),
+    )
     if once and not source.stat() and not source.list():
         raise NotFoundError(f"{source} does not exist. Check the path.")
     if not once:
         print(plain(f"Watching {source}. Ctrl-C ends it."), file=sys.stderr)
-    if convert:
-        call = common.job(writing.convert, "convert_model")
-    else:
-        call = common.job(publishing.publish, "publish_model")
-
-    def with_bar(*arguments: object, **named: object) -> object:
-        with progress_bar("Converting" if convert else "Publishing") as progress:
-            return call(*arguments, **named, progress=progress)
-
-    job = jobs.job_of(with_bar, destination, convert, versions, durable=not no_sync, **opening)
-    outside = (opening["template"], versions["archive"])
-    report = watcher.watch(
-        source, destination, job, options, once=once, outside=outside, on_result=tell, warn=warn
-    )
+    bars = _WithBars(common.runner(), "Converting" if convert else "Publishing")
+    report = watch_checkpoints(bars, request)
     emit(report, common.json, say)
     if report.refused:
         warn("a refused checkpoint is tried again if it or its answers change, or with --retry.")

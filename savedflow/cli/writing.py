@@ -1,9 +1,8 @@
 """``savedflow export`` and ``savedflow convert``."""
 
-import functools
 import sys
 from collections import Counter
-from typing import Any, Literal
+from typing import Literal
 
 from savedflow.cli.matching import show_match, summarize_match
 from savedflow.cli.options import (
@@ -17,13 +16,11 @@ from savedflow.cli.options import (
     Writing,
 )
 from savedflow.cli.terminal import emit, progress_bar, say, size, table, warn
-from savedflow.serializer.direct import writing
-from savedflow.serializer.direct.recursive import TreeReport, convert_tree
+from savedflow.jobs import writing
+from savedflow.jobs.recursive import TreeReport, convert_tree
 from savedflow.serializer.publishing.options import Gates
 from savedflow.serializer.publishing.outcomes import ANSWERS_IN_WORDS
 from savedflow.serializer.steps.committing import SaveReport
-from savedflow.serializer.steps.converting import open_snapshot
-from savedflow.serializer.steps.factories import build_model
 
 Layout = Literal["zarr", "savedmodel"]
 
@@ -55,7 +52,7 @@ def export(
         no_sync: Do not wait for the disk. A power cut may then lose the model.
     """
     with progress_bar("Exporting") as progress:
-        report = common.job(_export_directly, "export_model")(
+        request = writing.ExportRequest(
             factory,
             common.location(destination),
             layout=layout,
@@ -66,6 +63,7 @@ def export(
             durable=not no_sync,
             progress=progress,
         )
+        report = common.runner().start(writing.export_model, request)
     emit(report, common.json, _describe)
 
 
@@ -101,31 +99,29 @@ def convert(
     if dry_run:
         show_match(places[0], templating, common)
         return
-    changes = templating.arguments(common)
     with progress_bar("Converting") as progress:
-        job = functools.partial(
-            common.job(writing.convert, "convert_model"),
+        request = writing.ConvertRequest(
+            *places,
             layout=layout,
             overwrite=overwrite,
             compression=compression,
             durable=not no_sync,
             progress=progress,
             gates=Gates(**answering.chosen()),
-            **changes,
+            **templating.arguments(common),
         )
-        opening = functools.partial(open_snapshot, **changes)
-        report = convert_tree(*places, layout, job, opening) if recursive else job(*places)
+        runner = common.runner()
+        report = (
+            convert_tree(runner, places[0], request)
+            if recursive
+            else runner.start(writing.convert_model, request)
+        )
     if not isinstance(report, TreeReport):
         emit(report, common.json, _describe)
         return
     emit(report, common.json, _describe_tree)
     if any(outcome.error for outcome in report.models):
         sys.exit(1)
-
-
-def _export_directly(factory: str, *arguments: Any, **options: Any) -> SaveReport:
-    model, signatures = build_model(factory)
-    return writing.save(model, *arguments, signatures=signatures, **options)
 
 
 def _describe(report: SaveReport) -> None:

@@ -6,11 +6,12 @@ names at save time lets later checkpoints be matched without that code.
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Literal, TypeAlias
 
-from savedflow.serializer.errors import UnsupportedError
+from savedflow.serializer.arguments import checked
 from savedflow.serializer.formats import names
+from savedflow.serializer.formats.sealing import require_known
 from savedflow.serializer.storage.files import File
 
 KEY_TABLE_FILE = names.KEY_TABLE
@@ -70,31 +71,18 @@ class KeyTable:
         return frozenset(variable.key for variable in self.variables if variable.role == role)
 
 
-@dataclass(frozen=True)
-class _Header:
-    version: int
-
-
 def read_key_table(file: File) -> KeyTable:
-    import pydantic  # slow to import, and many templates have no table
-
-    data = file.read()
     try:
-        version = pydantic.TypeAdapter(_Header).validate_json(data).version
-        if version > VERSION:
-            raise UnsupportedError(
-                f"{file.name} has format version {version}, and this savedflow reads up to "
-                f"{VERSION}. Upgrade savedflow."
-            )
-        return pydantic.TypeAdapter(KeyTable).validate_json(data)
-    except pydantic.ValidationError as error:
+        stored = json.loads(file.read())
+        require_known(file, stored["version"], VERSION)
+        table: KeyTable = checked("table", stored, KeyTable)
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
         raise file.damaged("it is not a table of Keras keys") from error
+    return table
 
 
 def write_key_table(table: KeyTable) -> bytes:
-    import pydantic
-
-    return pydantic.TypeAdapter(KeyTable).dump_json(table)
+    return json.dumps(asdict(table), separators=(",", ":"), ensure_ascii=False).encode()
 
 
 def baked_digest(value: Any) -> str:

@@ -6,20 +6,20 @@ from dataclasses import replace
 
 from savedflow.serializer.formats.base_records import Gone, Kept
 from savedflow.serializer.publishing.ledger import View, read_at
-from savedflow.serializer.publishing.options import Request
 from savedflow.serializer.publishing.outcomes import (
     PublishReport,
     gate_result,
     raise_if_failed,
     storable,
 )
+from savedflow.serializer.publishing.request import PublishRequest
 from savedflow.serializer.snapshot import Snapshot
 
 _NUMBERED_PREFIX = re.compile(r"-([0-9]{1,18})(?:\.index)?$")
 _NAMED_STEP = re.compile(r"(?:ckpt|checkpoint|step|epoch)[-_=.]?([0-9]{1,18})(?![0-9])", re.I)
 
 
-def ordering_step(request: Request, snapshot: Snapshot) -> int | None:
+def ordering_step(request: PublishRequest, snapshot: Snapshot) -> int | None:
     """A counter inside the checkpoint is only shown, since a restart may reset it."""
     return _step_in_name(snapshot) if request.step is None else int(request.step)
 
@@ -33,7 +33,7 @@ def _step_in_name(snapshot: Snapshot) -> int | None:
 
 
 def admit(
-    view: View, request: Request, draft: PublishReport, step: int | None, traced: str = ""
+    view: View, request: PublishRequest, draft: PublishReport, step: int | None, traced: str = ""
 ) -> PublishReport:
     """``draft``, perhaps as unchanged. Digests are used if they are known yet. A refusal raises.
 
@@ -84,7 +84,7 @@ def unchanged(report: PublishReport, version: int | None, why: str) -> PublishRe
     return replace(report, outcome="unchanged", version=version, reason=reason)
 
 
-def _newest_checkpoint(view: View, request: Request) -> Kept | None:
+def _newest_checkpoint(view: View, request: PublishRequest) -> Kept | None:
     """The last version whose checkpoint can be compared with the request's."""
     for kept in reversed(view.state.kept):
         by_step = request.step is not None and kept.step is not None
@@ -94,7 +94,7 @@ def _newest_checkpoint(view: View, request: Request) -> Kept | None:
     return None
 
 
-def _version_of(view: View, request: Request, source: str) -> int | None:
+def _version_of(view: View, request: PublishRequest, source: str) -> int | None:
     """The version that was made from this very checkpoint."""
     for kept in reversed(view.state.kept):
         if (kept.step, kept.written) == (request.step, request.written) and view.holds(kept):
@@ -104,7 +104,7 @@ def _version_of(view: View, request: Request, source: str) -> int | None:
     return None
 
 
-def _is_later(view: View, same: Kept, step: int | None, request: Request) -> bool:
+def _is_later(view: View, same: Kept, step: int | None, request: PublishRequest) -> bool:
     """Training may return to earlier weights, as early stopping does. They then count as new."""
     if step == same.step and request.written in (None, same.written):
         return False
@@ -123,11 +123,11 @@ def written_of(kept: Kept) -> float:
     return written if written <= time.time() else 0
 
 
-def _is_lower(request: Request, newest: Kept) -> bool:
+def _is_lower(request: PublishRequest, newest: Kept) -> bool:
     return request.step is not None and newest.step is not None and request.step < newest.step
 
 
-def _is_stale(request: Request, newest: Kept) -> str | None:
+def _is_stale(request: PublishRequest, newest: Kept) -> str | None:
     """Why a slower watcher's checkpoint is of no more use, if so."""
     if request.written is None or newest.written is None:
         return None

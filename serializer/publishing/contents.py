@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.checkpoint_graph import GRAPH_KEY
 from savedflow.serializer.formats.graph_identity import same_graph
+from savedflow.serializer.formats.keras_keys import read_key_table
 from savedflow.serializer.formats.manifest import FileEntry, Lineage, Manifest
 from savedflow.serializer.formats.reading import ranges, read_range, tensor_digest
 from savedflow.serializer.formats.saved_model import MetaGraph, Signature
-from savedflow.serializer.formats.seed_keys import read_seed_keys
 from savedflow.serializer.formats.sources import graph_of, require_model, stored_manifest
 from savedflow.serializer.publishing.outcomes import Changes
 from savedflow.serializer.snapshot import Snapshot
@@ -56,7 +56,7 @@ class Contents:
     def seeds(self) -> frozenset[str]:
         """The keys of random state, which differs in every process and is no change."""
         key_table = self.snapshot.files.get(names.KEY_TABLE)
-        return read_seed_keys(key_table) if key_table else frozenset()
+        return read_key_table(key_table).keys("seed") if key_table else frozenset()
 
     @functools.cached_property
     def incidental(self) -> frozenset[str]:

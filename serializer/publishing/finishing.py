@@ -54,7 +54,7 @@ def yielding_to_rival(plan: planning.Plan) -> Iterator[None]:
 def retire(publication: Publication, report: PublishReport) -> PublishReport:
     """Apply the retention, and remove what runs that stopped long ago have left."""
     request, run = publication.request, publication.run
-    retired = apply_retention(run.successor(), request.retention) if request.retention else ()
+    retired = apply_retention(run.successor(), request.keep) if request.keep else ()
     discard_idle(run.successor())
     archive = request.archive if report.version is not None else None
     return replace(

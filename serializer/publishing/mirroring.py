@@ -12,13 +12,14 @@ from savedflow.serializer.formats import names
 from savedflow.serializer.formats.base_records import State
 from savedflow.serializer.formats.sources import open_model
 from savedflow.serializer.formats.sources.models import refuse_lost_graph
+from savedflow.serializer.options import ProgressCallback
 from savedflow.serializer.publishing import folders
 from savedflow.serializer.publishing.ledger import View, look, read_at
 from savedflow.serializer.report import Report
 from savedflow.serializer.reports.verification import verify
 from savedflow.serializer.steps import WORKERS
 from savedflow.serializer.steps.committing import check_sources
-from savedflow.serializer.steps.progress import Progress, ProgressCallback
+from savedflow.serializer.steps.progress import Progress
 from savedflow.serializer.steps.staging import Staging
 from savedflow.serializer.steps.targets.removal import as_leftover, remove_leftover
 from savedflow.serializer.storage.backend import Stat

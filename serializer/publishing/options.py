@@ -1,14 +1,13 @@
 """What the caller chose for a publication."""
 
 import difflib
-import numbers
+import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-from savedflow.serializer.arguments import check_flags
+from savedflow.serializer.arguments import check_count, check_fields
 from savedflow.serializer.errors import InvalidArgumentError
-from savedflow.serializer.storage.location import Location, StorageOptions
 
 Check: TypeAlias = str | Callable[[Any], Any]
 
@@ -46,22 +45,9 @@ class Gates:
     answers_tolerance: float | None = None
 
     def __post_init__(self) -> None:
-        for name in ("checks", "waive"):
-            given = getattr(self, name)
-            lone = isinstance(given, str) or callable(given)
-            object.__setattr__(self, name, (given,) if lone else tuple(given))
-        if self.runtime not in ("numpy", "tensorflow"):
-            raise InvalidArgumentError(
-                f'Gates run on the runtime "numpy" or "tensorflow", not {self.runtime!r}.'
-            )
-        if self.answers not in ("required", None):
-            raise InvalidArgumentError(
-                f'`answers` must be "required" or None, not {self.answers!r}. Answers are checked '
-                'whenever they are there, unless "answers" is waived.'
-            )
+        check_fields(self)
         for name in ("tolerance", "answers_tolerance"):
-            value = getattr(self, name)
-            if value is not None and not (isinstance(value, numbers.Real) and float(value) >= 0):
+            if (value := getattr(self, name)) is not None and value < 0:
                 raise InvalidArgumentError(f"`{name}` must be 0 or more, not {value!r}.")
         known = [*dict.fromkeys([*GATE_NAMES, self.answers_gate, *self.named_checks])]
         for name in self.waive:
@@ -79,14 +65,17 @@ class Gates:
         for place, check in enumerate(self.checks, 1):
             if isinstance(check, str):
                 name = check.rpartition(":")[2]
-            elif callable(check):
-                name = getattr(getattr(check, "func", check), "__name__", type(check).__name__)
             else:
-                raise InvalidArgumentError(f"A check is a function, not a {type(check).__name__}.")
+                name = getattr(getattr(check, "func", check), "__name__", type(check).__name__)
             name = name.replace("<lambda>", "check")
             taken = name in named or (name in GATE_NAMES and name != "answers")
             named[f"{name}-{place}" if taken else name] = check
         return named
+
+    @property
+    def needs_a_version(self) -> bool:
+        """Whether it holds more than a conversion can run."""
+        return self.examples is not None or self.tolerance is not None or bool(self.checks)
 
     @property
     def answers_gate(self) -> str:
@@ -113,45 +102,20 @@ class Retention:
     def __post_init__(self) -> None:
         check_count(self.last, "The number of versions to keep", 1)
         check_count(self.best, "The number of best versions to keep", 0)
+        check_fields(self)
         if bool(self.best) != bool(self.metric):
             raise InvalidArgumentError(
                 "Keeping the best versions needs both their number and the metric that ranks them."
             )
-        if self.mode not in ("max", "min"):
-            raise InvalidArgumentError(f'`mode` must be "max" or "min", not {self.mode!r}.')
 
 
-@dataclass(frozen=True, repr=False)
-class Request:
-    """All that ``publish`` was asked, apart from how to open the source."""
-
-    base: Location
-    template: Location | None = None
-    retention: Retention | None = None
-    gates: Gates = field(default_factory=Gates)
-    metrics: Mapping[str, float] = field(default_factory=dict)
-    step: int | None = None
-    written: float | None = None
-    force: bool = False
-    archive: Location | None = None
-    durable: bool = True
-    storage_options: StorageOptions | None = None
-
-    def __post_init__(self) -> None:
-        check_flags(force=self.force, durable=self.durable)
-        if self.step is not None:
-            check_count(self.step, "`step`", 0)
-        if self.archive and (self.base.contains(self.archive) or self.archive.contains(self.base)):
-            raise InvalidArgumentError(
-                f"The archive {self.archive} and the base path {self.base} overlap, so the server "
-                "would list every chunk. Choose a folder beside the base path."
-            )
-
-    def __repr__(self) -> str:
-        return str(self.base)
-
-
-def check_count(value: object, what: str, least: int) -> None:
-    whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
-    if not whole or not least <= int(value) < 2**63:  # type: ignore[call-overload]
-        raise InvalidArgumentError(f"{what} must be a whole number from {least}, not {value!r}.")
+def as_metrics(given: Mapping[str, Any]) -> dict[str, float]:
+    metrics = {}
+    for name, value in given.items():
+        try:
+            metrics[str(name)] = math.nan if isinstance(value, str | bytes) else float(value)
+        except (TypeError, ValueError):
+            metrics[str(name)] = math.nan
+        if not math.isfinite(metrics[str(name)]):
+            raise InvalidArgumentError(f"The metric {name!r} is {value!r}, not a finite number.")
+    return metrics

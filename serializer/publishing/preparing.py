@@ -1,33 +1,28 @@
 """The first step of a publication: what can be decided before anything is written."""
 
-import os
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats import names, requests
 from savedflow.serializer.formats.rewiring import rewired
-from savedflow.serializer.options import Matching
 from savedflow.serializer.publishing.admission import admit, ordering_step
 from savedflow.serializer.publishing.contents import Contents
 from savedflow.serializer.publishing.gates.answers import Expectation, Verdict, expectation
-from savedflow.serializer.publishing.gates.custom import as_metrics
 from savedflow.serializer.publishing.gates.examples import read_examples
 from savedflow.serializer.publishing.gates.running import GateRunner
 from savedflow.serializer.publishing.ledger import Run, settle
-from savedflow.serializer.publishing.options import Gates, Request, Retention
 from savedflow.serializer.publishing.outcomes import PublishReport, raise_if_failed
+from savedflow.serializer.publishing.request import PublishRequest
 from savedflow.serializer.publishing.warmup import with_warmup
 from savedflow.serializer.snapshot import Layout, Snapshot
 from savedflow.serializer.steps.answering import with_answers
 from savedflow.serializer.steps.converting import open_snapshot
 from savedflow.serializer.steps.planning import Plan, plan_into
-from savedflow.serializer.steps.progress import ProgressCallback
 from savedflow.serializer.steps.sources import trace_functions
 from savedflow.serializer.steps.staging import Staging
-from savedflow.serializer.storage.location import Location, LocationLike, StorageOptions
+from savedflow.serializer.storage.location import Location
 
 
 @dataclass(frozen=True)
@@ -56,7 +51,7 @@ class StagingTarget:
 class Publication:
     """``draft`` is the report so far. If it says unchanged, ``plan`` need not be written."""
 
-    request: Request
+    request: PublishRequest
     run: Run
     plan: Plan
     examples: tuple[requests.Request, ...]
@@ -72,67 +67,17 @@ class Publication:
         return GateRunner(folder, source, gates, self.examples, self.answers, self.draft)
 
 
-def make_request(
-    base: LocationLike,
-    *,
-    template: LocationLike | None,
-    keep: int | Retention | None,
-    gates: Gates | None,
-    metrics: Mapping[str, Any] | None,
-    step: int | None,
-    written: float | None,
-    force: bool,
-    archive: LocationLike | None,
-    durable: bool,
-    storage_options: StorageOptions | None,
-) -> Request:
-    """Checks the arguments of ``publish``, before its source is opened."""
-    return Request(
-        base=Location.of(base, storage_options),
-        template=None if template is None else Location.of(template, storage_options),
-        retention=keep if keep is None or isinstance(keep, Retention) else Retention(keep),
-        gates=gates or Gates(),
-        metrics=as_metrics(metrics or {}),
-        step=step,
-        written=written,
-        force=force,
-        archive=None if archive is None else Location.of(archive, storage_options),
-        durable=durable,
-        storage_options=storage_options,
-    )
-
-
-def open_candidate(
-    source: Any,
-    request: Request,
-    *,
-    matching: Matching | None = None,
-    drop_optimizer: bool = False,
-    clear_devices: bool = False,
-    custom_objects: Mapping[str, Any] | None = None,
-) -> Snapshot:
+def open_candidate(request: PublishRequest) -> Snapshot:
     """The model to publish, from a location, a snapshot or a live model."""
-    if isinstance(source, str | os.PathLike | Location):
-        source = Location.of(source, request.storage_options)
-    elif not isinstance(source, Snapshot):
+    source, changes = request.source, request.passed_to(open_snapshot)
+    if not isinstance(source, Location | Snapshot):
         source = trace_functions(source)
-    as_it_is = not (request.template or matching or drop_optimizer or clear_devices)
-    if as_it_is and isinstance(source, Snapshot) and source.graph:
+    if isinstance(source, Snapshot) and source.graph and not any(changes.values()):
         return with_answers(source)
-    return open_snapshot(
-        source,
-        template=request.template,
-        matching=matching,
-        drop_optimizer=drop_optimizer,
-        clear_devices=clear_devices,
-        custom_objects=custom_objects,
-        may_guess=not request.gates.waives_answers,
-    )
+    return open_snapshot(source, **changes, may_guess=not request.gates.waives_answers)
 
 
-def plan_version(
-    snapshot: Snapshot, request: Request, progress: ProgressCallback | None = None
-) -> Publication:
+def plan_version(snapshot: Snapshot, request: PublishRequest) -> Publication:
     """Finish what earlier runs have recorded, and plan the staging of a new version."""
     started, base, contents = time.time(), request.base, Contents(snapshot)
     if (mended := rewired(snapshot, contents.meta_graphs)) is not snapshot:
@@ -166,5 +111,5 @@ def plan_version(
         draft = replace(draft, warnings=snapshot.warnings)
     run = Run(base, request.durable, view.state)
     staging = Staging(base / names.version_staging(run.id), request.durable)
-    plan = plan_into(snapshot, StagingTarget(base, staging, run.id), callback=progress)
+    plan = plan_into(snapshot, StagingTarget(base, staging, run.id), callback=request.progress)
     return Publication(request, run, plan, tuple(examples), answers, draft, started)

@@ -82,7 +82,7 @@ class Examination:
 
     def _require_metric(self) -> None:
         """Retention would otherwise take a version that was never measured for a bad one."""
-        retention, metrics = self.publication.request.retention, self.report.metrics
+        retention, metrics = self.publication.request.keep, self.report.metrics
         waived = any(gate.status == "waived" and gate.detail for gate in self.report.gates)
         if retention and retention.metric and retention.metric not in metrics and not waived:
             raise InvalidArgumentError(

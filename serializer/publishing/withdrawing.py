@@ -12,7 +12,6 @@ from savedflow.serializer.errors import (
 from savedflow.serializer.formats.base_records import Kept, State
 from savedflow.serializer.publishing import folders
 from savedflow.serializer.publishing.ledger import Run, View, look, read_at, settle
-from savedflow.serializer.publishing.options import check_count
 from savedflow.serializer.publishing.outcomes import RollbackReport
 from savedflow.serializer.publishing.retention import no_such_version
 from savedflow.serializer.reports.verification import verify
@@ -34,8 +33,6 @@ class Rollback:
 
 def plan_rollback(base: Location, to: int | None = None, durable: bool = True) -> Rollback:
     """Choose the version, and read all of it, since the good ones above it are about to go."""
-    if to is not None:
-        check_count(to, "`to`", 0)
     view = look(base)
     view.require_versions()
     if _ends_in_rollback(view) and view.live is not None and to in (None, view.live):

@@ -8,15 +8,17 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
+from savedflow.serializer.arguments import checking_options
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.formats.reading import scan_tensor
 from savedflow.serializer.formats.saved_model import MetaGraph
 from savedflow.serializer.formats.sources import open_source, require_model
+from savedflow.serializer.options import ProgressCallback
 from savedflow.serializer.report import Report
 from savedflow.serializer.reports.inspection import describe_values
 from savedflow.serializer.snapshot import Snapshot, Tensor, byte_view
 from savedflow.serializer.steps.committing import check_sources
-from savedflow.serializer.steps.progress import Progress, ProgressCallback
+from savedflow.serializer.steps.progress import Progress
 from savedflow.serializer.storage.files import File
 from savedflow.serializer.storage.location import Location, LocationLike, StorageOptions
 
@@ -48,6 +50,7 @@ class Difference(Report):
     equal_tensors: int
 
 
+@checking_options
 def diff(
     a: LocationLike,
     b: LocationLike,

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
+from savedflow.serializer.arguments import checking_options
 from savedflow.serializer.errors import CorruptModelError
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.reading import scan_tensor
@@ -12,11 +13,12 @@ from savedflow.serializer.formats.records import read_message
 from savedflow.serializer.formats.saved_model import MetaGraph
 from savedflow.serializer.formats.sources import open_source, require_model
 from savedflow.serializer.formats.stored_variables import restored_tensors
+from savedflow.serializer.options import ProgressCallback
 from savedflow.serializer.report import Report
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.steps import WORKERS
 from savedflow.serializer.steps.committing import check_sources
-from savedflow.serializer.steps.progress import Progress, ProgressCallback
+from savedflow.serializer.steps.progress import Progress
 from savedflow.serializer.storage.location import Location, LocationLike, StorageOptions
 from savedflow.serializer.storage.log import Log
 
@@ -36,6 +38,7 @@ class Verification(Report):
     unchecked: list[str]
 
 
+@checking_options
 def verify(
     source: LocationLike,
     *,

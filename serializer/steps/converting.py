@@ -5,7 +5,6 @@ import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from savedflow.serializer.arguments import check_flags, check_mappings, wrong_type
 from savedflow.serializer.errors import DestinationExistsError, InvalidArgumentError
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.sources import open_source, require_model
@@ -39,10 +38,6 @@ def open_snapshot(
     ``source`` may be a snapshot that is already open. Repairs come last. If the source has
     answers and ``may_guess``, the caller must run them, since a pairing may be a guess.
     """
-    check_flags(drop_optimizer=drop_optimizer, clear_devices=clear_devices)
-    check_mappings(custom_objects=custom_objects)
-    if not isinstance(matching, Matching | None):
-        raise wrong_type("matching", matching, "a savedflow.Matching")
     if template is not None:
         stored, form, match = _match(source, template, matching, may_guess)
         snapshot = dataclasses.replace(made_from(stored, match.snapshot()), template=form)
@@ -102,7 +97,6 @@ def write_keras_file(
     """Revive the model in Keras 3 and write its one file, which appears whole or not at all."""
     from savedflow.serializer.frameworks.keras_loading import keras_file
 
-    check_flags(overwrite=overwrite, durable=durable)
     started = time.time()
     refusal = DestinationExistsError(
         f"{destination} already exists. Choose another destination, or, if it is a file, "

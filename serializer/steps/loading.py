@@ -1,13 +1,12 @@
 """The steps that read a model into memory. Nothing is handed on before it is verified."""
 
-import typing
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from savedflow.serializer.arguments import check_flags, check_mappings, wrong_type
+from savedflow.serializer.arguments import checking_options
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats import graph_file
@@ -22,12 +21,12 @@ from savedflow.serializer.formats.reading import (
 from savedflow.serializer.formats.sources import graph_of, open_source, require_model
 from savedflow.serializer.formats.sources.checkpoints import is_keras_model_file, siblings
 from savedflow.serializer.garbage import collecting_afterwards
-from savedflow.serializer.options import RestoreOptions, Runtime, Tags
+from savedflow.serializer.options import ProgressCallback, RestoreOptions, Runtime, Tags
 from savedflow.serializer.snapshot import ArrayTensor, FetchedModel, Snapshot
 from savedflow.serializer.steps.answering import made_from
 from savedflow.serializer.steps.batches import balance
 from savedflow.serializer.steps.committing import check_sources
-from savedflow.serializer.steps.progress import Progress, ProgressCallback
+from savedflow.serializer.steps.progress import Progress
 from savedflow.serializer.steps.sources import trace_functions
 from savedflow.serializer.steps.staging import Staging
 from savedflow.serializer.storage.files import LocalFolder
@@ -62,6 +61,7 @@ class Reading:
         return self.snapshot.origin
 
 
+@checking_options
 @collecting_afterwards()
 def read_metadata(
     source: LocationLike,
@@ -74,12 +74,6 @@ def read_metadata(
     progress: ProgressCallback | None = None,
 ) -> Reading:
     """Open the model, and allocate the arrays that ``read_variables`` fills."""
-    if runtime not in typing.get_args(Runtime):
-        raise InvalidArgumentError(
-            f'`runtime` must be "numpy", "tensorflow" or "keras", not {runtime!r}.'
-        )
-    check_flags(restore_variables=restore_variables)
-    check_mappings(custom_objects=custom_objects)
     if options is not None and runtime == "numpy":
         raise InvalidArgumentError(
             '`options` are TensorFlow\'s. Leave them out, or load with runtime="tensorflow".'
@@ -89,7 +83,9 @@ def read_metadata(
             'A Keras model is checked with its weights, so runtime="keras" cannot leave them out. '
             "Leave restore_variables as it is."
         )
-    chosen = RestoreOptions(runtime, _tag_set(tags), restore_variables, custom_objects, options)
+    listed = [tags] if isinstance(tags, str) else tags
+    wanted = None if listed is None else frozenset(listed)
+    chosen = RestoreOptions(runtime, wanted, restore_variables, custom_objects, options)
     snapshot = open_source(Location.of(source))
     if not is_keras_model_file(snapshot):
         require_model(snapshot)
@@ -111,16 +107,6 @@ def _keras_model(stored: Snapshot, custom_objects: Mapping[str, Any] | None) -> 
     model = open_keras_file(stored.sources[0], siblings(stored), custom_objects)
     check_sources(stored)
     return model
-
-
-def _tag_set(tags: Tags) -> frozenset[str] | None:
-    if tags is None:
-        return None
-    listed = list(tags) if isinstance(tags, Iterable) and not isinstance(tags, str) else [tags]
-    for tag in listed:
-        if not isinstance(tag, str):
-            raise wrong_type("tags", tag, "one or more strings")
-    return frozenset(map(str, listed))
 
 
 def prepare_reading(

@@ -2,21 +2,20 @@
 
 import re
 import time
-import typing
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from savedflow.serializer.arguments import check_flags
+from savedflow.serializer.arguments import checking_options
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.archive.writer import Chunk, plan_chunks
 from savedflow.serializer.formats.bundle import shard_suffix
 from savedflow.serializer.formats.sources import graph_of
-from savedflow.serializer.options import Compression
+from savedflow.serializer.options import Compression, ProgressCallback
 from savedflow.serializer.snapshot import Layout, Snapshot, Tensor
 from savedflow.serializer.steps.batches import balance
-from savedflow.serializer.steps.progress import Progress, ProgressCallback
+from savedflow.serializer.steps.progress import Progress
 from savedflow.serializer.steps.staging import Staging
 from savedflow.serializer.steps.targets.archive import ArchiveTarget
 from savedflow.serializer.steps.targets.folder import FolderTarget
@@ -79,6 +78,7 @@ class Plan:
         return f"{self.snapshot.origin} to {self.target.destination}"
 
 
+@checking_options
 def plan(
     snapshot: Snapshot,
     destination: LocationLike,
@@ -94,8 +94,7 @@ def plan(
 
     ``reuse`` names archives on the same storage whose chunks may be linked or copied.
     """
-    _check_choices(layout, compression)
-    check_flags(overwrite=overwrite, durable=durable)
+    check_compression(layout, compression)
     root = Location.of(destination).resolved()
     _check_destination(snapshot, root)
     found = survey(root)
@@ -162,11 +161,7 @@ def _model_folders(snapshot: Snapshot) -> Iterator[Location]:
             yield file.location.parent.parent.resolved()
 
 
-def _check_choices(layout: Layout, compression: Compression) -> None:
-    if layout not in typing.get_args(Layout):
-        raise InvalidArgumentError(f'`layout` must be "zarr" or "savedmodel", not {layout!r}.')
-    if compression not in (None, "zstd"):
-        raise InvalidArgumentError(f'`compression` must be "zstd" or None, not {compression!r}.')
+def check_compression(layout: Layout, compression: Compression) -> None:
     if compression and layout != "zarr":
         raise InvalidArgumentError(
             'TensorFlow cannot read compressed variables. Use layout="zarr", or no `compression`.'

@@ -1,21 +1,16 @@
 """Bytes done so far, and the signal that tells running steps to stop."""
 
 import threading
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
-from savedflow.serializer.arguments import wrong_type
 from savedflow.serializer.errors import ConflictError
-
-ProgressCallback: TypeAlias = Callable[[int, int], object]
+from savedflow.serializer.options import ProgressCallback
 
 
 class Progress:
     """Calls ``callback(done, total)``. A copy on another machine reports to nobody."""
 
     def __init__(self, callback: ProgressCallback | None = None) -> None:
-        if callback is not None and not callable(callback):
-            raise wrong_type("progress", callback, "a function of the bytes done and the total")
         self._callback = callback
         self._done: dict[int, int] = {}
         self._lock = threading.Lock()

@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from savedflow.serializer.arguments import check_flags
+from savedflow.serializer.arguments import checking_options
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.options import TraceOptions
 from savedflow.serializer.snapshot import Snapshot
 
 
+@checking_options
 def trace_functions(
     model: Any,
     *,
@@ -20,7 +21,6 @@ def trace_functions(
     from savedflow.serializer.frameworks import saving as frameworks
     from savedflow.serializer.objects import saving as objects
 
-    check_flags(include_optimizer=include_optimizer, save_traces=save_traces)
     chosen = TraceOptions(signatures, include_optimizer, save_traces, options)
     if frameworks.is_savable(model):
         return frameworks.snapshot(model, chosen)

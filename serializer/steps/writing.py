@@ -1,7 +1,8 @@
 """The steps that fill a staging folder. Each returns a receipt, and may run again."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.archive.places import Place
@@ -26,6 +27,11 @@ class Receipt:
 
     def __repr__(self) -> str:
         return f"{len(self.files)} files, {sum(file.size for file in self.files):,} bytes"
+
+
+def calls(plan: Plan, batches: Sequence[Batch]) -> list[tuple[Callable[[Any], Receipt], Any]]:
+    """The steps that write the model's files and these batches, which may run side by side."""
+    return [(copy_assets, plan), (write_metadata, plan), *((write_variables, b) for b in batches)]
 
 
 def write_variables(batch: Batch) -> Receipt:

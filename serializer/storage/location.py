@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 from urllib.parse import quote, unquote
 
-from savedflow.serializer.arguments import check_flags, check_mappings
+from savedflow.serializer.arguments import checked
 from savedflow.serializer.errors import (
     AccessDeniedError,
     ConflictError,
@@ -52,10 +52,11 @@ class Location:
         outside_links: bool = False,
     ) -> None:
         self.url = normalize(url)
-        check_mappings(storage_options=storage_options)
-        check_flags(outside_links=outside_links)
-        self.storage_options = dict(storage_options or {})
-        self.outside_links = outside_links
+        self.storage_options: dict[str, Any]
+        self.storage_options = (
+            checked("storage_options", storage_options, StorageOptions | None) or {}
+        )
+        self.outside_links: bool = checked("outside_links", outside_links, bool)
 
     @classmethod
     def of(cls, value: "LocationLike", storage_options: StorageOptions | None = None) -> "Location":

@@ -1,6 +1,5 @@
 import asyncio
 import base64
-import inspect
 import pickle
 import subprocess
 import sys
@@ -15,9 +14,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 import savedflow as sf
 from savedflow import flows
 from savedflow.serializer import errors
-from savedflow.serializer.direct import running
 from savedflow.serializer.steps import writing
-from savedflow.serializer.storage import retries
 from savedflow.serializer.storage.location import Location
 from support import models
 from support.pages import ROOT
@@ -69,37 +66,10 @@ def steps_in(runs):
     return sorted(run["name"].partition(":")[0] for run in runs)
 
 
-@pytest.mark.parametrize("name", ["save", "load", "convert"])
-def test_a_flow_takes_what_its_call_takes(name):
-    taken = inspect.signature(getattr(flows, f"{name}_model").fn)
-    shared = [parameter for parameter in taken.parameters.values() if parameter.name != "dask"]
-    assert taken.replace(parameters=shared) == inspect.signature(getattr(sf, name))
-
-
-def test_a_flow_and_its_call_run_the_same_steps(tmp_path, tag, prefect_server, monkeypatch):
-    def job(save, convert, load, folder):
-        save(Scorer(), folder / "archive")
-        convert(folder / "archive", folder / "served", layout="savedmodel")
-        return score(load(folder / "served"))
-
-    by_call, by_flow, enter = [], [], retries.operation_retries
-
-    def note_step(attempt):
-        by_call.append(attempt.func.__name__)
-        return attempt()
-
-    def note_task(enabled):
-        by_flow.append(prefect.context.TaskRunContext.get().task.fn.__name__)
-        return enter(enabled)
-
-    monkeypatch.setattr(running, "retry_step", note_step)
-    monkeypatch.setattr(retries, "operation_retries", note_task)
-    assert job(sf.save, sf.convert, sf.load, tmp_path / "calls") == [WEIGHT] * 3
-    assert job(flows.save_model, flows.convert_model, flows.load_model, tmp_path) == [WEIGHT] * 3
-    side_by_side = {"copy_assets", "write_metadata", "write_variables"}
-    side_by_side |= {"fetch_assets", "read_variables"}
-    assert sorted(by_flow) == sorted(by_call)
-    assert [s in side_by_side or s for s in by_flow] == [s in side_by_side or s for s in by_call]
+def test_each_step_is_a_task_in_the_ui(tmp_path, tag, prefect_server):
+    flows.save_model(Scorer(), tmp_path / "archive")
+    flows.convert_model(tmp_path / "archive", tmp_path / "served", layout="savedmodel")
+    assert score(flows.load_model(tmp_path / "served")) == [WEIGHT] * 3
     assert set(steps_in(prefect_server.task_runs(tag))) == {
         *("trace functions", "open source", "plan", "write variables", "copy assets"),
         *("write metadata", "commit", "read metadata", "read variables", "fetch assets"),

@@ -9,8 +9,8 @@ import functools
 import numpy as np
 
 import savedflow as sf
+from savedflow.jobs.writing import write
 from savedflow.serializer import errors
-from savedflow.serializer.direct.writing import write
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.sources import open_source, stored_manifest, version_folders
 from savedflow.serializer.steps.planning import plan

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 import savedflow as sf
+from savedflow.jobs.writing import write
 from savedflow.protos.saved_model_pb2 import SavedModel
-from savedflow.serializer.direct.writing import write
 from savedflow.serializer.formats.sources import open_source
 from savedflow.serializer.snapshot import ArrayTensor, Snapshot, Tensor
 from savedflow.serializer.steps.planning import plan

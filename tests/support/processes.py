@@ -24,7 +24,7 @@ PRELOADED = [
     "pytest",
     "s3fs",
     "zarr",
-    "savedflow.serializer.direct.publishing",
+    "savedflow.jobs.publishing",
     "savedflow.serializer.frameworks.saving",
     "savedflow.serializer.objects.loading",
     "savedflow.serializer.objects.saving",

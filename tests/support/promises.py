@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import savedflow as sf
+from savedflow.jobs.writing import write
 from savedflow.serializer import errors
-from savedflow.serializer.direct.writing import write
 from savedflow.serializer.snapshot import ArrayTensor
 from savedflow.serializer.steps import committing, planning, writing
 from support import faults, jobs

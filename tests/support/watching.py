@@ -7,8 +7,9 @@ import time
 import numpy as np
 
 import savedflow as sf
-from savedflow.serializer.publishing.watching import awaiting, backlog, jobs, journal, watcher
-from savedflow.serializer.publishing.watching.options import Watching
+from savedflow.jobs.runner import THREADS
+from savedflow.jobs.watching import WatchRequest, job_of, watch_checkpoints
+from savedflow.serializer.publishing.watching import awaiting, backlog, journal, watcher
 from support.training import export, write_checkpoint
 
 
@@ -39,17 +40,26 @@ class Run:
         **options,
     ):
         """``before(checkpoint)`` runs between the opening of each checkpoint and its job."""
-        call = sf.convert if convert else sf.publish
-        job = jobs.job_of(
-            call, self.base, convert, {"gates": gates}, template=self.template, durable=False
+        chosen = WatchRequest(
+            self.source,
+            self.base,
+            convert=convert,
+            gates=gates,
+            template=self.template,
+            durable=False,
+            **{"settle": 0, "interval": 0.02, **options},
         )
+        job = job_of(THREADS, chosen)
         if before:
             run = job.run
             job.run = lambda found, source, **how: (before(found), run(found, source, **how))[1]
-        chosen = Watching(**{"settle": 0, "interval": 0.02, **options})
         return watcher.watch(
             self.source, self.base, job, chosen, once=once, stop=stop, on_result=on_result
         )
+
+
+def watch(source, destination, **options):
+    return watch_checkpoints(THREADS, WatchRequest(source, destination, settle=0, **options))
 
 
 class Clock:

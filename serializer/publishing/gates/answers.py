@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from savedflow.serializer.arguments import checking_options
 from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.errors import (
     InvalidArgumentError,
@@ -262,6 +263,7 @@ def _some(found: Collection[str]) -> str:
     return ", ".join(map(repr, list(found)[:5])) + more
 
 
+@checking_options
 def open_checked(
     source: LocationLike | Snapshot,
     *,
@@ -276,8 +278,8 @@ def open_checked(
 
     A model that is made here must give the answers that were recorded for its source.
     """
-    gates = Gates() if gates is None else gates
-    if gates.examples is not None or gates.checks or gates.tolerance is not None:
+    gates = gates or Gates()
+    if gates.needs_a_version:
         raise InvalidArgumentError(
             "A conversion runs only the answers gate. For examples and checks, use `publish`."
         )

@@ -1,7 +1,6 @@
 """The user's own gates, and what they are handed."""
 
 import functools
-import math
 import numbers
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.options import RestoreOptions, Runtime
 from savedflow.serializer.publishing.contents import Contents
-from savedflow.serializer.publishing.options import Check
+from savedflow.serializer.publishing.options import Check, as_metrics
 from savedflow.serializer.steps import loading
 from savedflow.serializer.steps.factories import find_function
 from savedflow.serializer.storage.location import Location
@@ -78,15 +77,3 @@ def run_check(name: str, check: Check, candidate: Candidate) -> dict[str, float]
     elif value.dtype == bool:
         return {} if value.item() else None
     return as_metrics({name: value.item()})
-
-
-def as_metrics(given: Mapping[str, Any]) -> dict[str, float]:
-    metrics = {}
-    for name, value in given.items():
-        try:
-            metrics[str(name)] = math.nan if isinstance(value, str | bytes) else float(value)
-        except (TypeError, ValueError):
-            metrics[str(name)] = math.nan
-        if not math.isfinite(metrics[str(name)]):
-            raise InvalidArgumentError(f"The metric {name!r} is {value!r}, not a finite number.")
-    return metrics

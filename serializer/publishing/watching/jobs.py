@@ -1,11 +1,11 @@
 """What a watcher does with a checkpoint."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from savedflow.serializer.errors import InvalidArgumentError, MismatchError
+from savedflow.serializer.errors import MismatchError
 from savedflow.serializer.formats import names
 from savedflow.serializer.publishing.admission import written_of
 from savedflow.serializer.publishing.folders import has_graph
@@ -47,42 +47,12 @@ class Job:
         return self.run(checkpoint, source)
 
 
-def job_of(
-    call: Callable[..., Any],
-    destination: Location,
-    convert: Layout | None,
-    publishing: Mapping[str, Any],
-    **options: Any,
-) -> Job:
-    """``call`` is ``publish`` or, with a layout to ``convert`` to, ``convert``; or their flows.
-
-    Both take ``options``. A conversion gives a model of the checkpoint's name in ``destination``.
-    """
-    given = {name: value for name, value in publishing.items() if value is not None}
-    gates = given.pop("gates", None) or Gates()
-    if not convert:
-        return _Publishing(functools.partial(call, **given, **options), destination, gates)
-    if not applies_to_converting(gates):
-        given["examples or checks"] = gates
-    if given:
-        raise InvalidArgumentError(
-            f"A watch that only converts makes no versions, so it takes no {' or '.join(given)}. "
-            "Leave out one or the other."
-        )
-    converting = functools.partial(call, layout=convert, overwrite=True, **options)
-    return _Converting(converting, destination, gates, convert, options.get("template") is not None)
-
-
-def applies_to_converting(gates: Gates) -> bool:
-    return gates.examples is None and gates.tolerance is None and not gates.checks
-
-
 def _requiring(gates: Gates, overdue: bool) -> Gates:
     return replace(gates, answers="required") if overdue else gates
 
 
 @dataclass
-class _Publishing(Job):
+class Publishing(Job):
     publish: Callable[..., Any]
     base: Location
     gates: Gates
@@ -154,7 +124,7 @@ class _Publishing(Job):
 
 
 @dataclass
-class _Converting(Job):
+class Converting(Job):
     convert: Callable[..., Any]
     folder: Location
     gates: Gates
@@ -181,7 +151,8 @@ class _Converting(Job):
         self, checkpoint: Checkpoint, source: Snapshot | Location, *, overdue: bool = False
     ) -> Handled:
         place = self._place(checkpoint.name)
-        report = self.convert(source, place, gates=_requiring(self.gates, overdue))
+        gates = _requiring(self.gates, overdue)
+        report = self.convert(source, place, gates=gates, layout=self.layout, overwrite=True)
         return Handled(
             checkpoint.name,
             "converted",

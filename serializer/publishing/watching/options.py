@@ -1,22 +1,22 @@
 """What the caller chose for a watch."""
 
 import math
-import numbers
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias
 
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.publishing.watching.naming import compile_pattern
+from savedflow.serializer.request import Request
 
 Policy: TypeAlias = Literal["latest", "all"]
 Order: TypeAlias = Literal["auto", "step", "time"]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Watching:
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Watching(Request):
     """Which checkpoints a watcher takes, and when.
 
-    Attributes:
+    Args:
         policy: Of several new checkpoints, take only the ``"latest"``, or ``"all"`` in order.
         pattern: Take only these, as in ``"ckpt-{step}"``. ``*`` stands for any part of a name.
         order: By ``"step"``, by ``"time"``, or by step for those that have one.
@@ -35,14 +35,10 @@ class Watching:
     retry: bool = False
 
     def __post_init__(self) -> None:
-        for name, choices in (("policy", get_args(Policy)), ("order", get_args(Order))):
-            if (value := getattr(self, name)) not in choices:
-                raise InvalidArgumentError(
-                    f"`{name}` must be one of {', '.join(map(repr, choices))}, not {value!r}."
-                )
+        super().__post_init__()
         for name in ("settle", "interval", "answers_timeout"):
             value = getattr(self, name)
-            if not isinstance(value, numbers.Real) or value < 0 or not math.isfinite(value):
+            if value < 0 or not math.isfinite(value):
                 raise InvalidArgumentError(f"`{name}` must be 0 or more seconds, not {value!r}.")
         if self.pattern is not None:
             compile_pattern(self.pattern)

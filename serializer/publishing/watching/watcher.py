@@ -64,7 +64,6 @@ def watch(
     ``destination``, and what else the job uses (``outside``), may lie in ``source``. ``warn`` is
     told what holds the watch up.
     """
-    check_destination(source, destination)
     ignored = [place for place in (destination, *outside) if place and place != source]
     stop = stop or threading.Event()
     watcher = _Watcher(source, destination, job, options, ignored, on_result, warn, stop)

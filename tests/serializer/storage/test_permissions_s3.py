@@ -9,15 +9,13 @@ import pytest
 
 import savedflow as sf
 from savedflow.serializer.errors import AccessDeniedError, ConflictError
-from savedflow.serializer.publishing.watching import jobs
-from savedflow.serializer.publishing.watching.options import Watching
-from savedflow.serializer.publishing.watching.watcher import watch
 from savedflow.serializer.storage.transfers import WHOLE_SIZE
 from support import servers
 from support.pages import ROOT
 from support.stores import bucket
 from support.training import export, served, write_checkpoint
 from support.versions import children, publish, score
+from support.watching import watch
 
 pytestmark = pytest.mark.skipif(not servers.uses_minio(), reason="moto enforces no policy")
 
@@ -84,8 +82,7 @@ def test_a_watcher_publishes_checkpoints_that_it_cannot_change(base, tmp_path):
     fsspec.filesystem("s3", **base.storage_options).call_s3("create_bucket", Bucket="training")
     write_checkpoint(sf.Location(RUN, base.storage_options) / "ckpt-10.npz", 10)
     source, own = (allowed(url, PUBLISHER + SOURCE) for url in (RUN, BASE))
-    job = jobs.job_of(sf.publish, own, None, {}, template=export(tmp_path / "template", 0))
-    report = watch(source, own, job, Watching(settle=0), once=True)
+    report = watch(source, own, template=export(tmp_path / "template", 0))
     assert ([result.outcome for result in report.handled], served(base)) == (["published"], 10)
     with pytest.raises(AccessDeniedError):
         (source / "ckpt-10.npz").remove()

@@ -22,7 +22,7 @@ from support import models
 from support.prefect_server import eventually
 from support.sources import write_bundle
 from support.training import backdate, export, served, sources, weights, write_checkpoint
-from support.watching import Clock, Run, outcomes
+from support.watching import Clock, Run, outcomes, watch
 
 NAN = float("nan")
 
@@ -265,10 +265,9 @@ def test_exports_of_either_layout_are_converted(tmp_path):
     export(tmp_path / "run/a/export-1", 1)
     export(tmp_path / "run/b/export-2", 2, layout="zarr")
     source, folder = sf.Location(tmp_path / "run"), sf.Location(tmp_path / "run/converted")
-    job, options = jobs.job_of(sf.convert, folder, "zarr", {}), Watching(policy="all", settle=0)
-    assert len(watcher.watch(source, folder, job, options, once=True).converted) == 2
+    assert len(watch(source, folder, convert="zarr", policy="all").converted) == 2
     assert [served(folder / name) for name in ("a/export-1", "b/export-2")] == [1, 2]
-    assert watcher.watch(source, folder, job, options, once=True).handled == ()
+    assert watch(source, folder, convert="zarr", policy="all").handled == ()
 
 
 class Accepting(jobs.Job):

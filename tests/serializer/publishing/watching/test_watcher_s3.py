@@ -1,18 +1,15 @@
 import s3fs
 
-import savedflow as sf
-from savedflow.serializer.publishing.watching import jobs
-from savedflow.serializer.publishing.watching.options import Watching
-from savedflow.serializer.publishing.watching.watcher import watch
 from support.training import export, served, write_checkpoint
+from support.watching import watch
 
 
 def test_a_bucket_is_watched_with_two_listings(tmp_path, s3_store, monkeypatch):
     source, base = s3_store / "run", s3_store / "base"
-    job = jobs.job_of(sf.publish, base, None, {}, template=export(tmp_path / "template", 0))
+    template = export(tmp_path / "template", 0)
 
     def sweep():
-        report = watch(source, base, job, Watching(policy="all", settle=0), once=True)
+        report = watch(source, base, template=template, policy="all")
         return [(result.checkpoint, result.outcome) for result in report.handled]
 
     export(source / "a/export-9", 9)

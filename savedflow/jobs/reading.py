@@ -2,52 +2,53 @@
 
 import types
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from savedflow.serializer.direct.running import fan_out, run
+from savedflow.jobs.calls import call_of
+from savedflow.jobs.runner import Runner, StepCall, run
 from savedflow.serializer.formats.lazy_variables import StoredArray
 from savedflow.serializer.formats.sources import open_source
 from savedflow.serializer.options import Runtime, Tags
+from savedflow.serializer.request import Place, Reporting
 from savedflow.serializer.steps import loading
-from savedflow.serializer.steps.progress import ProgressCallback
 from savedflow.serializer.storage.location import Location, LocationLike, StorageOptions
 
 
-def load(
-    source: LocationLike,
-    *,
-    tags: Tags = None,
-    runtime: Runtime = "numpy",
-    restore_variables: bool = True,
-    custom_objects: Mapping[str, Any] | None = None,
-    options: Any = None,
-    storage_options: StorageOptions | None = None,
-    progress: ProgressCallback | None = None,
-) -> Any:
-    """Load a model in either layout. Once this returns, the stored model may be overwritten.
-
+@dataclass(frozen=True, repr=False)
+class LoadRequest(Reporting):
+    """
     Args:
+        source: A model in either layout, a serving base path, or a Keras file.
         tags: Picks the meta graph, where there are several.
         runtime: ``"numpy"`` needs no TensorFlow; ``"tensorflow"`` gives what
             ``tf.saved_model.load`` gives, and ``"keras"`` a Keras 3 model.
         restore_variables: With ``False``, no weights are read, and using one raises.
         custom_objects: Classes and functions by name, for ``runtime="keras"``.
         options: TensorFlow's ``LoadOptions``.
-        progress: Called with the bytes done and the total.
     """
-    reading = run(
-        loading.read_metadata,
-        Location.of(source, storage_options),
-        tags=tags,
-        runtime=runtime,
-        restore_variables=restore_variables,
-        custom_objects=custom_objects,
-        options=options,
-        progress=progress,
+
+    source: Place
+    _: KW_ONLY
+    tags: Tags = None
+    runtime: Runtime = "numpy"
+    restore_variables: bool = True
+    custom_objects: Mapping[str, Any] | None = None
+    options: Any = None
+
+
+def load_model(runner: Runner, request: LoadRequest) -> Any:
+    """Load a model. Once this returns, the stored model may be overwritten."""
+    reading = runner.run(
+        loading.read_metadata, request.source, **request.passed_to(loading.read_metadata)
     )
     variables = [(loading.read_variables, batch) for batch in reading.batches]
-    assets, *receipts = fan_out([(loading.fetch_assets, reading), *variables], reading.progress)
-    return run(loading.restore_objects, reading, receipts, assets)
+    calls: list[StepCall] = [(loading.fetch_assets, reading), *variables]
+    assets, *receipts = runner.gather(calls, reading.progress)
+    return runner.run(loading.restore_objects, reading, receipts, assets)
+
+
+load = call_of(LoadRequest, load_model, "load")
 
 
 def read_variables(

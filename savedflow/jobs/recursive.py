@@ -1,16 +1,16 @@
 """Converting every model under a folder."""
 
-import functools
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
+from savedflow.jobs.runner import Runner
+from savedflow.jobs.writing import ConvertRequest, convert_model
 from savedflow.serializer.errors import NotAModelError, SavedflowError, TransientStorageError
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.sources import open_source
 from savedflow.serializer.report import Report
 from savedflow.serializer.reports.difference import diff_snapshots
-from savedflow.serializer.snapshot import Layout, Snapshot
+from savedflow.serializer.steps.converting import open_snapshot
 from savedflow.serializer.storage.location import Location
 
 
@@ -28,17 +28,9 @@ class TreeReport(Report):
     models: list[Outcome]
 
 
-def convert_tree(
-    source: Location,
-    destination: Location,
-    layout: Layout,
-    job: Callable[[Location, Location], object],
-    opening: Callable[[Location], Snapshot],
-) -> TreeReport:
-    """Run ``job`` for each model that ``destination`` does not hold yet, going on past failures.
-
-    ``opening`` gives what ``job`` would write for a model, with its repairs.
-    """
+def convert_tree(runner: Runner, source: Location, request: ConvertRequest) -> TreeReport:
+    """Convert each model under ``source`` that the destination lacks, going on past failures."""
+    destination = request.destination
     source = source.unpacked()
     nested = source != destination and source.contains(destination)
     paths = [p for p in _model_paths(source) if not (nested and destination.contains(source / p))]
@@ -48,8 +40,9 @@ def convert_tree(
     for path in paths:
         model, target = (root / path if path else root for root in (source, destination))
         try:
-            if not (done := _holds(target, layout, functools.partial(opening, model))):
-                job(model, target)
+            one = replace(request, source=model, destination=target)
+            if not (done := _is_done(one)):
+                runner.start(convert_model, one)
             outcomes.append(Outcome(path or ".", "already converted" if done else "converted"))
         except SavedflowError as error:
             outcomes.append(Outcome(path or ".", "failed", str(error)))
@@ -75,10 +68,13 @@ def _in_version_order(parts: tuple[str, ...]) -> list[tuple[int, str]]:
     return [(names.version_number(part) or 0, part) for part in parts]
 
 
-def _holds(target: Location, layout: Layout, wanted: Callable[[], Snapshot]) -> bool:
+def _is_done(request: ConvertRequest) -> bool:
     try:
-        converted = open_source(target)
-        return converted.kind == layout and diff_snapshots(wanted(), converted).same
+        converted = open_source(request.destination)
+        if converted.kind != request.layout:
+            return False
+        wanted = open_snapshot(request.source, **request.passed_to(open_snapshot))
+        return diff_snapshots(wanted, converted).same
     except TransientStorageError:
         raise
     except SavedflowError:  # the job will mend it, or say what is wrong

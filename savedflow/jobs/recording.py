@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from savedflow.jobs.runner import run
 from savedflow.serializer.arguments import wrong_type
-from savedflow.serializer.direct.running import run
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats.answers import Answers, answers_place, encode_answers

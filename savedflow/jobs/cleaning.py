@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from savedflow.serializer.direct.running import run
+from savedflow.jobs.runner import run
 from savedflow.serializer.errors import InvalidArgumentError, NotAModelError, NotFoundError
 from savedflow.serializer.formats import names
 from savedflow.serializer.publishing.cleaning import clean_base

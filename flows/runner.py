@@ -1,0 +1,82 @@
+"""The runner that makes each step of a job a Prefect task, and each job a flow run."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ParamSpec, TypeVar, cast
+
+from prefect import Flow
+from prefect.context import FlowRunContext
+from prefect.futures import PrefectFuture, as_completed, wait
+from prefect.logging import get_run_logger
+from prefect.utilities.annotations import quote
+
+from savedflow.jobs.runner import Runner, StepCall
+from savedflow.serializer.arguments import check_fields
+from savedflow.serializer.extras import require
+from savedflow.serializer.request import Request
+from savedflow.serializer.steps import writing
+from savedflow.serializer.steps.planning import Plan
+from savedflow.serializer.steps.portability import is_portable
+from savedflow.serializer.steps.progress import Progress
+from savedflow.tasks.defining import TASKS
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R", bound=Request)
+_T = TypeVar("_T")
+
+FLOWS: dict[Callable[..., Any], Flow[..., Any]] = {}  # by job
+
+
+@dataclass(frozen=True)
+class Tasks(Runner):
+    """``dask`` is the address of a Dask scheduler, whose workers then copy the variables.
+
+    Arguments are quoted, which spares Prefect a walk through every tensor in search of futures.
+    """
+
+    dask: str | None = None
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+
+    def run(self, step: Callable[_P, _T], /, *args: _P.args, **kwargs: _P.kwargs) -> _T:
+        named = {name: quote(value) for name, value in kwargs.items()}
+        return cast(_T, TASKS[step](*map(quote, args), **named))
+
+    def gather(self, calls: Sequence[StepCall], progress: Progress) -> list[Any]:
+        futures: list[PrefectFuture[Any]] = []
+        try:
+            futures.extend(TASKS[step].submit(quote(argument)) for step, argument in calls)
+            for future in as_completed(futures):
+                future.result()
+        except BaseException:
+            progress.stop()
+            wait(futures)
+            raise
+        return [future.result() for future in futures]
+
+    def write(self, plan: Plan) -> list[writing.Receipt]:
+        if not self.dask:
+            return super().write(plan)
+        require("prefect_dask", "dask", "Running on a Dask cluster")
+        from savedflow.flows.cluster import write_on_cluster
+
+        sent = {batch.number: batch for batch in plan.batches if is_portable(batch)}
+        if kept := [batch for batch in plan.batches if batch.number not in sent]:
+            self.log(
+                logging.WARNING,
+                f"{len(kept)} of {len(plan.batches)} batches are written here and not on Dask, "
+                "since their values or their storage exist only in this process.",
+            )
+        receipts = self.gather(writing.calls(plan, kept), plan.progress)
+        if sent:
+            receipts += write_on_cluster(self.dask, plan, list(sent.values()), receipts)
+        return receipts
+
+    def log(self, level: int, message: str) -> None:
+        if FlowRunContext.get():
+            get_run_logger().log(level, "%s", message)
+
+    def start(self, job: Callable[[Runner, _R], _T], request: _R) -> _T:
+        return cast(_T, FLOWS[job](**vars(request), **({"dask": self.dask} if self.dask else {})))

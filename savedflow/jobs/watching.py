@@ -1,0 +1,95 @@
+"""Publishing or converting each new checkpoint in a location."""
+
+import logging
+import threading
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from savedflow.jobs.publishing import publish_model
+from savedflow.jobs.runner import Runner
+from savedflow.jobs.writing import ConvertRequest, convert_model
+from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.publishing.request import PublishRequest, Releasing
+from savedflow.serializer.publishing.watching import jobs, watcher
+from savedflow.serializer.publishing.watching.options import Watching
+from savedflow.serializer.publishing.watching.outcomes import Handled, WatchReport
+from savedflow.serializer.request import Place
+from savedflow.serializer.snapshot import Layout
+
+
+@dataclass(frozen=True, repr=False)
+class WatchRequest(Watching, Releasing):
+    """
+    Args:
+        checkpoints: A path or URL. Its subfolders are watched too.
+        destination: The serving base path, or with ``convert`` the folder for the models.
+        once: Take what is there now, and end. Otherwise poll until ``stop`` is set.
+        convert: Publish nothing, but write each checkpoint as a model in this layout.
+        on_result: Called with what became of each checkpoint.
+        on_warning: Called with whatever holds the watch up.
+        stop: Set it to end the watch.
+    """
+
+    checkpoints: Place
+    destination: Place
+    _: KW_ONLY
+    once: bool = True
+    convert: Layout | None = None
+    on_result: Callable[[Handled], object] | None = None
+    on_warning: Callable[[str], object] | None = None
+    stop: threading.Event | Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        watcher.check_destination(self.checkpoints, self.destination)
+        self.check_archive(self.destination)
+        for_versions = {name: getattr(self, name) for name in ("keep", "metrics", "archive")}
+        for_versions["examples or checks"] = self.gates.needs_a_version
+        if self.convert and (given := [name for name, value in for_versions.items() if value]):
+            raise InvalidArgumentError(
+                f"A watch that only converts makes no versions, so it takes no {' or '.join(given)}"
+                ". Leave out one or the other."
+            )
+
+
+def watch_checkpoints(runner: Runner, request: WatchRequest) -> WatchReport:
+    """Publish each new checkpoint or export, in a run of its own.
+
+    A refused checkpoint fails its own run, and is in the report.
+    """
+
+    def tell(result: Handled) -> None:
+        level = logging.ERROR if result.outcome == "refused" else logging.INFO
+        runner.log(level, f"{result.checkpoint}: {result.outcome}. {result.reason}")
+        for warning in result.warnings:
+            runner.log(logging.WARNING, f"{result.checkpoint}: {warning}")
+        if request.on_result:
+            request.on_result(result)
+
+    return watcher.watch(
+        request.checkpoints,
+        request.destination,
+        job_of(runner, request),
+        request,
+        once=request.once,
+        outside=(request.template, request.archive),
+        on_result=tell,
+        warn=request.on_warning or (lambda warning: runner.log(logging.WARNING, warning)),
+        stop=request.stop,
+    )
+
+
+def job_of(runner: Runner, request: WatchRequest) -> jobs.Job:
+    def publish(*places: Any, **own: Any) -> Any:
+        options = request.passed_to(PublishRequest) | own
+        return runner.start(publish_model, PublishRequest(*places, **options))
+
+    def convert(*places: Any, **own: Any) -> Any:
+        options = request.passed_to(ConvertRequest) | own
+        return runner.start(convert_model, ConvertRequest(*places, **options))
+
+    destination, gates = request.destination, request.gates
+    if request.convert:
+        return jobs.Converting(convert, destination, gates, request.convert, bool(request.template))
+    return jobs.Publishing(publish, destination, gates)

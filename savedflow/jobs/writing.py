@@ -1,0 +1,136 @@
+"""Saving, exporting and converting."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Any
+
+from savedflow.jobs.calls import call_of
+from savedflow.jobs.runner import THREADS, Runner
+from savedflow.serializer.options import Compression
+from savedflow.serializer.publishing.gates.answers import open_checked
+from savedflow.serializer.publishing.request import ChosenGates
+from savedflow.serializer.request import Changing, Opening, Place, Reporting
+from savedflow.serializer.snapshot import Layout, Snapshot
+from savedflow.serializer.steps import committing, converting, planning
+from savedflow.serializer.steps.committing import SaveReport
+from savedflow.serializer.steps.factories import Factory, build_model
+from savedflow.serializer.steps.planning import Plan
+from savedflow.serializer.steps.sources import trace_functions
+from savedflow.serializer.storage.location import Location, LocationLike
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Storing(Changing, Reporting):
+    """
+    Args:
+        layout: ``"zarr"`` is the archive; ``"savedmodel"`` is what TensorFlow and TF Serving load.
+        overwrite: Replace a model at the destination. No other folder is ever replaced.
+        compression: ``"zstd"`` compresses an archive's chunks.
+    """
+
+    layout: Layout = "zarr"
+    overwrite: bool = False
+    compression: Compression = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        planning.check_compression(self.layout, self.compression)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Tracing(Storing):
+    """
+    Args:
+        include_optimizer: Keep a Keras model's optimizer state and compile settings.
+        save_traces: Keep each Keras layer's traced call beside its config.
+    """
+
+    include_optimizer: bool = True
+    save_traces: bool = True
+
+
+@dataclass(frozen=True, repr=False)
+class SaveRequest(Tracing):
+    """
+    Args:
+        model: The live model. Saving leaves it as it was.
+        destination: A path or URL.
+        signatures: A traced function, or a dict of them by name.
+        options: TensorFlow's ``SaveOptions``.
+    """
+
+    model: Any
+    destination: Place
+    _: KW_ONLY
+    signatures: Any = None
+    options: Any = None
+
+
+@dataclass(frozen=True, repr=False)
+class ExportRequest(Tracing):
+    """
+    Args:
+        factory: A function, ``package.module:function`` or ``file.py:function``. It returns the
+            model, or the model and its signatures.
+        destination: A path or URL.
+    """
+
+    factory: Factory
+    destination: Place
+
+
+@dataclass(frozen=True, repr=False)
+class ConvertRequest(Opening, Storing):
+    """
+    Args:
+        source: A model, a serving base path, a Keras file, or with ``template`` a checkpoint.
+        destination: A path or URL. A name that ends in ``.keras`` gives a Keras 3 file.
+        gates: Requires or waives the source's recorded answers, which are checked first.
+    """
+
+    source: Annotated[Location | Any | Snapshot, LocationLike | Snapshot]
+    destination: Place
+    _: KW_ONLY
+    gates: ChosenGates = None
+
+
+def save_model(runner: Runner, request: SaveRequest) -> SaveReport:
+    """Save a ``savedflow.Module``, a ``tf.Module``, or a Keras 3 or tf-keras model."""
+    return store(runner, capture(runner, request), request.destination, request)
+
+
+def export_model(runner: Runner, request: ExportRequest) -> SaveReport:
+    """Build a model with your own function, and save it."""
+    snapshot = build(runner, request.factory, **request.passed_to(trace_functions))
+    return store(runner, snapshot, request.destination, request)
+
+
+def convert_model(runner: Runner, request: ConvertRequest) -> SaveReport:
+    """Copy a stored model into either layout, or turn a checkpoint into a model."""
+    snapshot = runner.run(open_checked, request.source, **request.passed_to(open_checked))
+    if converting.is_keras_file(request.destination):
+        options = request.passed_to(converting.write_keras_file)
+        return runner.run(converting.write_keras_file, snapshot, request.destination, **options)
+    return store(runner, snapshot, request.destination, request)
+
+
+def capture(runner: Runner, request: SaveRequest) -> Snapshot:
+    return runner.run(trace_functions, request.model, **request.passed_to(trace_functions))
+
+
+def build(runner: Runner, factory: Factory, **options: Any) -> Snapshot:
+    model, signatures = runner.run(build_model, factory)
+    return runner.run(trace_functions, model, signatures=signatures, **options)
+
+
+def store(runner: Runner, snapshot: Snapshot, place: Location, request: Storing) -> SaveReport:
+    plan = runner.run(planning.plan, snapshot, place, **request.passed_to(planning.plan))
+    return write(plan, runner)
+
+
+def write(plan: Plan, runner: Runner = THREADS) -> SaveReport:
+    with committing.abandoning_on_failure(plan):
+        return runner.run(committing.commit, plan, runner.write(plan))
+
+
+save = call_of(SaveRequest, save_model, "save")
+convert = call_of(ConvertRequest, convert_model, "convert")
