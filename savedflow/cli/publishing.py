@@ -35,7 +35,7 @@ from savedflow.serializer.storage.location import Location
 class Gating(Answering):
     """
     Args:
-        examples: A .json or .npz request that must run, and that warms the server up.
+        examples: A .json, .npz or TFRecord file of requests that must run, and warm the server up.
             May be repeated.
         tolerance: How far the examples' outputs may lie from the live version's.
         check: Your own gate, as module:function or file.py:function. May be repeated.

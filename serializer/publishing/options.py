@@ -23,8 +23,8 @@ class Gates:
     """What a version must pass, beyond the static and compatibility gates, to get a number.
 
     Attributes:
-        examples: A ``.json`` or ``.npz`` file, a list of files, or by signature a dict of inputs,
-            a file, or a list of those. They also become TF Serving's warmup file.
+        examples: A JSON, ``.npz`` or TFRecord file, a list of files, or by signature a dict of
+            inputs, a file, or a list of those. They also become TF Serving's warmup file.
         tolerance: How far the examples' outputs may lie from the live version's. It is absolute
             for values up to 1, and relative above.
         runtime: Where examples run, and what a check's ``candidate.model`` is loaded on.
