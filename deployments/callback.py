@@ -1,16 +1,19 @@
 """A Keras callback that hands each epoch's weights to a pipeline."""
 
+import functools
 import logging
-import secrets
 import tempfile
 from collections.abc import Mapping
 from typing import Any
 
 from savedflow.deployments.events import checkpoint_written
+from savedflow.jobs.recording import answers_by_position, write_answers
 from savedflow.serializer.arguments import check_count
-from savedflow.serializer.errors import StorageError
+from savedflow.serializer.errors import AccessDeniedError, StorageError
 from savedflow.serializer.extras import missing_extra
+from savedflow.serializer.formats.answers import Answers, answers_place
 from savedflow.serializer.storage.location import Location, LocationLike, StorageOptions
+from savedflow.serializer.storage.replacing import replace_file
 
 try:
     import keras
@@ -25,6 +28,9 @@ class UploadCheckpoint(keras.callbacks.Callback):  # type: ignore[misc]
 
     It does so after every ``every`` epochs, and after the last. An upload or event that fails is
     logged, and training goes on.
+
+    ``examples`` are a few rows of inputs, as the model takes them. The model's answers to them are
+    written just before each checkpoint, and a version must give the same to be published.
     """
 
     def __init__(
@@ -32,6 +38,7 @@ class UploadCheckpoint(keras.callbacks.Callback):  # type: ignore[misc]
         folder: LocationLike,
         *,
         every: int = 1,
+        examples: Any = None,
         pipeline: str | None = None,
         storage_options: StorageOptions | None = None,
     ) -> None:
@@ -40,6 +47,17 @@ class UploadCheckpoint(keras.callbacks.Callback):  # type: ignore[misc]
         self._folder = Location.of(folder, storage_options)
         self._every, self._pipeline = every, pipeline
         self._unsent: int | None = None
+        self._examples = examples
+        self._examiner: _Examiner | None = None
+        self.async_safe = examples is None  # whether Keras may report steps from another thread
+
+    def on_train_begin(self, logs: Mapping[str, Any] | None = None) -> None:
+        if self._examples is not None:
+            self._examiner = _Examiner(self.model, self._examples)
+
+    def on_train_batch_end(self, batch: int, logs: Mapping[str, Any] | None = None) -> None:
+        if self._examiner:
+            self._examiner.note_step()
 
     def on_epoch_end(self, epoch: int, logs: Mapping[str, Any] | None = None) -> None:
         self._unsent = epoch + 1
@@ -50,13 +68,27 @@ class UploadCheckpoint(keras.callbacks.Callback):  # type: ignore[misc]
         if self._unsent is not None:
             self._send()
 
+    def _implements_train_batch_hooks(self) -> bool:
+        """tf-keras asks this of each callback, and the next two."""
+        return self._examples is not None
+
+    def _implements_test_batch_hooks(self) -> bool:
+        return False
+
+    _implements_predict_batch_hooks = _implements_test_batch_hooks
+
     def _send(self) -> None:
         place = self._folder / f"epoch-{self._unsent}.weights.h5"
+        answers = self._examiner.answers() if self._examiner else None
         try:
             with tempfile.TemporaryDirectory(prefix="savedflow-") as scratch:
                 saved = Location(scratch) / place.name
                 self.model.save_weights(saved.url)
-                _upload(saved, place)
+                # What an earlier run left under these names must not pair up with the new files.
+                _remove(place if answers else answers_place(place))
+                if answers:
+                    write_answers(place, answers)
+                replace_file(place, lambda file: file.copy_from(saved, durable=True))
         except (StorageError, OSError) as error:
             _logger.warning("%s was not written, and training goes on. %s", place, error)
             return
@@ -64,14 +96,37 @@ class UploadCheckpoint(keras.callbacks.Callback):  # type: ignore[misc]
         checkpoint_written(place, pipeline=self._pipeline)
 
 
-def _upload(saved: Location, place: Location) -> None:
-    """The file appears whole: an object does by itself, and on a disk it is renamed."""
-    if place.is_local:
-        draft = place.parent / f".savedflow-{secrets.token_hex(12)}"
-        try:
-            draft.copy_from(saved, durable=True)
-            if draft.rename_to(place):
-                return
-        finally:
-            draft.remove()
-    place.copy_from(saved)
+class _Examiner:
+    """Follows one call of ``fit``. A model that is not built yet is left alone until it is."""
+
+    def __init__(self, model: Any, examples: Any) -> None:
+        from savedflow.serializer.frameworks import keras_answering  # imports TensorFlow
+
+        self._question = functools.cache(lambda: keras_answering.Question(model, examples))
+        self._averages = keras_answering.Averages(model)
+        if keras_answering.is_built(model):
+            self._question()
+
+    def note_step(self) -> None:
+        self._question()
+        self._averages.note_step()
+
+    def answers(self) -> Answers:
+        question = self._question()
+        return answers_by_position(
+            question.inputs,
+            question.ask(),
+            self._averages.answers(question),
+            input_names=question.input_names,
+            output_names=question.output_names,
+            dtypes=question.dtypes,
+        )
+
+
+def _remove(file: Location) -> None:
+    try:
+        found = file.stat()
+    except AccessDeniedError:  # a trainer may be allowed only to write
+        return
+    if found:
+        file.remove()

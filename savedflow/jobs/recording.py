@@ -1,6 +1,6 @@
 """Recording a model's answers beside its checkpoint. This imports no framework."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from savedflow.jobs.runner import run
 from savedflow.serializer.arguments import wrong_type
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import InvalidArgumentError
-from savedflow.serializer.formats.answers import Answers, answers_place, encode_answers
+from savedflow.serializer.formats.answers import PRECISIONS, Answers, answers_place, encode_answers
 from savedflow.serializer.formats.saved_model import SPARSE_PARTS
 from savedflow.serializer.graph.tensors import to_array
 from savedflow.serializer.storage.location import Location, LocationLike, StorageOptions
@@ -37,10 +37,45 @@ def record_answers(
     """
     if not isinstance(signature, str | None):
         raise wrong_type("signature", signature, "a signature's name")
-    answers = Answers(_arrays("input", inputs), _arrays("output", outputs), signature)
+    given = _arrays("output", outputs)
+    precision = _coarsest({array.dtype.name for array in given.values()})
+    answers = Answers(_storable(_arrays("input", inputs)), _storable(given), signature, precision)
     if not any(array.size for array in answers.outputs.values()):
         raise InvalidArgumentError("`outputs` is empty. Record the answers to one or more inputs.")
-    place, data = answers_place(Location.of(checkpoint, storage_options)), encode_answers(answers)
+    return write_answers(Location.of(checkpoint, storage_options), answers)
+
+
+def answers_by_position(
+    inputs: Sequence[Any],
+    outputs: Sequence[Any],
+    averaged: Sequence[Any] | None,
+    *,
+    input_names: Sequence[Sequence[str]],
+    output_names: Sequence[Sequence[str]],
+    dtypes: Collection[str],
+) -> Answers:
+    """For a trainer that does not know its template, and so lists each way of naming them."""
+
+    def named(side: str, names: Sequence[str], values: Sequence[Any]) -> dict[str, Array]:
+        return _storable(_arrays(side, dict(zip(names, values, strict=True))))
+
+    aliases = {
+        f"{side}/{names[0]}": to_array(names, what="A name")
+        for side, namings in (("inputs", input_names), ("outputs", output_names))
+        if len(namings[0]) > 1
+        for names in zip(*namings, strict=True)
+    }
+    return Answers(
+        named("input", input_names[0], inputs),
+        named("output", output_names[0], outputs),
+        precision=_coarsest(dtypes),
+        averaged=named("output", output_names[0], averaged) if averaged else {},
+        aliases=aliases,
+    )
+
+
+def write_answers(checkpoint: Location, answers: Answers) -> Location:
+    place, data = answers_place(checkpoint), encode_answers(answers)
     run(replace_file, place, lambda file: file.write(data, durable=True))
     return place
 
@@ -51,12 +86,19 @@ def _arrays(side: str, given: Any) -> dict[str, Array]:
         if not isinstance(name, str) or not name.isprintable() or not name:
             raise InvalidArgumentError(f"An {side}'s name must be a plain text, not {name!r}.")
         for key, part in _dense_parts(name, value):
-            array = to_array(part, what=f"The {side} {key!r}")
-            # A .npy file has no bfloat16, and float32 holds each of its values.
-            arrays[key] = array.astype(np.float32) if array.dtype.isbuiltin == 2 else array
-            if arrays[key].dtype.kind not in "biufcO":
+            arrays[key] = array = to_array(part, what=f"The {side} {key!r}")
+            if array.dtype.kind not in "biufcO" and array.dtype.isbuiltin != 2:
                 raise wrong_type(f"{side}s", value, "arrays of numbers or text")
     return arrays
+
+
+def _storable(arrays: Mapping[str, Array]) -> dict[str, Array]:
+    """A ``.npy`` file has no bfloat16, and float32 holds each of its values."""
+    return {k: a.astype(np.float32) if a.dtype.isbuiltin == 2 else a for k, a in arrays.items()}
+
+
+def _coarsest(dtypes: Collection[str]) -> str | None:
+    return next((name for name in PRECISIONS[:-1] if name in dtypes), None)
 
 
 def _dense_parts(name: str, value: Any) -> Iterator[tuple[str, Any]]:

@@ -3,7 +3,7 @@
 import io
 import zipfile
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -18,17 +18,31 @@ from savedflow.serializer.storage.location import Location
 SUFFIX = ".answers"
 MAX_BYTES = 2**30  # stored or expanded; they are held in memory
 
+PRECISIONS = ("bfloat16", "float16", "float32")  # from the coarsest
+
 _LENGTHS = "lengths/"
+_SIDES = ("inputs", "outputs", "averaged", "aliases")
+_TEXTS = ("signature", "precision")
 _KEYS = "inputs/NAME, outputs/NAME and optionally signature"
 
 
 @dataclass(frozen=True, repr=False)
 class Answers:
-    """Text is an object array of ``bytes``. ``signature`` is ``None`` for the default one."""
+    """Text is an object array of ``bytes``.
+
+    Attributes:
+        signature: ``None`` for the default one.
+        precision: The coarsest float that the trainer computed in, if it says.
+        averaged: The outputs with the moving averages in place of the weights, or nothing.
+        aliases: By ``inputs/NAME`` or ``outputs/NAME``, its name in each way of exporting.
+    """
 
     inputs: Mapping[str, Array]
     outputs: Mapping[str, Array]
     signature: str | None = None
+    precision: str | None = None
+    averaged: Mapping[str, Array] = field(default_factory=dict)
+    aliases: Mapping[str, Array] = field(default_factory=dict)
 
 
 def answers_place(checkpoint: Location) -> Location:
@@ -38,9 +52,9 @@ def answers_place(checkpoint: Location) -> Location:
 
 def encode_answers(answers: Answers) -> bytes:
     """Equal answers give equal bytes."""
-    arrays = {} if answers.signature is None else {"signature": np.array(answers.signature)}
-    for side, values in (("inputs", answers.inputs), ("outputs", answers.outputs)):
-        for name, array in values.items():
+    arrays = {key: np.array(text) for key in _TEXTS if (text := getattr(answers, key))}
+    for side in _SIDES:
+        for name, array in getattr(answers, side).items():
             key = f"{side}/{name}"
             arrays[key] = array.astype(bytes) if array.dtype == object else array
             if array.dtype == object and any(item.endswith(b"\0") for item in array.flat):
@@ -68,10 +82,10 @@ def read_answers(file: File) -> Answers:
     for key in [key for key in arrays if key.startswith(_LENGTHS)]:
         name = key.removeprefix(_LENGTHS)
         arrays[name] = _padded(file, key, arrays.get(name), arrays.pop(key))
-    signature = arrays.pop("signature", None)
-    if signature is not None and (signature.dtype != object or signature.size != 1):
-        raise _unusable(file, "its signature is not one name")
-    sides: dict[str, dict[str, Array]] = {"inputs": {}, "outputs": {}}
+    signature, precision = (_name(file, key, arrays.pop(key, None)) for key in _TEXTS)
+    if precision not in (None, *PRECISIONS):
+        raise _unusable(file, f"its precision is not one of {', '.join(PRECISIONS)}")
+    sides: dict[str, dict[str, Array]] = {side: {} for side in _SIDES}
     for key, array in arrays.items():
         side, _, name = key.partition("/")
         if side not in sides or not name:
@@ -79,8 +93,19 @@ def read_answers(file: File) -> Answers:
         sides[side][name] = array
     if not any(array.size for array in sides["outputs"].values()):
         raise _unusable(file, "it holds no outputs")
-    name = "" if signature is None else signature.item().decode(errors="replace")
-    return Answers(sides["inputs"], sides["outputs"], name or None)
+    if sides["averaged"] and sides["averaged"].keys() != sides["outputs"].keys():
+        raise _unusable(file, "its averaged outputs are not named as its outputs are")
+    if any(array.dtype != object or array.ndim != 1 for array in sides["aliases"].values()):
+        raise _unusable(file, "its aliases are not lists of names")
+    return Answers(signature=signature, precision=precision, **sides)
+
+
+def _name(file: File, key: str, text: Array | None) -> str | None:
+    if text is None:
+        return None
+    if text.dtype != object or text.size != 1:
+        raise _unusable(file, f"its {key} is not one name")
+    return text.item().decode(errors="replace") or None
 
 
 def _whole(tensor: Tensor) -> Array:

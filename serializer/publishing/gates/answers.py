@@ -5,6 +5,7 @@ The inputs may be private, so nothing here quotes one, or an op's message, which
 
 import contextlib
 import functools
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -22,7 +23,7 @@ from savedflow.serializer.errors import (
     UnsupportedError,
 )
 from savedflow.serializer.formats import names
-from savedflow.serializer.formats.answers import Answers, read_answers
+from savedflow.serializer.formats.answers import PRECISIONS, Answers, read_answers
 from savedflow.serializer.formats.base_records import GateResult
 from savedflow.serializer.formats.requests import Request
 from savedflow.serializer.formats.saved_model import Signature
@@ -43,7 +44,8 @@ _CAUSES = (
     "the model's code changed, since the template was made (export it again with `savedflow "
     "export`); the checkpoint mixes the files of two saves, or its layers were swapped; or the "
     "answers are not of these weights in inference mode (record them with training=False, and "
-    "from the moving averages if those are served)."
+    "from the moving averages if those are served; after SwapEMAWeights(swap_on_epoch=True), "
+    "leave out --moving-averages)."
 )
 
 
@@ -70,6 +72,8 @@ class Expectation:
     inputs: Mapping[str, Array]
     outputs: Mapping[str, Array]
     unrecorded: tuple[str, ...]
+    averaged: Mapping[str, Array]
+    precision: str | None
 
     @property
     def example(self) -> Request:
@@ -100,8 +104,10 @@ def _fitted(origin: str, answers: Answers, signatures: Mapping[str, Signature]) 
     signature = signatures[key]
     feeds = signature.feeds
     returned = [part for name, value in signature.outputs.items() for part in value.keywords(name)]
-    inputs = {**signature.defaults, **_named(answers.inputs, feeds.keys() - signature.defaults)}
-    outputs = _named(answers.outputs, returned)
+    required = feeds.keys() - signature.defaults
+    inputs = {**signature.defaults, **_named(answers, "inputs", answers.inputs, required)}
+    outputs = _named(answers, "outputs", answers.outputs, returned)
+    averaged = _named(answers, "outputs", answers.averaged, returned)
     if inputs.keys() != feeds.keys() or not outputs.keys() <= {*returned}:
         raise InvalidArgumentError(
             f"{origin} has the inputs {sorted(answers.inputs)} and the outputs "
@@ -119,12 +125,27 @@ def _fitted(origin: str, answers: Answers, signatures: Mapping[str, Signature]) 
                 "inputs as the server gets them."
             ) from None
     unrecorded = tuple(name for name in returned if name not in outputs)
-    return Expectation(origin, key, inputs, outputs, unrecorded)
+    return Expectation(origin, key, inputs, outputs, unrecorded, averaged, answers.precision)
 
 
-def _named(values: Mapping[str, Array], wanted: Collection[str]) -> dict[str, Array]:
-    lone = len(values) == len(wanted) == 1
-    return dict(zip(wanted if lone else values, values.values(), strict=True))
+def _named(
+    answers: Answers, side: str, values: Mapping[str, Array], wanted: Collection[str]
+) -> dict[str, Array]:
+    """Under the wanted names, if there is only one or the aliases lead to them."""
+    if len(values) == len(wanted) == 1:
+        return dict(zip(wanted, values.values(), strict=True))
+    aliases = zip(*(answers.aliases.get(f"{side}/{name}", ()) for name in values), strict=False)
+    namings = [[name.decode(errors="replace") for name in naming] for naming in aliases]
+    by_rank = dict(zip(_ranked(wanted), wanted, strict=True))
+    renumbered = [[by_rank.get(key, "") for key in _ranked(naming)] for naming in namings]
+    fitting = (n for n in (*namings, *renumbered) if sorted(n) == sorted(wanted))
+    return dict(zip(next(fitting, values), values.values(), strict=True))
+
+
+def _ranked(given: Collection[str]) -> list[tuple[str, int]]:
+    """Keras numbers ``dense_7`` per process, so only the order of such numbers carries over."""
+    split = [(re.sub(r"_[0-9]+$", "", name), len(name), name) for name in given]
+    return [(own[0], sum(other[0] == own[0] and other < own for other in split)) for own in split]
 
 
 @contextlib.contextmanager
@@ -163,7 +184,7 @@ class AnswersGate:
             return self._verdict([str(error)])
 
     def _compared(self, model: Any, found: Mapping[str, Array]) -> Verdict:
-        findings = list(self._differences(found))
+        findings = self._findings(found)
         doubted = findings or self._graph.keeps_state(self._expected.key)
         again = self._parts(self._call(model)) if doubted else {}
         if any(self._difference(again[name], found[name]) for name in again):
@@ -198,7 +219,7 @@ class AnswersGate:
             return False
         try:
             model = load_contents(Contents(self._source.template), self._gates.runtime)
-            return not any(self._differences(self._parts(self._call(model))))
+            return not self._findings(self._parts(self._call(model)))
         except StorageError:
             raise
         except SavedflowError:  # its tables may be empty, or its variables of another size
@@ -217,8 +238,17 @@ class AnswersGate:
             for keyword, part in zip(outputs[name].keywords(name), parts, strict=True)
         }
 
-    def _differences(self, found: Mapping[str, Array]) -> Iterator[str]:
-        for name, recorded in self._expected.outputs.items():
+    def _findings(self, found: Mapping[str, Array]) -> list[str]:
+        """None if it is the trainer's model, with either its weights or their moving averages."""
+        averaged = self._expected.averaged
+        if averaged and not any(self._differences(found, averaged)):
+            return []
+        return list(self._differences(found, self._expected.outputs))
+
+    def _differences(
+        self, found: Mapping[str, Array], outputs: Mapping[str, Array]
+    ) -> Iterator[str]:
+        for name, recorded in outputs.items():
             if recorded.dtype.kind in "fc" and np.isnan(recorded).any():
                 yield f"The trainer's own output {name!r} holds NaN, so training has diverged."
             elif how := self._difference(found[name], recorded):
@@ -233,7 +263,8 @@ class AnswersGate:
         if not found.size or ("float" not in found.dtype.name and found.dtype.kind != "c"):
             unequal = np.count_nonzero(found != recorded)
             return f"{unequal} of {found.size} values differ" if unequal else None
-        precision = closeness.precision_of(recorded, self._graph.narrowest_float)
+        used = (self._expected.precision, recorded.dtype.name, self._graph.narrowest_float)
+        precision = next(name for name in PRECISIONS if name in used)
         gap, share = closeness.difference(found, recorded, precision)
         allowed = self._gates.answers_tolerance
         allowed = closeness.TOLERANCES[precision] if allowed is None else allowed

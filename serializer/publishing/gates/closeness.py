@@ -13,11 +13,6 @@ _ROUNDINGS = 4
 _ROWS_FOR_COLUMNS = 8
 
 
-def precision_of(recorded: Array, computed: str) -> str:
-    """The graph's narrowest float, unless the trainer's outputs show a narrower one."""
-    return "float16" if recorded.dtype == np.float16 and computed == "float32" else computed
-
-
 def difference(found: Array, recorded: Array, precision: str) -> tuple[float, float]:
     """The worst difference of two float arrays: as it is, and as a share of the spread."""
     wide = np.complex128 if "c" in (found.dtype.kind, recorded.dtype.kind) else np.float64
