@@ -2,6 +2,7 @@
 
 import collections.abc
 import dataclasses
+import difflib
 import functools
 import inspect
 import math
@@ -35,6 +36,13 @@ _WORDS: dict[Any, str] = {
 
 def wrong_type(name: str, value: object, wanted: str) -> InvalidArgumentError:
     return InvalidArgumentError(f"`{name}` must be {wanted}, not a {type(value).__name__}.")
+
+
+def did_you_mean(name: str, choices: Iterable[str]) -> str:
+    """A sentence to append, or nothing if ``name`` is no slip of the hand for any choice."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(name.lower(), by_lower, 1, 0.75 if len(name) > 3 else 0.66)
+    return f" Did you mean {by_lower[close[0]]!r}?" if close else ""
 
 
 def check_count(value: object, what: str, least: int) -> None:
@@ -97,7 +105,8 @@ def _from_dict(name: str, given: Mapping[str, Any], kind: Any) -> Any:
     known = {field.name: field.type for field in dataclasses.fields(kind)}
     if unknown := [key for key in given if key not in known]:
         raise InvalidArgumentError(
-            f"`{name}` has no key {unknown[0]!r}. Its keys are: {', '.join(known)}."
+            f"`{name}` has no key {unknown[0]!r}.{did_you_mean(str(unknown[0]), known)} "
+            f"Its keys are: {', '.join(known)}."
         )
     if not given:  # an untouched form; `Retention()` would delete all but one version
         return None

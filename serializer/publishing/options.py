@@ -1,20 +1,24 @@
 """What the caller chose for a publication."""
 
-import difflib
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-from savedflow.serializer.arguments import check_count, check_fields
+from savedflow.serializer.arguments import check_count, check_fields, did_you_mean
 from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.publishing.gates.static import STATIC_GATES
 
 Check: TypeAlias = str | Callable[[Any], Any]
 
 GATE_NAMES = (
-    *("finite", "assets", "tables", "restored"),
-    *("signatures", "gpu-ops", "devices", "custom-ops", "writes"),
-    *("compatibility", "answers", "examples", "tolerance", "withdrawn", "order"),
+    *STATIC_GATES,
+    "compatibility",
+    "answers",
+    "examples",
+    "tolerance",
+    "withdrawn",
+    "order",
 )
 
 
@@ -52,9 +56,8 @@ class Gates:
         known = [*dict.fromkeys([*GATE_NAMES, self.answers_gate, *self.named_checks])]
         for name in self.waive:
             if name not in known:
-                nearest = difflib.get_close_matches(str(name), known, 1, 0)[0]
                 raise InvalidArgumentError(
-                    f"There is no gate {name!r} to waive. Did you mean {nearest!r}? "
+                    f"There is no gate {name!r} to waive.{did_you_mean(name, known)} "
                     f"The gates are: {', '.join(known)}."
                 )
 

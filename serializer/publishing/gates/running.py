@@ -19,7 +19,7 @@ from savedflow.serializer.publishing.gates.answers import (
     discreetly,
 )
 from savedflow.serializer.publishing.gates.custom import Candidate, Version, run_check
-from savedflow.serializer.publishing.gates.static import WARNINGS, StaticGates
+from savedflow.serializer.publishing.gates.static import STATIC_GATES, StaticGates
 from savedflow.serializer.publishing.ledger import View
 from savedflow.serializer.publishing.options import Check, Gates
 from savedflow.serializer.publishing.outcomes import PublishReport, gate_result
@@ -78,7 +78,10 @@ class GateRunner:
         comparing: _Gates = {}
         if live:
             comparing["compatibility"] = functools.partial(self._compatibility, live)
-        found = (*self._run(self._static.all()), *self._run(comparing), *self._running())
+        static: _Gates = {
+            n: functools.partial(g.find, self._static) for n, g in STATIC_GATES.items()
+        }
+        found = (*self._run(static), *self._run(comparing), *self._running())
         if live and self._gates.tolerance is not None and self._requests:
             drift = functools.partial(self._drift, live, self._gates.tolerance)
             found += self._run({"tolerance": drift})
@@ -130,7 +133,7 @@ class GateRunner:
         for name, gate in gates.items():
             if name not in self._results:
                 findings = _findings(gate)
-                warns = name in WARNINGS
+                warns = name in STATIC_GATES and STATIC_GATES[name].only_warns
                 self._results[name] = gate_result(name, findings, self._gates.waive, warns=warns)
         return tuple(self._results[name] for name in gates)
 

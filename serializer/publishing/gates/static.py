@@ -4,6 +4,7 @@ import functools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,8 +20,6 @@ from savedflow.serializer.runtime.pruning import prune
 from savedflow.serializer.runtime.usage import VariableUse, variable_use
 from savedflow.serializer.steps import WORKERS
 from savedflow.serializer.steps.batches import balance
-
-WARNINGS = frozenset({"signatures", "gpu-ops", "devices", "custom-ops", "writes"})
 
 _ACCELERATOR_OPS = ("CudnnRNN", "Nccl", "TPU", "TRTEngineOp")
 _PYTHON_OPS = frozenset({"PyFunc", "PyFuncStateless", "EagerPyFunc"})
@@ -49,19 +48,6 @@ class StaticGates:
         """That which a signature computes in."""
         types = {node.attrs.get(name) for node in self._nodes for name in ("T", "DstT")}
         return next((t.name for t in (DType.bfloat16, DType.float16) if t in types), "float32")
-
-    def all(self) -> dict[str, Callable[[], Iterable[str]]]:
-        return {
-            "finite": self._finite,
-            "assets": self._assets,
-            "tables": self._tables,
-            "restored": self._restored,
-            "signatures": self._servable,
-            "gpu-ops": self._gpu_ops,
-            "devices": self._devices,
-            "custom-ops": self._custom_ops,
-            "writes": self._writes,
-        }
 
     def _prune(
         self, name: str, feeds: Sequence[Output], fetches: Sequence[Output], target: str | None
@@ -218,6 +204,26 @@ class StaticGates:
             if written := sorted(self._resources(self._uses[function.name].writes)):
                 more = f" and {len(written) - 3} more" if len(written) > 3 else ""
                 yield f"The {function.name} writes {', '.join(map(repr, written[:3]))}{more}."
+
+
+class StaticGate(NamedTuple):
+    """``find`` yields one sentence for each fault."""
+
+    find: Callable[[StaticGates], Iterable[str]]
+    only_warns: bool = False
+
+
+STATIC_GATES = {
+    "finite": StaticGate(StaticGates._finite),
+    "assets": StaticGate(StaticGates._assets),
+    "tables": StaticGate(StaticGates._tables),
+    "restored": StaticGate(StaticGates._restored),
+    "signatures": StaticGate(StaticGates._servable, only_warns=True),
+    "gpu-ops": StaticGate(StaticGates._gpu_ops, only_warns=True),
+    "devices": StaticGate(StaticGates._devices, only_warns=True),
+    "custom-ops": StaticGate(StaticGates._custom_ops, only_warns=True),
+    "writes": StaticGate(StaticGates._writes, only_warns=True),
+}
 
 
 def _scan(parts: Sequence[Range]) -> Counter[str]:
