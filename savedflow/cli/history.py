@@ -1,27 +1,24 @@
 """The table of a base path's versions."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
-from savedflow.cli.terminal import say, size, table, warn
+from savedflow.cli.terminal import aligned, say, say_wrapped, size
 from savedflow.serializer.publishing.history import History, VersionReport
+
+_HEADING = ("VERSION", "STATUS", "TIME (UTC)", "STEP", "SIZE", "ANSWERS")
 
 
 def describe_history(history: History) -> None:
     live = "no version is live" if history.live is None else f"version {history.live} is live"
-    say(f"{history.base}: {live}.")
-    heading = (
-        "VERSION",
-        "STATUS",
-        "TIME (UTC)",
-        "STEP",
-        "SIZE",
-        "ANSWERS",
-        "GATES",
-        "METRICS",
-        "SOURCE",
-    )
-    table([heading, *map(_row, history.versions)])
-    warn(history.warnings())
+    say_wrapped(f"{history.base}: {live}.")
+    heading, *rows = aligned([_HEADING, *map(_row, history.versions)])
+    say(heading)
+    for row, version in zip(rows, history.versions, strict=True):
+        say(row)
+        for note in filter(None, _notes(version)):
+            say_wrapped(note, indent=4)
+    for warning in history.warnings():
+        say_wrapped(f"Warning: {warning}")
     if history.more:
         say("There are older versions; `savedflow show --all` lists them.")
     if history.live is not None:
@@ -33,8 +30,6 @@ def describe_metrics(metrics: Mapping[str, float]) -> str:
 
 
 def _row(version: VersionReport) -> tuple[object, ...]:
-    notable = [f"{gate.name} {gate.status}" for gate in version.gates if gate.status != "passed"]
-    source = version.source or "not published by savedflow"
     return (
         version.number,
         version.status + (", pinned" if version.pinned else ""),
@@ -42,7 +37,13 @@ def _row(version: VersionReport) -> tuple[object, ...]:
         "" if version.step is None else version.step,
         "" if version.bytes is None else size(version.bytes),
         version.answers,
-        ", ".join(notable) or ("passed" if version.gates else ""),
-        describe_metrics(version.metrics),
-        f"{source} in {version.template}" if version.template else source,
     )
+
+
+def _notes(version: VersionReport) -> Iterator[str]:
+    """What may be of any length goes below the version's row."""
+    notable = [f"{gate.name} {gate.status}" for gate in version.gates if gate.status != "passed"]
+    gates = f"gates: {', '.join(notable) or 'passed'}" if version.gates else ""
+    yield "; ".join(filter(None, [gates, describe_metrics(version.metrics)]))
+    template = f" in {version.template}" if version.template else ""
+    yield f"from {version.source}{template}" if version.source else "not published by savedflow"

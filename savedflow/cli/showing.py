@@ -5,12 +5,13 @@ import textwrap
 
 from savedflow.cli.history import describe_history
 from savedflow.cli.options import COMMON, Common
-from savedflow.cli.terminal import emit, say, size, table
+from savedflow.cli.terminal import WIDTH, emit, say, size, table
 from savedflow.serializer.publishing.history import read_history
 from savedflow.serializer.publishing.ledger import is_base
 from savedflow.serializer.reports.inspection import GraphSummary, Inspection, inspect
 
 _MOST_ROWS = 25
+_ROLES = ("weights", "optimizer", "other", "graph")
 
 
 def show(source: str, /, *, all: bool = False, common: Common = COMMON) -> None:
@@ -39,11 +40,10 @@ def _describe(found: Inspection, everything: bool) -> None:
     table(facts)
     for graph in found.graphs:
         _describe_graph(graph)
+    variables = sorted(found.variables, key=lambda variable: _ROLES.index(variable.role))
     sections: dict[str, list[tuple[str, ...]]] = {
         "Layers": [(layer.name, layer.class_name, layer.path) for layer in found.layers],
-        "Variables": [
-            (v.key, f"{v.dtype} {v.shape}", size(v.bytes), v.role) for v in found.variables
-        ],
+        "Variables": [(v.key, f"{v.dtype} {v.shape}", size(v.bytes), v.role) for v in variables],
         "Files": [(name, size(count)) for name, count in found.files.items()],
     }
     for title, rows in sections.items():
@@ -64,5 +64,5 @@ def _describe_graph(graph: GraphSummary) -> None:
         rows = [("input", *item) for item in signature.inputs.items()]
         table(rows + [("output", *item) for item in signature.outputs.items()], indent=4)
     ops = f"Ops ({len(graph.ops)}): {' '.join(graph.ops)}"
-    for line in textwrap.wrap(ops, 100, initial_indent="  ", subsequent_indent="    "):
+    for line in textwrap.wrap(ops, WIDTH, initial_indent="  ", subsequent_indent="    "):
         say(line)

@@ -9,6 +9,7 @@ from typing import NoReturn, TypeVar
 from savedflow.serializer.report import Report
 
 _R = TypeVar("_R", bound=Report)
+WIDTH = 100
 
 
 def plain(value: object) -> str:
@@ -19,20 +20,34 @@ def say(line: object = "") -> None:
     print(plain(line))
 
 
+def say_wrapped(line: str, indent: int = 0) -> None:
+    """Within ``WIDTH`` columns. Only a word that is longer than a line is broken."""
+    from rich.console import Console
+    from rich.text import Text
+
+    for number, part in enumerate(Text(plain(line)).wrap(Console(), WIDTH - indent - 2)):
+        print(" " * (indent + 2 * bool(number)) + part.plain.rstrip())
+
+
 def warn(warnings: Iterable[str]) -> None:
     for warning in warnings:
         say(f"Warning: {warning}")
 
 
 def table(rows: Iterable[Sequence[object]], indent: int = 0) -> None:
-    """Aligned columns that are never cut or wrapped, so that they can be searched and piped."""
+    for line in aligned(rows):
+        print(" " * indent + line)
+
+
+def aligned(rows: Iterable[Sequence[object]]) -> Iterator[str]:
+    """Columns that are never cut or wrapped, so that they can be searched and piped."""
     from rich.cells import cell_len
 
     cells = [[plain(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         padded = (c + " " * (width - cell_len(c)) for c, width in zip(row, widths, strict=True))
-        print((" " * indent + "  ".join(padded)).rstrip())
+        yield "  ".join(padded).rstrip()
 
 
 def size(count: float) -> str:

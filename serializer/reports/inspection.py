@@ -23,12 +23,13 @@ from savedflow.serializer.formats.sources import (
 )
 from savedflow.serializer.formats.sources.checkpoints import is_keras_model_file
 from savedflow.serializer.formats.stored_variables import stored_variables
+from savedflow.serializer.matching.purposes import named_purpose, node_purposes
 from savedflow.serializer.report import Report
 from savedflow.serializer.runtime.pruning import graph_ops, missing_ops
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.storage.location import Location, LocationLike, StorageOptions
 
-_OPTIMIZER_STEPS = frozenset({".OPTIMIZER_SLOT", "optimizer", "optimizer_weights"})
+_ROLES = {"weight": "weights", "trainable": "weights", "optimizer": "optimizer", "graph": "graph"}
 
 
 @dataclass(frozen=True)
@@ -154,21 +155,18 @@ def _keras_nodes(snapshot: Snapshot, graphs: Sequence[MetaGraph]) -> list[KerasN
 
 
 def _variables(snapshot: Snapshot, graphs: Sequence[MetaGraph]) -> list[TensorSummary]:
-    roles = {GRAPH_KEY: "graph"}
-    checkpoint = read_checkpoint_graph(snapshot.tensors) if graphs else ()
+    """A graph tells each one's role best, then a checkpoint's objects, and last its name."""
+    nodes = read_checkpoint_graph(snapshot.tensors)
+    told: dict[str | None, str] = {GRAPH_KEY: "graph"}
+    for number, purpose in node_purposes(nodes).items():
+        told |= {item.key: purpose for item in nodes[number].attributes.values()}
     for meta in graphs:
-        for variable in stored_variables(meta, checkpoint):
-            role = {"optimizer": "optimizer", "metric": "other"}.get(variable.role, "weights")
-            roles.setdefault(variable.key or "", role)
-    return [
-        TensorSummary(key, str(t.dtype), list(t.shape), roles.get(key) or _role(key), t.nbytes)
-        for key, t in sorted(snapshot.tensors.items())
-    ]
-
-
-def _role(key: str) -> str:
-    """Where no graph tells, the key's path does."""
-    return "optimizer" if _OPTIMIZER_STEPS & set(key.split("/")) else "weights"
+        told |= {v.key: v.role for v in stored_variables(meta, nodes) if v.role != "non-trainable"}
+    found = []
+    for key, tensor in sorted(snapshot.tensors.items()):
+        role = _ROLES.get(told.get(key) or named_purpose(key, tensor), "other")
+        found.append(TensorSummary(key, str(tensor.dtype), list(tensor.shape), role, tensor.nbytes))
+    return found
 
 
 def _kind(snapshot: Snapshot, graphs: Sequence[MetaGraph], keras: Sequence[KerasNode]) -> str:

@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from rich.cells import cell_len
 
 import savedflow as sf
 from support.command import savedflow
@@ -27,16 +28,33 @@ def test_publish_show_pin_and_rollback():
     assert "Retired: 2." in third.out
     assert savedflow("rollback", "base", "--direct", "--json").json["withdrawn"] == [3]
     rows = [" ".join(line.split()) for line in savedflow("show", "base").out.splitlines()]
-    assert [row.split()[:2] for row in rows[2:5]] == [
+    assert [row.split()[:2] for row in rows[2:11:3]] == [
         ["3", "withdrawn"],
         ["2", "retired"],
         ["1", "live,"],
     ]
-    assert "passed loss=0.25" in rows[3]
+    assert rows[6] == "gates: passed; loss=0.25"
     assert not savedflow("unpin", "base", 1, "--json").json["versions"][-1]["pinned"]
     assert savedflow("show", "base", "--json").json["live"] == 1
     assert "serving_default" in savedflow("show", "base/1").out
     assert (children("base"), score("zarr/3")) == (["1"], 3)
+
+
+def test_the_history_fits_100_columns_and_hides_nothing(tmp_path):
+    deep = tmp_path / ("模型" * 30) / ("long folder " * 12).strip()
+    sf.save(Scorer(1), deep / "model", signatures={}, durable=False)
+    metrics = {f"validation_metric_{n}": n + 0.5 for n in range(12)}
+    report = sf.publish(deep / "model", deep / "base", metrics=metrics, step=2**62)
+    out = savedflow("show", deep / "base").out
+    assert max(map(cell_len, out.splitlines())) <= 100
+    assert report.warnings
+    facts = [
+        report.source,
+        "unchecked",
+        *report.warnings,
+        *(f"{k}={v}" for k, v in metrics.items()),
+    ]
+    assert [f for f in facts if "".join(f.split()) not in "".join(out.split())] == []
 
 
 @pytest.mark.parametrize(

@@ -45,6 +45,13 @@ def test_show_answers_what_saved_model_cli_does():
     assert savedflow("show", SENTIMENT, "--json").json == sf.inspect(SENTIMENT).to_dict()
 
 
+def test_show_lists_weights_first(tmp_path):
+    others = ["a/kernel/Adam", "global_step", "metrics/mean/vars/0", "optimizer/vars/0"]
+    np.savez(tmp_path / "c.npz", **dict.fromkeys([*others, "z/kernel"], np.float32(1)))
+    rows = savedflow("show", tmp_path / "c.npz").out.partition("Variables (5)\n")[2].splitlines()
+    assert [row.split()[-1] for row in rows] == ["weights", *["optimizer"] * 2, *["other"] * 2]
+
+
 def test_names_from_a_model_stay_text(tmp_path):
     name = "[red]\x1b[2J:smile:\nx"
     models.store_model(tmp_path / "a", {name: np.zeros(1)})
