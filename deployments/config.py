@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from prefect.schedules import Schedule
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from savedflow.deployments.problems import did_you_mean
+from savedflow.serializer.arguments import did_you_mean
 from savedflow.serializer.publishing.options import Gates, Retention
 from savedflow.serializer.publishing.watching.naming import compile_pattern
 from savedflow.serializer.publishing.watching.options import Order, Policy, Watching
@@ -66,14 +66,16 @@ def _cron(line: str) -> str:
                 words = _CRON_WORDS.get(name, "").split()
                 unknown = [w for w in re.findall("[a-z]+", field.lower()) if w not in words]
                 hint = did_you_mean(unknown[0], words) if words and unknown else ""
-                problem = f"Its {name} cannot be {field!r}. {hint}".strip()
+                problem = f"Its {name} cannot be {field!r}.{hint}"
                 break
     raise ValueError(f'{line!r} is no cron line. {problem} "30 2 * * *" is daily at 02:30.')
 
 
 def _timezone(name: str) -> str:
     if name not in (known := zoneinfo.available_timezones()):
-        raise ValueError(f"There is no time zone {name!r}. {did_you_mean(name, known)}")
+        raise ValueError(
+            f"There is no time zone {name!r}.{did_you_mean(name, known)} Write it as Area/City."
+        )
     return name
 
 

@@ -1,20 +1,16 @@
 """Saying what is wrong with a pipeline file, and on which line. No value is ever quoted from it."""
 
 import contextlib
-import difflib
 import re
 import tomllib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias, get_args
 
 from pydantic import BaseModel, ValidationError
 
+from savedflow.serializer.arguments import did_you_mean
+
 Keys: TypeAlias = Sequence[str | int]
-
-
-def did_you_mean(name: str, choices: Iterable[str]) -> str:
-    by_lower = {choice.lower(): choice for choice in choices}
-    return f"Did you mean {by_lower[difflib.get_close_matches(name.lower(), by_lower, 1, 0)[0]]!r}?"
 
 
 def explain(error: ValidationError, root: type[BaseModel]) -> Iterator[tuple[Keys, str]]:
@@ -24,13 +20,13 @@ def explain(error: ValidationError, root: type[BaseModel]) -> Iterator[tuple[Key
     for problem in found:
         keys, kind = problem["loc"], problem["type"]
         if kind == "extra_forbidden":
-            yield keys, f"There is no such key here. {_key_hint(root, keys)}"
+            yield keys, f"There is no such key here.{_key_hint(root, keys)}"
         elif kind == "missing":
             if keys[:-1] not in misspelt:
                 yield keys[:-1], f"It needs `{keys[-1]}`."
         elif kind == "literal_error":
             choices = re.findall("'(.*?)'", problem["msg"])
-            yield keys, f"{problem['msg']}. {did_you_mean(str(problem['input']), choices)}"
+            yield keys, f"{problem['msg']}.{did_you_mean(str(problem['input']), choices)}"
         elif kind in ("model_type", "dict_type"):
             yield keys, "It should be a table, with a [heading] of its own."
         else:
@@ -43,11 +39,12 @@ def _key_hint(root: type[BaseModel], keys: Keys) -> str:
     """A key that is spelt right may be in the wrong table."""
     key = str(keys[-1])
     if key == "schedule":
-        return "Did you mean 'cron' or 'interval'?"
+        return " A schedule is given as 'cron' or 'interval'."
     homes = [f"[{heading}]" for heading, table in _headings(root) if key in table.model_fields]
     if homes:
-        return f"It belongs under {' or '.join(homes)}."
-    return did_you_mean(key, _table_at(root, keys[:-1]).model_fields)
+        return f" It belongs under {' or '.join(homes)}."
+    valid = _table_at(root, keys[:-1]).model_fields
+    return f"{did_you_mean(key, valid)} The keys here are: {', '.join(sorted(valid))}."
 
 
 def _headings(table: type[BaseModel], above: str = "") -> Iterator[tuple[str, type[BaseModel]]]:

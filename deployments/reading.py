@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from savedflow.deployments.config import Pipeline, PipelineFile
-from savedflow.deployments.problems import Keys, did_you_mean, explain, place_of
+from savedflow.deployments.problems import Keys, explain, place_of
 from savedflow.deployments.secrets import expand
+from savedflow.serializer.arguments import did_you_mean
 from savedflow.serializer.errors import InvalidArgumentError, NotFoundError, SavedflowError
 from savedflow.serializer.publishing.options import Gates
 from savedflow.serializer.publishing.request import Releasing
@@ -32,6 +33,7 @@ class Resolved:
     template: Location | None
     archive: Location | None
     gates: Gates | None
+    places: list[tuple[str, Location]]  # all of them, by their keys
 
     def options(self, request: Callable[..., Any]) -> dict[str, Any]:
         """Each key of the file that the request has a field for. ``interval`` is the schedule's."""
@@ -57,15 +59,16 @@ class Pipelines:
         except tomllib.TOMLDecodeError as error:
             raise InvalidArgumentError(f"{place} is not valid TOML: {error}.") from None
         except ValidationError as error:
-            raise self._refusal(explain(error, PipelineFile)) from None
+            raise self.refusal(explain(error, PipelineFile)) from None
 
     def resolve(self, name: str, *, blocks: bool = True) -> Resolved:
         """Without ``blocks``, references to Prefect's blocks stay as they are written."""
         if name not in self.settings:
             raise InvalidArgumentError(
-                f"{self.path} has no pipeline {name!r}. {did_you_mean(name, self.settings)}"
+                f"{self.path} has no pipeline {name!r}.{did_you_mean(name, self.settings)} "
+                f"It has: {', '.join(self.settings)}."
             )
-        settings = self.settings[name]
+        settings, places = self.settings[name], list[tuple[str, Location]]()
 
         def at(key: str, make: Callable[[Any], _T]) -> Any:
             value: Any = settings
@@ -74,10 +77,12 @@ class Pipelines:
             try:
                 return None if value is None else make(expand(value, blocks=blocks))
             except SavedflowError as error:
-                raise self._refusal([(("pipelines", name, *key.split(".")), str(error))]) from None
+                raise self.refusal([(("pipelines", name, *key.split(".")), str(error))]) from None
 
         def place(key: str, options: dict[str, Any]) -> Any:
-            return at(key, lambda text: self._location(text, options))
+            if found := at(key, lambda text: self._location(text, options)):
+                places.append((key, found))
+            return found
 
         options = at("storage_options", dict)
         own = at("source_options", dict)
@@ -90,13 +95,16 @@ class Pipelines:
                 examples=at("gates.examples", lambda files: self._examples(files, options)),
                 checks=at("gates.checks", lambda names: [*map(self._function, names)]),
             )
+            files = gates.examples or []
+            for own_files in files.values() if isinstance(files, dict) else [files]:
+                places += [("gates.examples", file) for file in own_files]
         destination, template, archive = (
             place(key, options) for key in ("destination", "template", "archive")
         )
         if settings.checkpoints:
             at("destination", lambda _: check_destination(source, destination))
         at("archive", lambda _: Releasing(archive=archive).check_archive(destination))
-        return Resolved(settings, source, destination, template, archive, gates)
+        return Resolved(settings, source, destination, template, archive, gates, places)
 
     def _location(self, text: str, options: dict[str, Any]) -> Location:
         if not isinstance(text, str) or "://" in text:
@@ -118,9 +126,11 @@ class Pipelines:
             return {signature: self._examples(own, options) for signature, own in files.items()}
         return [self._existing(file, options) for file in files]
 
-    def _refusal(self, problems: Iterable[tuple[Keys, str]]) -> InvalidArgumentError:
+    def placed(self, problems: Iterable[tuple[Keys, str]]) -> tuple[str, ...]:
         placed: dict[str, str] = {}
         for keys, problem in problems:  # of a union's several complaints, the first
             placed.setdefault(place_of(self._text, keys), problem)
-        lines = (f"{self.path}, {place}: {problem}" for place, problem in placed.items())
-        return InvalidArgumentError("\n".join(lines))
+        return tuple(f"{self.path}, {place}: {problem}" for place, problem in placed.items())
+
+    def refusal(self, problems: Iterable[tuple[Keys, str]]) -> InvalidArgumentError:
+        return InvalidArgumentError("\n".join(self.placed(problems)))

@@ -11,6 +11,7 @@ from prefect.schedules import Schedule
 from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
 
+from savedflow.deployments.checking import check_references
 from savedflow.deployments.config import Pipeline
 from savedflow.deployments.events import CHECKPOINT_WRITTEN, checkpoint_id, pipeline_id
 from savedflow.deployments.reading import Pipelines
@@ -34,6 +35,7 @@ class PipelineSummary:
 class FileSummary(Report):
     file: str
     pipelines: tuple[PipelineSummary, ...]
+    warnings: tuple[str, ...]
 
 
 def deployments_of(
@@ -47,14 +49,15 @@ def deployments_of(
     return [_deployment(pipelines, name, work_pool) for name in pipelines.settings]
 
 
-def summarize(file: str | os.PathLike[str]) -> FileSummary:
-    """Validates all that can be without a server."""
+def summarize(file: str | os.PathLike[str], *, check: bool) -> FileSummary:
+    """Needs no server. Without ``check`` a template may be absent, as training may yet write it."""
     pipelines, found = Pipelines(file), []
     for name, settings in pipelines.settings.items():
         pipeline = pipelines.resolve(name, blocks=False)
         places = str(pipeline.source), str(pipeline.destination)
         found.append(PipelineSummary(name, *places, _when(settings)))
-    return FileSummary(str(pipelines.path), tuple(found))
+    warnings = check_references(pipelines) if check else ()
+    return FileSummary(str(pipelines.path), tuple(found), warnings)
 
 
 def require_server() -> None:

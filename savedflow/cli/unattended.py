@@ -8,7 +8,7 @@ from typing import Any
 
 from savedflow.cli.options import CLUSTERED, TEMPLATING, Clustered, Templating, prepare_prefect
 from savedflow.cli.publishing import GATING, KEEPING, Gating, Keeping
-from savedflow.cli.terminal import emit, plain, progress_bar, say, table
+from savedflow.cli.terminal import emit, plain, progress_bar, say, table, warn
 from savedflow.jobs.runner import Runner, Threads
 from savedflow.jobs.watching import WatchRequest, watch_checkpoints
 from savedflow.serializer.errors import NotFoundError
@@ -81,7 +81,7 @@ def watch(
             print(json.dumps(result.to_dict()))
         sys.stdout.flush()
 
-    def warn(warning: str) -> None:
+    def complain(warning: str) -> None:
         print(plain(f"savedflow: {warning}"), file=sys.stderr)
 
     request = WatchRequest(
@@ -98,7 +98,7 @@ def watch(
         convert=convert,
         durable=not no_sync,
         on_result=tell,
-        on_warning=warn,
+        on_warning=complain,
         **gating.arguments(common),
         **keeping.arguments(common),
         **templating.arguments(common),
@@ -111,7 +111,9 @@ def watch(
     report = watch_checkpoints(bars, request)
     emit(report, common.json, say)
     if report.refused:
-        warn("a refused checkpoint is tried again if it or its answers change, or with --retry.")
+        complain(
+            "a refused checkpoint is tried again if it or its answers change, or with --retry."
+        )
         sys.exit(1)
 
 
@@ -122,7 +124,9 @@ def serve(pipelines: str, /, *, check: bool = False, json: bool = False) -> None
 
     Args:
         pipelines: A TOML file.
-        check: Only validate the file, which needs no server.
+        check: Only validate the file, which needs no server. This opens each template, on remote
+            storage too, and reads the source of each factory and check. It writes nothing, runs
+            none of your code, and warns of what it could not check.
         json: Print the list of pipelines as JSON.
     """
     prepare_prefect(verbose=not check)
@@ -130,9 +134,10 @@ def serve(pipelines: str, /, *, check: bool = False, json: bool = False) -> None
 
     from savedflow.deployments import serving
 
-    summary = serving.summarize(pipelines)
+    summary = serving.summarize(pipelines, check=check)
     rows = [(p.name, p.source, p.destination, p.runs) for p in summary.pipelines]
     emit(summary, json, lambda _: table([("PIPELINE", "SOURCE", "DESTINATION", "RUNS"), *rows]))
+    warn(() if json else summary.warnings)
     sys.stdout.flush()
     if check:
         return

@@ -11,6 +11,7 @@ from datetime import datetime
 from http import HTTPStatus
 from typing import Any
 
+from savedflow.serializer.arguments import did_you_mean
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.extras import missing_extra
 from savedflow.serializer.storage import transfers
@@ -34,6 +35,19 @@ def _stat(info: Mapping[str, Any]) -> Stat:
     return Stat(info["type"] == "directory", info.get("size") or 0, stamp, modified)
 
 
+def check_protocols(url: str) -> None:
+    """Of each URL in a chain. This imports no driver."""
+    import fsspec
+
+    known = {*fsspec.available_protocols(), *fsspec.registry}
+    for protocol in re.findall(r"(?:^|::)([^:/]+)://", url):
+        if protocol not in known:
+            raise InvalidArgumentError(
+                f"{protocol}:// is not a storage that fsspec knows."
+                + (did_you_mean(protocol, known) or " Check its spelling.")
+            )
+
+
 def connect(url: str, options: Mapping[str, Any]) -> "Remote":
     import fsspec
 
@@ -43,6 +57,7 @@ def connect(url: str, options: Mapping[str, Any]) -> "Remote":
             f"A layer such as {protocol.partition('::')[0]}:: could hide what others have written. "
             "Give the URL without it, or a place in a zip or tar file as zip://inner::outer."
         )
+    check_protocols(f"{protocol}://")
     try:
         cached_listings = fsspec.get_filesystem_class(protocol).async_impl
         # A cached listing hides what other clients have written since.
@@ -51,12 +66,6 @@ def connect(url: str, options: Mapping[str, Any]) -> "Remote":
     except ImportError as error:
         if protocol in _EXTRAS:
             raise missing_extra(_EXTRAS[protocol], f"Using {protocol}://") from error
-        raise
-    except ValueError as error:
-        if protocol not in fsspec.available_protocols() and protocol not in fsspec.registry:
-            raise InvalidArgumentError(
-                f"{protocol}:// is not a storage that fsspec knows. Check its spelling."
-            ) from error
         raise
     if fs.protocol == "dir" and fs.fs.async_impl:
         raise InvalidArgumentError(

@@ -89,6 +89,18 @@ def test_the_reference_names_every_key():
         ('answers_timeout = "soon"', "line 4", '"10m"'),
         ('archive = "${SAVEDFLOW_UNSET}/a"', "line 4", "SAVEDFLOW_UNSET is not set"),
         ('[pipelines."a/b"]\nmodel = "m"\ndestination = "d"', "line 4", "name may hold"),
+        ("approval = true", "line 4", "no such key here. The keys here are: answers_timeout, "),
+        ("retention = 3", "line 4", "no such key here. The keys here are: "),
+        ("keep = { zzz = 2 }", "line 4", "here. The keys here are: best, last, metric, mode."),
+        ('gates.waive = "approval"', "line 4", "to waive. The gates are: finite, "),
+        ('template = "absent"', "line 4, pipelines.scorer.template", "absent does not exist"),
+        ('template = "memory://absent"', "line 4, pipelines.scorer.template", "does not exist"),
+        ('template = "."', "line 4, pipelines.scorer.template", "not a model"),
+        ('template = "s4://b/t"', "line 4, pipelines.scorer.template", "s4:// is not a storage"),
+        ('archive = "gsc://b"', "line 4, pipelines.scorer.archive", "Did you mean 'gs'?"),
+        ('gates.examples = "zip://a::nope://b.zip"', "line 4", "nope:// is not a storage"),
+        ('[pipelines.b]\nmodel = "nope://m"\ndestination = "d"', "line 5", "nope:// is not"),
+        ('[pipelines.b]\nmodel = "m"\ndestination = "nope://d"', "line 6", "nope:// is not"),
         ("keep = ", "line 4", "not valid TOML"),
     ],
 )
@@ -102,6 +114,50 @@ def test_a_mistake_is_refused_with_its_place_and_a_remedy(write, more, place, wo
 @pytest.mark.parametrize("content", [b"", b"[pipelines]\n", START.encode("utf-16")])
 def test_a_file_with_no_readable_pipeline_is_refused(write, content):
     assert "pipelines.toml" in refusal(write(content))
+
+
+@pytest.mark.parametrize("key", ['model = "m"\ngates.checks', "\nfactory"])
+@pytest.mark.parametrize(
+    ("function", "status", "words"),
+    [
+        ("team/code.py:build", 0, ""),
+        ("team.code:build", 0, ""),
+        ("team.code:Model.make", 0, ""),
+        ("team.code:imported", 0, ""),
+        ("json.decoder:JSONDecoder", 0, ""),
+        ("team.starred:build", 0, "Not checked"),
+        ("team/code.py:biuld", 1, "Did you mean 'build'?"),
+        ("team.code:inner", 1, "It defines: imported, build, Model."),
+        ("team.absent:build", 1, "no module 'team.absent'"),
+        (".code:build", 1, "no module"),
+        ("absent_package.code:build", 1, "no module"),
+        ("team.broken:build", 1, "not valid Python"),
+    ],
+)
+def test_a_function_is_looked_for_without_running_its_file(write, key, function, status, words):
+    file = write(f'[pipelines.a]\ndestination = "d"\n{key} = "{function}"\n')
+    (team := file.parent / "team").mkdir()
+    sources = {
+        "__init__": "raise SystemExit(9)",
+        "code": "from absent import imported\ndef build():\n  inner = 1\nclass Model: ...",
+        "starred": "from absent import *",
+        "broken": "def build(:",
+    }
+    for name, source in sources.items():
+        (team / f"{name}.py").write_text(source)
+    done = savedflow("serve", file, "--check", status=status)
+    assert words in done.out + done.err
+    assert ("line 4, pipelines.a." in done.out + done.err) == bool(words)
+
+
+def test_a_template_that_cannot_be_reached_is_said_to_be_unchecked(write):
+    file = write(f'{START}template = "${{block:place}}"\n')
+    (warning,) = savedflow("serve", file, "--check", "--json").json["warnings"]
+    assert "line 4, pipelines.scorer.template: Not checked" in warning
+
+
+def test_serving_may_start_before_training_has_written_the_template(write):
+    assert len(deployments_of(write(f'{START}template = "later"\n'))) == 1
 
 
 def test_paths_are_relative_to_the_file_however_it_was_saved(write, monkeypatch, tmp_path):
