@@ -37,7 +37,8 @@ _ANSWERS = (
     "then tries the likeliest pairing, and accepts it if the answers agree."
 )
 _NO_AVERAGES = (
-    "Train with use_ema=True, and export the template with the same layers frozen as in training."
+    "Leave out --moving-averages, or train with them. For Keras, the template must have the same "
+    "layers frozen as in training."
 )
 _NO_VALUE = "the checkpoint has no value for it"
 

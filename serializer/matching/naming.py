@@ -61,12 +61,13 @@ def split_number(name: str) -> tuple[str, int]:
     return (match[1], int(match[2])) if match else (name, 0)
 
 
-def named(side: Side, keys: Iterable[str]) -> list[Named]:
-    """Where layers share a name, those that the graph shows around them tell them apart."""
+def named(side: Side, keys: Iterable[str], *, scoped: bool = True) -> list[Named]:
+    """If ``scoped``, layers that share a name take the names that the graph shows around them."""
     chains = {key: tuple(side.full_names[key].split("/")) for key in keys if key in side.full_names}
     shared = {chain[:-1] for chain, uses in Counter(chains.values()).items() if uses > 1}
     for key, chain in chains.items():
-        if chain[:-1] in shared and side.is_flat and len(scope := side.scopes.get(key, ())) > 1:
+        scope = side.scopes.get(key, ()) if scoped and side.is_flat and chain[:-1] in shared else ()
+        if len(scope) > 1:
             chains[key] = (*scope[:-1], chain[-1])  # the last scope is that of the op
     return list(itertools.starmap(Named, chains.items()))
 

@@ -90,7 +90,8 @@ def _by_full_names(source: Side, template: Side, root: str | None) -> Found:
         keys, order = _as_run(source, keys), _as_run(template, order)
         positions = {key: (Member("", number),) for number, key in enumerate(keys)}
     theirs = [item._replace(position=positions[item.key]) for item in naming.named(source, keys)]
-    found = naming.by_names(theirs, template, naming.named(template, order))
+    ours = naming.named(template, order, scoped=source.is_flat)  # a checkpoint has no scopes
+    found = naming.by_names(theirs, template, ours)
     found.root, found.inside = root, set(source.keys_below(start))
     if root is None and (paths := [positions[key] for key in found.pairs.values()]):
         top = paths[0][0]  # the model is one child of the checkpoint, beside the loop's own state

@@ -19,6 +19,7 @@ from savedflow.serializer import limits
 from savedflow.serializer.errors import CorruptModelError, NotAModelError, UnsupportedError
 from savedflow.serializer.formats import weights
 from savedflow.serializer.formats.weights import npz, zips
+from savedflow.serializer.formats.weights.contents import vocabulary_lines
 from savedflow.serializer.storage.files import MemoryFile, StoredFile
 from savedflow.serializer.storage.location import Location
 from support.sources import assert_holds, open_weights, summary, value
@@ -311,3 +312,11 @@ def test_limits_are_enforced(monkeypatch, limit, name, data):
     monkeypatch.setattr(limits, limit, 0)
     with pytest.raises(UnsupportedError, match=f"{name}.*limit is 0"):
         read(name, data)
+
+
+@given(st.lists(st.text("ab\r\x0c\u2028 ")), st.sampled_from(["\n", "\r\n"]))
+def test_a_keras_vocabulary_keeps_every_token_without_a_line_feed(learned, line_end):
+    tokens, file = ["[UNK]", *learned], io.BytesIO()
+    text = io.TextIOWrapper(file, "utf-8", newline=line_end, write_through=True)
+    text.write("\n".join(tokens))  # as Keras does
+    assert vocabulary_lines(file.getvalue()) == [token.encode() for token in tokens]
