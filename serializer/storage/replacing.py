@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable
+from pathlib import PurePosixPath
 
 from savedflow.serializer.errors import StorageError
 from savedflow.serializer.storage.location import Location
@@ -12,7 +13,7 @@ def replace_file(place: Location, write: Callable[[Location], object]) -> None:
     if not place.is_local:
         write(place)
         return
-    draft = place.parent / f".savedflow-{secrets.token_hex(12)}"
+    draft = place.parent / f".savedflow-{secrets.token_hex(12)}{PurePosixPath(place.name).suffix}"
     try:
         write(draft)
         if draft.rename_to(place):
