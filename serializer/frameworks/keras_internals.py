@@ -2,9 +2,11 @@
 
 from typing import Any
 
-from savedflow.serializer.frameworks.private_names import PrivateNames
+import keras
 
-_names = PrivateNames("keras", tested="3.16 to 3.16")
+from savedflow.serializer.frameworks.private_names import FrameworkVersionError, PrivateNames
+
+_names = PrivateNames("keras", tested="3.11 to 3.16")
 
 SOURCE = "keras.src."  # starts the module of everything that Keras defines
 TRAINABLE_LIST = "_trainable_variables"  # a layer's own, or those that an optimizer updates
@@ -47,9 +49,22 @@ step_count = _names.getter("_iterations")
 momentum_product = _names.getter("_u_product")
 
 
+def require_version(oldest: tuple[int, int], purpose: str) -> None:
+    if tuple(map(int, keras.__version__.split(".")[:2])) < oldest:
+        raise FrameworkVersionError(
+            f"{purpose} needs Keras {oldest[0]}.{oldest[1]} or newer, and this is "
+            f"{keras.__version__}. Upgrade Keras."
+        )
+
+
 def is_builtin(item: Any) -> bool:
     """Whether Keras defines this class or function."""
     return str(getattr(item, "__module__", "")).startswith(SOURCE)
+
+
+def is_variable(item: Any) -> bool:
+    """In older releases, weights belong only to the class that ``keras.Variable`` extends."""
+    return isinstance(item, keras.Variable.__bases__[0])
 
 
 def is_lookup(layer: Any) -> bool:

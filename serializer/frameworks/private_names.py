@@ -9,8 +9,8 @@ from typing import Any
 from savedflow.serializer.errors import UnsupportedError
 
 
-class PrivateNameError(UnsupportedError):
-    """The installed release of a framework lacks a private name."""
+class FrameworkVersionError(UnsupportedError):
+    """The installed release of a framework is too old, or lacks a private name."""
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,8 @@ class PrivateNames:
 
         return put
 
-    def _missing(self, name: str) -> PrivateNameError:
-        return PrivateNameError(
+    def _missing(self, name: str) -> FrameworkVersionError:
+        return FrameworkVersionError(
             f"{self.package} {sys.modules[self.package].__version__} has no {name}, which "
             f"savedflow needs for this. Install a version of {self.package} from {self.tested}."
         )

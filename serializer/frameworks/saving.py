@@ -25,7 +25,7 @@ def snapshot(model: Any, options: TraceOptions) -> Snapshot:
     """Trace ``model`` and copy its values and assets, so that it may change afterwards."""
     if _is_model_of("keras", model):
         _require_tensorflow_backend()
-        from savedflow.serializer.frameworks.keras_saving.export import export
+        from savedflow.serializer.frameworks.keras_export import export
     elif _is_model_of("tf_keras", model):
         from savedflow.serializer.frameworks.tf_keras_export import export
     else:

@@ -417,6 +417,7 @@ ROWS |= {
             lambda x: (
                 x.T,
                 x.mT,
+                np.matrix_transpose(x),
                 x.transpose(1, 0, -1),
                 x.transpose(),
                 x.swapaxes(0, -1),

@@ -13,6 +13,8 @@ from savedflow.serializer.options import RestoreOptions
 from savedflow.serializer.snapshot import FetchedModel
 from savedflow.serializer.storage.files import File
 
+_OLDEST_KERAS = (3, 11)
+
 
 def restore(model: FetchedModel, options: RestoreOptions) -> Any:
     """A Keras 3 model that agrees with the saved one. A warning names any traced layers."""
@@ -53,3 +55,6 @@ def _require_keras(purpose: str) -> None:
             f"{purpose} needs Keras on its TensorFlow backend, not on {backend!r}. "
             "Set KERAS_BACKEND=tensorflow before importing Keras."
         )
+    from savedflow.serializer.frameworks.keras_internals import require_version
+
+    require_version(_OLDEST_KERAS, purpose)

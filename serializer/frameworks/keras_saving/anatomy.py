@@ -9,7 +9,7 @@ import tensorflow as tf
 from savedflow.serializer.frameworks import keras_internals, tensorflow_internals
 
 _RESOURCES = (tf.Variable, tf.saved_model.Asset, tf.saved_model.experimental.TrackableResource)
-_SAVED_ELSEWHERE = (keras.Layer, keras.Variable, keras.Metric, keras.Optimizer)
+_SAVED_ELSEWHERE = (keras.Layer, keras.Metric, keras.Optimizer)
 
 
 def distinct(items: Iterable[Any]) -> list[Any]:
@@ -20,7 +20,7 @@ def distinct(items: Iterable[Any]) -> list[Any]:
 def stored(variables: Iterable[Any]) -> list[Any]:
     """The ``tf.Variable`` in each Keras variable. Traces capture these, so each is saved once."""
     return [
-        keras_internals.stored_value(item) if isinstance(item, keras.Variable) else item
+        keras_internals.stored_value(item) if keras_internals.is_variable(item) else item
         for item in variables
     ]
 
@@ -32,6 +32,10 @@ def captured(concrete: Any) -> list[Any]:
 
 def is_builtin(layer: Any) -> bool:
     return keras_internals.is_builtin(type(layer))
+
+
+def is_ragged(tensor: Any) -> bool:
+    return getattr(tensor, "ragged", False)  # before Keras 3.9, none is
 
 
 def sublayers(layer: Any) -> list[Any]:
@@ -95,7 +99,11 @@ def resources(layer: Any) -> list[Any]:
 
 def _resources_in(values: Iterable[Any], seen: set[int]) -> Iterable[Any]:
     for value in values:
-        if id(value) in seen or isinstance(value, _SAVED_ELSEWHERE):
+        if (
+            id(value) in seen
+            or isinstance(value, _SAVED_ELSEWHERE)
+            or keras_internals.is_variable(value)
+        ):
             continue
         seen.add(id(value))
         if isinstance(value, _RESOURCES):

@@ -20,7 +20,6 @@ from savedflow.serializer.frameworks.keras_saving.savers import KerasContext
 from savedflow.serializer.frameworks.keras_saving.signatures import trace_serving
 from savedflow.serializer.frameworks.keras_saving.traces import trace_layers
 from savedflow.serializer.frameworks.keras_saving.watching import Watcher, global_seed_generator
-from savedflow.serializer.frameworks.refusals import unbuilt
 from savedflow.serializer.frameworks.tensorflow_export import capture, save_options
 from savedflow.serializer.frameworks.trackables import build_trackables
 from savedflow.serializer.options import TraceOptions
@@ -29,8 +28,6 @@ from savedflow.serializer.storage.files import MemoryFile
 
 
 def export(model: Any, options: TraceOptions) -> Snapshot:
-    if not model.built:
-        raise unbuilt(model)
     with global_seed_generator():
         return _export(model, options)
 

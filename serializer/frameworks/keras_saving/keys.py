@@ -58,7 +58,7 @@ def key_table(model: Any, stored_keys: dict[str, Any], served: list[list[Any]]) 
 
 
 def _path(variable: Any) -> str:
-    is_keras = isinstance(variable, keras.Variable)
+    is_keras = keras_internals.is_variable(variable)
     return str(variable.path if is_keras else variable.name.removesuffix(":0"))
 
 
@@ -108,7 +108,7 @@ def _checkpoint_paths(model: Any) -> dict[int, tuple[str, ...]]:
             ):
                 continue
             seen[id(child)] = child
-            if isinstance(child, keras.Variable | tf.Variable):
+            if keras_internals.is_variable(child) or isinstance(child, tf.Variable):
                 paths.setdefault(id(anatomy.stored([child])[0]), (*path, name))
             else:
                 queue.append((child, (*path, name)))

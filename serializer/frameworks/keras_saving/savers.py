@@ -178,8 +178,8 @@ def _as_input(description: Description, layer: Any, context: KerasContext) -> De
         "dtype": tensor.dtype,
         "batch_input_shape": list(tensor.shape),
         "sparse": tensor.sparse,
-        "ragged": tensor.ragged,
-        "optional": layer.optional,
+        "ragged": anatomy.is_ragged(tensor),
+        "optional": getattr(layer, "optional", False),
         "tensor_name": context.input_names.get(id(tensor), tensor.name),
     }
     return replace(description, metadata=description.metadata | metadata)

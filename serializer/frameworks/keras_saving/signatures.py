@@ -15,6 +15,7 @@ from savedflow.serializer.errors import InvalidArgumentError, TracingError
 from savedflow.serializer.frameworks import keras_internals, tensorflow_internals
 from savedflow.serializer.frameworks.keras_saving import anatomy
 from savedflow.serializer.frameworks.preserving import preserved
+from savedflow.serializer.frameworks.private_names import FrameworkVersionError
 from savedflow.serializer.frameworks.refusals import unbuilt
 
 _GENERATED_NAME = re.compile(r"(keras_tensor|input_layer)(_\d+)?")
@@ -105,7 +106,7 @@ def _serve(model: Any) -> Any:
             function = tf.function(serve, input_signature=specs, autograph=False)
             try:
                 function.get_concrete_function()
-            except TracingError:
+            except (FrameworkVersionError, TracingError):
                 raise
             except Exception as error:  # the model's own code can raise anything
                 errors.append((specs, error))
@@ -131,7 +132,9 @@ def _input_signatures(model: Any) -> Iterator[list[list[Any]]]:
     stateful = any(anatomy.states(layer) for layer in anatomy.all_layers(model))
     declared, names = _symbolic_inputs(model), input_names(model)
     choices = [declared] if declared else _inputs_from_shapes(model)
-    composite = any(tensor.sparse or tensor.ragged for tensor in keras.tree.flatten(choices))
+    composite = any(
+        tensor.sparse or anatomy.is_ragged(tensor) for tensor in keras.tree.flatten(choices)
+    )
     for dense in (True, False) if composite else (True,):
         yield [
             list(keras.tree.map_structure(partial(_spec, names, dense, fixed), inputs))
@@ -155,7 +158,7 @@ def _inputs_from_shapes(model: Any) -> list[list[Any]]:
 
 def _spec(names: dict[int, str], dense: bool, fixed: bool, tensor: Any) -> Any:
     shape = tensor.shape if fixed or not tensor.shape else (None, *tensor.shape[1:])
-    if dense or not (tensor.sparse or tensor.ragged):
+    if dense or not (tensor.sparse or anatomy.is_ragged(tensor)):
         return tf.TensorSpec(shape, tensor.dtype, names.get(id(tensor)))
     kind = tf.SparseTensorSpec if tensor.sparse else tf.RaggedTensorSpec
     return kind(shape, tensor.dtype)

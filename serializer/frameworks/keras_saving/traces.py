@@ -99,4 +99,4 @@ def _function(layer: Any) -> Any:
 
 
 def _tensor(output: Any) -> Any:
-    return tf.convert_to_tensor(output) if isinstance(output, keras.Variable) else output
+    return tf.convert_to_tensor(output) if keras_internals.is_variable(output) else output

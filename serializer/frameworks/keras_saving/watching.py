@@ -1,6 +1,7 @@
 """See, and steer, every call to a model's layers while it is traced."""
 
 import contextlib
+import inspect
 import secrets
 import threading
 import warnings
@@ -134,7 +135,7 @@ def _check_text_input(layer: Any, call: Call) -> None:
 def _training_by_name(
     layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    names = layer.call_signature_parameters
+    names = list(inspect.signature(layer.call).parameters)
     if "training" not in names[: len(args)] or "args" in names:
         return args, kwargs
     place = names.index("training")
