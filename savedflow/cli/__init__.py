@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import ctypes
 import gc
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -73,6 +74,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if arguments is None:  # the process is ours
         arguments = sys.argv[1:]
         _tune_memory()
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has few characters
+            sys.stdout.reconfigure(errors="backslashreplace")
     try:
         build_app(arguments[0] if arguments else None)(arguments)
         sys.stdout.flush()

@@ -5,6 +5,7 @@ import errno
 import ntpath
 import os
 import stat
+import subprocess
 import sys
 import types
 from pathlib import Path, PureWindowsPath
@@ -195,6 +196,13 @@ def test_a_name_that_windows_would_change_is_refused(store, windows_paths, name)
     with pytest.raises(StorageError, match="Windows does not allow the name"):
         (store / name).write(b"x")
     assert store.walk() == {}
+
+
+def test_a_name_outside_a_windows_pipes_encoding_is_printed_escaped(tmp_path):
+    publish(1, tmp_path / "模型")
+    command = [sys.executable, "-m", "savedflow", "show", tmp_path / "模型"]
+    environment = {**os.environ, "PYTHONIOENCODING": "cp1252"}
+    assert rb"\u6a21\u578b" in subprocess.check_output(command, env=environment)
 
 
 def test_a_folder_contains_what_the_disk_finds_under_another_letter_case(tmp_path, monkeypatch):
