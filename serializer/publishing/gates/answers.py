@@ -270,9 +270,11 @@ class AnswersGate:
         allowed = closeness.TOLERANCES[precision] if allowed is None else allowed
         if share <= allowed:
             return None
+        hint = "; in mixed precision, record more rows if that is mere rounding"
+        is_thin = precision != "float32" and recorded.size < closeness.FEW
         return (
             f"it is off by up to {gap:.3g}, which is {100 * share:.3g}% of its spread, and "
-            f"{100 * allowed:.3g}% is allowed (--answers-tolerance)"
+            f"{100 * allowed:.3g}% is allowed (--answers-tolerance){hint if is_thin else ''}"
         )
 
     def _unsteady(self) -> str:

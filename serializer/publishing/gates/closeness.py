@@ -1,16 +1,21 @@
-"""Whether two runs of one model differ by more than rounding explains."""
+"""Whether two runs of one model differ by more than rounding explains.
+
+The numbers come from ``benchmarks/tolerances.py``.
+"""
 
 import numpy as np
 
 from savedflow.serializer.dtypes import Array
 
-# By the narrowest float that the model computes in: the difference that passes, as a share of
+# By the coarsest float that the model computes in: the difference that passes, as a share of
 # the output's spread.
-TOLERANCES = {"float32": 0.002, "float16": 0.02, "bfloat16": 0.1}
+TOLERANCES = {"float32": 0.001, "float16": 0.008, "bfloat16": 0.05}
+FEW = 8  # with fewer rows than this, a column's values say little about its size
 
 _STEPS = {"float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
 _ROUNDINGS = 4
-_ROWS_FOR_COLUMNS = 8
+_RAREST_CLASS = 0.001
+_MASK = 1e4  # the least that models subtract from a logit to rule it out
 
 
 def difference(found: Array, recorded: Array, precision: str) -> tuple[float, float]:
@@ -22,18 +27,34 @@ def difference(found: Array, recorded: Array, precision: str) -> tuple[float, fl
         gaps = np.where(equal, 0.0, np.abs(found - recorded))
         gaps = np.where(np.isnan(gaps), np.inf, gaps)
         values = np.where(np.isfinite(recorded), recorded, 0.0)
-        beyond = np.maximum(gaps - _ROUNDINGS * _STEPS[precision] * np.abs(values), 0.0)
-        sizes = np.abs(values) if wide is np.complex128 else values
-        shares = np.where(beyond > 0, beyond / _spread(sizes, precision), 0.0)
+        values = np.abs(values) if wide is np.complex128 else values
+        beyond = np.maximum(gaps - _rounding(values, precision), 0.0)
+        shares = np.where(beyond > 0, beyond / _spread(values, precision), 0.0)
     worst = np.argmax(shares)
     return float(gaps.flat[worst]), float(shares.flat[worst])
 
 
+def _are_probabilities(values: Array) -> bool:
+    return bool(values.min() >= 0 and values.max() <= 1)
+
+
+def _rounding(values: Array, precision: str) -> Array:
+    """A few steps of the float. A probability also carries the rounding of its logit."""
+    sizes = np.abs(values)
+    if _are_probabilities(values):
+        sizes = sizes * np.maximum(1, -np.log(np.where(sizes > 0, sizes, 1)) / 2)
+    return np.asarray(_ROUNDINGS * _STEPS[precision] * sizes)
+
+
 def _spread(values: Array, precision: str) -> Array:
-    """A column of small values, such as a rare class's probability, is held to its own size."""
-    whole = np.ptp(values) or np.abs(values).max() or 1.0
-    are_probabilities = values.min() >= 0 and values.max() <= 1
-    if len(values) < _ROWS_FOR_COLUMNS and not are_probabilities:
-        return np.asarray(whole)
-    least = min(1.0, 10 * TOLERANCES[precision]) * whole
-    return np.asarray(np.clip(np.abs(values).max(axis=0), least, whole))
+    """The range of the values, or less for a column of small ones, such as a rare class."""
+    sizes = np.abs(values)
+    ordinary = sizes[sizes < _MASK]
+    masked = sizes >= max(_MASK, 100 * ordinary.max()) if ordinary.size else sizes < 0
+    rest = values[~masked]
+    whole = spread = np.ptp(rest) or np.abs(rest).max() or 1.0
+    if _are_probabilities(values) or len(values) >= FEW:
+        are_classes = _are_probabilities(values) and np.allclose(values.sum(-1), 1, atol=0.01)
+        least = _RAREST_CLASS if are_classes else 10 * TOLERANCES[precision]
+        spread = np.clip(np.where(masked, 0, sizes).max(axis=0), least * whole, whole)
+    return np.where(masked, sizes, spread)
