@@ -35,6 +35,11 @@ def build():
     model.set_weights([np.full(w.shape, 0.5) for w in model.weights])
     return model
 """
+WITHOUT_TENSORFLOW = """
+import runpy, sys
+sys.modules.update(tensorflow=None, keras=None, tf_keras=None)
+runpy.run_module("savedflow", run_name="__main__")
+"""
 
 
 class Scaler(tf.Module):
@@ -147,6 +152,53 @@ def test_the_callback_uploads_weights_that_a_watcher_publishes(tmp_path, store, 
     )
     (answer,) = sf.load(tmp_path / "base").signatures["serving_default"](x=X).values()
     np.testing.assert_allclose(answer, model(X), atol=1e-6)
+
+
+def recommender(items, activation="relu"):
+    lookup = keras.layers.StringLookup()
+    lookup.adapt(items)
+    item = keras.Input((), dtype="string", name="item")
+    hidden = keras.layers.Embedding(4, 4)(lookup(item))
+    for name in ("first", "second"):
+        hidden = keras.layers.Dense(4, activation, bias_initializer="ones", name=name)(hidden)
+    model = keras.Model(item, keras.layers.Dense(1)(hidden))
+    model.compile("sgd", "mse", run_eagerly=True)
+    return model
+
+
+def test_a_watcher_without_tensorflow_publishes_each_epoch_and_no_other_model(
+    tmp_path, prefect_server
+):
+    items = ["tea"] * 4 + ["milk"] * 3 + ["jam"]
+    run, base, template = tmp_path / "run", tmp_path / "base", tmp_path / "template"
+
+    def train(model, first, last):
+        upload = UploadCheckpoint(run, examples=["tea", "milk", "jam"])
+        options = {"initial_epoch": first - 1, "epochs": last, "callbacks": [upload]}
+        model.fit(tf.constant(items), X[:, :1], verbose=0, **options)
+
+    model = recommender(items)
+    sf.save(model, template, save_traces=False)
+    train(model, 1, 3)
+    train(recommender(["jam", "jam", "jam", "tea", "tea", "milk"]), 4, 4)
+    train(recommender(items, "tanh"), 5, 5)
+    train(model, 6, 6)
+    first, second = model.get_layer("first"), model.get_layer("second")
+    for layer, weights in [(first, second.get_weights()), (second, first.get_weights())]:
+        layer.set_weights(weights)
+    model.save_weights(run / "epoch-6.weights.h5")
+
+    watch = ["watch", run, base, "--template", template, "--once", "--direct", "--settle=0"]
+    command = [sys.executable, "-c", WITHOUT_TENSORFLOW, *watch, "--policy=all"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    printed = " ".join((done.stdout + done.stderr).split())
+    assert sources(base) == [f"epoch-{epoch}.weights.h5" for epoch in (1, 2, 3)], printed
+    assert {version.answers for version in sf.history(base).versions} == {"passed"}
+    assert done.returncode == 1
+    for epoch in (4, 5, 6):
+        assert f"is not as in {run}/epoch-{epoch}.weights.h5.answers: it is off by" in printed
+    for cause in ("vocabulary was adapted again", "code changed", "swapped", "savedflow export"):
+        assert cause in printed
 
 
 @pytest.mark.parametrize("fails", ["event", "upload"])
