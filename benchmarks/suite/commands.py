@@ -38,15 +38,31 @@ def publish(settings: Settings) -> dict[str, Result]:
     folder, base = model_folder(settings, "resnet50"), settings.scratch / "base"
     os.environ.update(running_server().environment)
     execute("savedflow", "publish", folder / "export", base)
+    plain, answered = folder / "checkpoint", _with_answers(folder, settings.scratch / "answered")
+    checking = ("--direct", "--answers", "required")
     contenders = {
-        "savedflow --direct": partial(_publishing, folder, base, "direct", "--direct"),
-        "savedflow": partial(_publishing, folder, base, "flow"),
+        "savedflow --direct": partial(_publishing, folder, plain, base, "direct", "--direct"),
+        "savedflow with answers": partial(
+            _publishing, folder, answered, base, "checked", *checking
+        ),
+        "savedflow": partial(_publishing, folder, plain, base, "flow"),
         "TensorFlow": partial(_exporting, folder, settings.scratch / "exported"),
     }
     return race(contenders, settings.rounds(3), np.load(folder / "checkpoint.npy"), warm_up=False)
 
 
-def _publishing(folder: Path, original: Path, name: str, *flags: str) -> Trial:
+def _with_answers(folder: Path, copy: Path) -> Path:
+    from savedflow import record_answers
+
+    copy.mkdir()
+    for file in [*folder.glob("checkpoint.data-*"), folder / "checkpoint.index"]:
+        os.link(file, copy / file.name)
+    image, answer = np.load(folder / "input.npy"), np.load(folder / "checkpoint.npy")
+    record_answers(copy / "checkpoint", image, answer)
+    return copy / "checkpoint"
+
+
+def _publishing(folder: Path, checkpoint: Path, original: Path, name: str, *flags: str) -> Trial:
     base = original.with_name(name)
 
     def restart() -> None:
@@ -55,7 +71,7 @@ def _publishing(folder: Path, original: Path, name: str, *flags: str) -> Trial:
         os.sync()
 
     restart()
-    command = ["savedflow", "publish", folder / "checkpoint", base, "--template", folder / "export"]
+    command = ["savedflow", "publish", checkpoint, base, "--template", folder / "export"]
     return Trial(partial(execute, *command, *flags), lambda _: _served(base / "2", folder), restart)
 
 

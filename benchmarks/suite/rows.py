@@ -45,6 +45,13 @@ ROWS = (
         ours="savedflow --direct",
     ),
     Row("publish-flow", "The same as a Prefect flow", commands.publish, 1 / 3),
+    Row(
+        "publish-answers",
+        "The same with `--direct`, checking the answers for one image",
+        commands.publish,
+        1 / 7,
+        ours="savedflow with answers",
+    ),
     Row("start", "Process start to first ResNet50 prediction", commands.first_prediction, 1 / 5),
     Row("show", "`show` on ResNet50", commands.show, 1 / 10, "saved_model_cli"),
     Row("resnet50", "Warm inference, ResNet50", partial(inference.warm, "resnet50"), 2.5),
