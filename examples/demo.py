@@ -24,6 +24,7 @@ import savedflow as sf  # noqa: E402
 from savedflow import flows  # noqa: E402
 
 CENTRES = np.array([[0, 3], [3, -2], [-3, -2]], "float32")
+FAULTS = {30: ", which has diverged", 50: ", with two clouds mixed up"}
 
 
 class Classifier(sf.Module):
@@ -53,10 +54,14 @@ def convert(source, folder):
 
 
 def train(model, checkpoints):
-    """Writes a checkpoint every 10 steps. The third is spoilt, as after a loss spike."""
+    """Writes a checkpoint every 10 steps, with the model's answers for three points.
+
+    The third is spoilt, as after a loss spike. The fifth holds the clouds in another order, which
+    only the answers can show.
+    """
     random = np.random.default_rng(0)
     checkpoints.mkdir()
-    for step in range(1, 41):
+    for step in range(1, 51):
         clouds = random.integers(3, size=64)
         points = (CENTRES[clouds] + random.normal(size=(64, 2))).astype("float32")
         errors = (np.eye(3)[clouds] - model(points)["chances"]) / len(points)
@@ -64,8 +69,11 @@ def train(model, checkpoints):
         model.bias.assign_add(0.1 * errors.sum(axis=0))
         if step % 10 == 0:
             weights = model.weights.numpy() * np.float32(np.nan if step == 30 else 1)
-            np.savez(checkpoints / f"step-{step}.npz", weights=weights, bias=model.bias.numpy())
-            print(f"   wrote step-{step}.npz" + (", which has diverged" if step == 30 else ""))
+            weights = weights[:, ::-1] if step == 50 else weights
+            checkpoint = checkpoints / f"step-{step}.npz"
+            sf.record_answers(checkpoint, CENTRES, model(CENTRES))
+            np.savez(checkpoint, weights=weights, bias=model.bias.numpy())
+            print(f"   wrote {checkpoint.name}{FAULTS.get(step, '')}")
 
 
 def serve(folder):
@@ -91,7 +99,8 @@ def serve(folder):
         folder / "checkpoints", base, template=template, policy="all", settle=0, on_result=tell
     )
 
-    print(f"\n5. Loading version {sf.history(base).live}, the newest, and predicting")
+    live = sf.history(base).versions[0]
+    print(f"\n5. Loading version {live.number}, whose answers have {live.answers}, and predicting")
     answer = flows.load_model(base).signatures["serving_default"](points=CENTRES)
     for point, cloud, chances in zip(CENTRES, answer["cloud"], answer["chances"], strict=True):
         print(f"   {point.tolist()} is in cloud {cloud}, with probability {chances[cloud]:.2f}")
