@@ -98,7 +98,10 @@ def answers(model, x):
 
 def served(model, x):
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-        model.export(folder)
+        if isinstance(model, keras.Model) and any("random" in layer.name for layer in model.layers):
+            sf.save(model, folder, save_traces=False)  # Keras' export would go on augmenting
+        else:
+            model.export(folder)
         return floats(sf.load(folder).signatures["serving_default"](**x))
 
 
