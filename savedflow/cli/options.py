@@ -1,6 +1,7 @@
 """The options that commands share, and the choice of a runner."""
 
 import json
+import logging
 import os
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Literal
@@ -167,3 +168,5 @@ def prepare_prefect(verbose: bool) -> None:
     os.environ.setdefault("DO_NOT_TRACK", "1")
     if not verbose:
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+        if logging.lastResort:  # our own warnings still show, as they do without Prefect
+            logging.getLogger("savedflow").addHandler(logging.lastResort)

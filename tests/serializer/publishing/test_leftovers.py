@@ -1,10 +1,13 @@
 """What cannot be deleted is a warning, unless a server would go on loading it."""
 
 import contextlib
+import logging
+import os
 
 import pytest
 
 import savedflow as sf
+from savedflow.cli.options import prepare_prefect
 from savedflow.serializer.errors import AccessDeniedError, ConflictError
 from savedflow.serializer.publishing.mirroring import SyncError
 from savedflow.serializer.storage.location import Location
@@ -46,6 +49,15 @@ def test_a_staging_folder_that_stays_is_one_warning(base, caplog):
     assert all("is left over" in text and "Access Denied" in text for text in caplog.messages)
     sf.clean(base, idle_hours=0)
     assert children(base) == ["1", "2", "3", "4"]
+
+
+def test_a_command_that_silences_prefect_still_shows_the_warning(base, monkeypatch, capsys):
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    monkeypatch.setattr(logging.getLogger("savedflow"), "handlers", [])
+    prepare_prefect(verbose=False)
+    with undeletable("/.staging-"):
+        publish(4, base)
+    assert "is left over" in capsys.readouterr().err
 
 
 def test_a_retired_version_that_stays_is_removed_once_it_can_be(base, caplog):
