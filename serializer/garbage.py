@@ -1,22 +1,32 @@
-"""Keeping Python's cycle collector out of work that makes many objects and drops few."""
+"""Pausing Python's cycle collector. Memory that is in no cycle is freed as usual."""
 
 import contextlib
 import gc
+import threading
 from collections.abc import Iterator
+
+_lock = threading.RLock()  # a finalizer or a signal's handler may come here again
+_pauses = 0
+_was_enabled = False
 
 
 @contextlib.contextmanager
 def collecting_afterwards() -> Iterator[None]:
-    """Otherwise each collection walks the growing graph again, for up to a third of the time.
+    """The collector stays off until the last of any overlapping pauses ends.
 
-    Memory that is in no cycle is freed as usual. If threads overlap, the first to have paused
-    the collector resumes it.
+    Work that makes many objects and drops few would otherwise spend up to a third of its time
+    on walking them again and again.
     """
-    if not gc.isenabled():
-        yield
-        return
-    gc.disable()
+    global _pauses, _was_enabled
+    with _lock:
+        _pauses += 1
+        if _pauses == 1:
+            _was_enabled = gc.isenabled()
+        gc.disable()
     try:
         yield
     finally:
-        gc.enable()
+        with _lock:
+            _pauses -= 1
+            if not _pauses and _was_enabled:
+                gc.enable()

@@ -12,6 +12,15 @@ from savedflow.serializer.storage.backend import Buffer
 from savedflow.serializer.storage.files import File
 
 
+def check_name(name: str, file: File) -> None:
+    """Refuse a name that could not be stored or shown."""
+    try:
+        size = len(name.encode())
+    except UnicodeEncodeError:
+        raise file.damaged(f"the name {name[:100]!r} is not valid text") from None
+    limits.check_limit(size, limits.MAX_NAME_BYTES, file.name, "bytes in a name")
+
+
 def checked_shape(sizes: Iterable[object], file: File, key: str) -> tuple[int, ...]:
     """The shape that ``file`` claims for ``key``, if an array can have it."""
     shape: tuple[Any, ...] = tuple(sizes)

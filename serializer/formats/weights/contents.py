@@ -91,12 +91,3 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(value) < len(pairs):
         raise ValueError("a key is repeated")
     return value
-
-
-def check_name(name: str, file: File) -> None:
-    """Refuse a name that could not be stored or shown."""
-    try:
-        size = len(name.encode())
-    except UnicodeEncodeError:
-        raise file.damaged(f"the name {name[:100]!r} is not valid text") from None
-    limits.check_limit(size, limits.MAX_NAME_BYTES, file.name, "bytes in a name")

@@ -1,9 +1,7 @@
 """Walking an HDF5 file without leaving it, and the attributes of its groups."""
 
 import contextlib
-import gc
 import itertools
-import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,36 +10,24 @@ import numpy as np
 
 from savedflow.serializer import limits
 from savedflow.serializer.errors import SavedflowError, UnsupportedError
-from savedflow.serializer.formats.weights.contents import check_name
+from savedflow.serializer.formats.ranges import check_name
 from savedflow.serializer.formats.weights.hdf5_heaps import open_checked
+from savedflow.serializer.garbage import collecting_afterwards
 from savedflow.serializer.storage.files import File
 
 _PLAIN_CLASSES = (h5py.h5t.STRING, h5py.h5t.INTEGER, h5py.h5t.FLOAT, h5py.h5t.ENUM)
 _SPLIT_ATTRIBUTES = ("layer_names", "weight_names")
-_turn = threading.Lock()
-
-
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """h5py holds its lock while it waits for a cloud client's thread.
-
-    If that thread collected an h5py object, it would wait for the same lock.
-    """
-    with _turn:
-        collecting = gc.isenabled()
-        gc.disable()
-        try:
-            yield
-        finally:
-            if collecting:
-                gc.enable()
 
 
 @contextlib.contextmanager
 def opened(file: File) -> Iterator[Any]:
-    """The root group. h5py reports damage with errors of many kinds; all become ours."""
+    """The root group. h5py reports damage with errors of many kinds; all become ours.
+
+    h5py holds its lock while it waits for a cloud client's thread. If that thread collected an
+    h5py object, it would wait for the same lock.
+    """
     try:
-        with _collector_paused(), h5py.File(open_checked(file), "r") as root:
+        with collecting_afterwards(), h5py.File(open_checked(file), "r") as root:
             yield root
     except SavedflowError:
         raise

@@ -5,8 +5,8 @@ from typing import Any
 from savedflow.serializer import limits
 from savedflow.serializer.dtypes import DType
 from savedflow.serializer.errors import UnsupportedError
-from savedflow.serializer.formats.ranges import RawTensor, checked_shape
-from savedflow.serializer.formats.weights.contents import check_name, parse_json
+from savedflow.serializer.formats.ranges import RawTensor, check_name, checked_shape
+from savedflow.serializer.formats.weights.contents import parse_json
 from savedflow.serializer.snapshot import Tensor
 from savedflow.serializer.storage.files import File
 
