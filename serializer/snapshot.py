@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from savedflow.serializer.dtypes import Array, DType
+from savedflow.serializer.errors import NotAModelError
 from savedflow.serializer.match_report import MatchReport
 from savedflow.serializer.storage.files import File, LocalFolder, StoredFile
 from savedflow.serializer.storage.location import Location
@@ -127,6 +128,17 @@ class Snapshot:
 
     def __repr__(self) -> str:
         return f"Snapshot({self.origin!r}, {len(self.tensors)} tensors, {len(self.files)} files)"
+
+
+def graph_of(snapshot: Snapshot) -> File:
+    if snapshot.graph is None:
+        raise NotAModelError(
+            f"{snapshot.origin} is a checkpoint: it holds weights, but no graph to run them. "
+            "Export the model once (savedflow export my_module:build_model TEMPLATE), then "
+            "convert or publish the checkpoint with --template TEMPLATE. "
+            "read_variables reads its values alone."
+        )
+    return snapshot.graph
 
 
 @dataclass(frozen=True, repr=False)

@@ -9,8 +9,8 @@ import numpy as np
 
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import CorruptModelError, UnsupportedError
-from savedflow.serializer.formats.sources.checkpoints import CHECKPOINT_PART
 from savedflow.serializer.formats.weights.npz import read_npz
+from savedflow.serializer.formats.weights.readers import checkpoint_name
 from savedflow.serializer.snapshot import Tensor
 from savedflow.serializer.storage.files import File
 from savedflow.serializer.storage.location import Location
@@ -47,7 +47,7 @@ class Answers:
 
 def answers_place(checkpoint: Location) -> Location:
     """Beside the checkpoint, under its whole name: a file's, a folder's or a TensorFlow prefix."""
-    return checkpoint.parent / (CHECKPOINT_PART.sub("", checkpoint.name) + SUFFIX)
+    return checkpoint.parent / (checkpoint_name(checkpoint.name) + SUFFIX)
 
 
 def encode_answers(answers: Answers) -> bytes:

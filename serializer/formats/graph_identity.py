@@ -18,8 +18,7 @@ from savedflow.protos.object_graph_pb2 import (
 )
 from savedflow.protos.saved_model_pb2 import MetaGraphDef, TensorInfo
 from savedflow.serializer.formats import graph_file
-from savedflow.serializer.formats.sources import graph_of
-from savedflow.serializer.snapshot import Snapshot
+from savedflow.serializer.snapshot import Snapshot, graph_of
 
 _LABELS = ("shared_name", "_gradient_op_type")
 _COMMENTS = ("debug_name", "_user_specified_name", "_class")  # the last only places a node

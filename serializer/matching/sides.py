@@ -22,9 +22,8 @@ from savedflow.serializer.formats.object_graph import DICT
 from savedflow.serializer.formats.reading import read_tensor
 from savedflow.serializer.formats.rewiring import rewired
 from savedflow.serializer.formats.sources import open_source, require_model
-from savedflow.serializer.formats.sources.checkpoints import open_weight_file, weight_file
 from savedflow.serializer.formats.stored_variables import StoredVariable, stored_variables
-from savedflow.serializer.formats.weights import WeightFile, is_weights_name
+from savedflow.serializer.formats.weights import weight_file
 from savedflow.serializer.match_report import Purpose
 from savedflow.serializer.matching import purposes
 from savedflow.serializer.matching.needs import Serving
@@ -68,8 +67,8 @@ class Found:
 class Side:
     """A checkpoint or a model, with the names and the purpose of each of its values."""
 
-    def __init__(self, snapshot: Snapshot, weights: WeightFile | None = None) -> None:
-        self.snapshot, self.weights = snapshot, weights
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot, self.weights = snapshot, weight_file(snapshot)
         self.tensors = {key: value for key, value in snapshot.tensors.items() if key != GRAPH_KEY}
         self.nodes = read_checkpoint_graph(snapshot.tensors)
         self.serving = Serving(require_model(snapshot) if snapshot.graph else ())
@@ -247,13 +246,7 @@ def short_key(key: str) -> str:
 
 
 def open_side(source: Location | Snapshot) -> Side:
-    if isinstance(source, Location):
-        if is_weights_name(source.name) and (stat := source.stat()) and not stat.is_dir:
-            return Side(*open_weight_file(source))  # walks an HDF5 file only once
-        source = open_source(source)
-    return Side(
-        source, weight_file(source) if source.kind == "weights" and not source.graph else None
-    )
+    return Side(open_source(source) if isinstance(source, Location) else source)
 
 
 def open_template(place: Location) -> Side:

@@ -13,6 +13,8 @@ _STEPS = (
 
 def training_step(source: Side) -> int | None:
     """``None`` also if the checkpoint has several counts that disagree."""
+    if source.weights and source.weights.step is not None:
+        return source.weights.step
     counts = [k for k, t in source.tensors.items() if not t.shape and t.dtype.numpy.kind in "iu"]
     for pattern in _STEPS:
         named = (k for k in counts if any(map(pattern.search, (short_key(k), source.names[k]))))

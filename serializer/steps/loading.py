@@ -19,7 +19,8 @@ from savedflow.serializer.formats.reading import (
     ranges,
 )
 from savedflow.serializer.formats.sources import graph_of, open_source, require_model
-from savedflow.serializer.formats.sources.checkpoints import is_keras_model_file, siblings
+from savedflow.serializer.formats.sources.checkpoints import is_keras_model_file
+from savedflow.serializer.formats.weights import weight_file
 from savedflow.serializer.garbage import collecting_afterwards
 from savedflow.serializer.options import ProgressCallback, RestoreOptions, Runtime, Tags
 from savedflow.serializer.snapshot import ArrayTensor, FetchedModel, Snapshot
@@ -104,7 +105,7 @@ def trace_keras_file(stored: Snapshot, custom_objects: Mapping[str, Any] | None)
 def _keras_model(stored: Snapshot, custom_objects: Mapping[str, Any] | None) -> Any:
     from savedflow.serializer.frameworks.keras_loading import open_keras_file
 
-    model = open_keras_file(stored.sources[0], siblings(stored), custom_objects)
+    model = open_keras_file(stored.sources[0], weight_file(stored), custom_objects)
     check_sources(stored)
     return model
 

@@ -1,23 +1,18 @@
 """Opening files that hold weights and no graph."""
 
-import re
-from collections.abc import Callable
-
 from google.protobuf import text_format
 
 from savedflow.protos.bundle_pb2 import CheckpointState
 from savedflow.serializer import limits
-from savedflow.serializer.errors import NotFoundError
-from savedflow.serializer.formats.bundle import read_bundle
 from savedflow.serializer.formats.sources.folder import Folder
-from savedflow.serializer.formats.weights import WeightFile, open_weights
+from savedflow.serializer.formats.weights.contents import CheckpointSnapshot, weight_file
+from savedflow.serializer.formats.weights.readers import open_weights, reader_of
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.storage.backend import is_safe_path
-from savedflow.serializer.storage.files import File, missing
+from savedflow.serializer.storage.files import missing
 from savedflow.serializer.storage.location import Location
 
 STATE_FILE = "checkpoint"
-CHECKPOINT_PART = re.compile(r"\.(index|meta|data-[0-9]{5}-of-[0-9]{5})$")
 
 
 def _folder_of(file: Location) -> Folder:
@@ -28,13 +23,18 @@ def _folder_of(file: Location) -> Folder:
     return Folder(root, {})
 
 
-def open_checkpoint(index: Location) -> Snapshot:
-    folder, prefix = _folder_of(index), index.name.removesuffix(".index")
-    if not folder.find(index.name):
-        raise missing(index, "the checkpoint's data cannot be read without it")
-    tensors = read_bundle(folder.open(index.name), lambda suffix: folder.open(prefix + suffix))
-    place, sources = index.parent / prefix, tuple(folder.opened.values())
-    return Snapshot(str(place), "checkpoint", tensors, sources=sources, place=place)
+def open_checkpoint(file: Location) -> Snapshot | None:
+    """The checkpoint that the file is a part of, if a reader knows its name."""
+    if not (reader := reader_of(file.name)) or not (main := reader.main_file(file.name)):
+        return None
+    folder = _folder_of(file.parent / main)
+    if main != file.name and not folder.find(main):
+        raise missing(file.parent / main, "the checkpoint's data cannot be read without it")
+    contents = open_weights(folder.open(main), folder.open)
+    place, sources = file.parent / reader.name_of(main), tuple(folder.opened.values())
+    return CheckpointSnapshot(
+        str(place), reader.kind, contents.tensors, sources=sources, place=place, contents=contents
+    )
 
 
 def latest_index(root: Location) -> Location:
@@ -57,31 +57,6 @@ def latest_index(root: Location) -> Location:
     raise missing(root / name, f"{file.name} names it as the latest checkpoint")
 
 
-def open_weight_file(place: Location) -> tuple[Snapshot, WeightFile]:
-    """A Keras, safetensors or NumPy file: its tensors, and all else that it says."""
-    folder = _folder_of(place)
-    file = folder.open(place.name)
-    file.refuse_lfs_pointer()
-    weights = open_weights(file, folder.open)
-    sources = tuple(folder.opened.values())
-    return Snapshot(str(place), "weights", weights.tensors, sources=sources, place=place), weights
-
-
-def weight_file(snapshot: Snapshot) -> WeightFile:
-    """All that an open weight file says. Nothing is opened by name, as it may be gone."""
-    return open_weights(snapshot.sources[0], siblings(snapshot))
-
-
 def is_keras_model_file(snapshot: Snapshot) -> bool:
-    """Whether Keras could build the model from it. One that has filled a template is a model."""
-    return snapshot.kind == "weights" and not snapshot.graph and bool(weight_file(snapshot).config)
-
-
-def siblings(snapshot: Snapshot) -> Callable[[str], File]:
-    def sibling(name: str) -> File:
-        for file in snapshot.sources:
-            if file.location.name == name:
-                return file
-        raise NotFoundError(f"{snapshot.origin} has no {name!r} beside it.")
-
-    return sibling
+    """Whether Keras could build the model from it."""
+    return bool((contents := weight_file(snapshot)) and contents.config)

@@ -1,25 +1,13 @@
 """Whether a source is a model, with everything that its graph needs."""
 
-from savedflow.serializer.errors import NotAModelError
 from savedflow.serializer.formats import graph_file, names
 from savedflow.serializer.formats.saved_model import MetaGraph, read_meta_graphs
 from savedflow.serializer.formats.sources.locating import open_source
-from savedflow.serializer.snapshot import Snapshot
-from savedflow.serializer.storage.files import File, missing
+from savedflow.serializer.snapshot import Snapshot, graph_of
+from savedflow.serializer.storage.files import missing
 from savedflow.serializer.storage.location import Location
 
 _VARIABLE_OPS = frozenset({"Variable", "VariableV2", "VarHandleOp"})
-
-
-def graph_of(snapshot: Snapshot) -> File:
-    if snapshot.graph is None:
-        raise NotAModelError(
-            f"{snapshot.origin} is a checkpoint: it holds weights, but no graph to run them. "
-            "Export the model once (savedflow export my_module:build_model TEMPLATE), then "
-            "convert or publish the checkpoint with --template TEMPLATE. "
-            "read_variables reads its values alone."
-        )
-    return snapshot.graph
 
 
 def require_model(snapshot: Snapshot) -> tuple[MetaGraph, ...]:

@@ -12,11 +12,9 @@ from savedflow.serializer.errors import (
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.records import read_record
 from savedflow.serializer.formats.sources.checkpoints import (
-    CHECKPOINT_PART,
     STATE_FILE,
     latest_index,
     open_checkpoint,
-    open_weight_file,
 )
 from savedflow.serializer.formats.sources.folder import Folder
 from savedflow.serializer.formats.sources.models import (
@@ -26,16 +24,16 @@ from savedflow.serializer.formats.sources.models import (
     replaced,
     unfinished,
 )
-from savedflow.serializer.formats.weights import is_weights_name
+from savedflow.serializer.formats.weights.readers import (
+    READERS,
+    PrefixReader,
+    is_main_file,
+    reader_of,
+)
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.storage.backend import Stat
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.log import LOG_FOLDER, Log
-
-_FORMS = (
-    "Give a SavedModel folder, an archive, a serving base path, a checkpoint's prefix, or a "
-    ".keras, .h5, .safetensors or .npz file."
-)
 
 
 def open_source(place: Location) -> Snapshot:
@@ -47,9 +45,11 @@ def open_source(place: Location) -> Snapshot:
     listing = place.list()
     if snapshot := _open_model_folder(place, listing):
         return snapshot
-    index = place.parent / f"{place.name}.index"
-    if place.parent != place and _exists_beside(index, listing):
-        return open_checkpoint(index)
+    for end in (reader.suffixes[0] for reader in READERS if isinstance(reader, PrefixReader)):
+        index = place.parent / (place.name + end)
+        is_prefix = place.parent != place and _exists_beside(index, listing)
+        if is_prefix and (snapshot := open_checkpoint(index)):
+            return snapshot
     if snapshot := _open_collection(place, listing):
         return snapshot
     raise _refusal(place, stat, listing)
@@ -87,9 +87,7 @@ def _open_file(place: Location) -> Snapshot | None:
         return open_saved_model(place.parent, place.name)
     if place.name == STATE_FILE:
         return open_checkpoint(latest_index(place.parent))
-    if CHECKPOINT_PART.search(place.name):
-        return open_checkpoint(place.parent / CHECKPOINT_PART.sub(".index", place.name))
-    return open_weight_file(place)[0] if is_weights_name(place.name) else None
+    return open_checkpoint(place)
 
 
 def _open_model_folder(root: Location, listing: Mapping[str, Stat]) -> Snapshot | None:
@@ -122,8 +120,9 @@ def _open_collection(root: Location, listing: Mapping[str, Stat]) -> Snapshot | 
             )
         refuse_lost_graph(root, version)  # otherwise it is being copied into place, or removed
     files = [name for name, stat in listing.items() if not stat.is_dir and name[0] != "."]
-    weights = [name for name in files if is_weights_name(name) or name.endswith(".index")]
-    weights = [name for name in weights if name.endswith(".json")] or weights  # maps of shards
+    weights = [name for name in files if is_main_file(name)]
+    sharded = [reader for reader in READERS if reader.shards and reader.kind == "weights"]
+    weights = [name for name in weights if reader_of(name) in sharded] or weights
     if len(weights) > 1:
         raise NotAModelError(
             f"{root} holds several checkpoints ({_some(weights)}) and no `checkpoint` file that "
@@ -158,9 +157,16 @@ def _refusal(place: Location, stat: Stat | None, listing: Mapping[str, Stat]) ->
     if names.ARCHIVE_MANIFEST in listing and names.GENERATION.fullmatch(place.name):
         return NotAModelError(f"{place} is only a part of an archive. Give {place.parent}.")
     if stat and not stat.is_dir:
-        return NotAModelError(f"{place} is no kind of file that savedflow reads. {_FORMS}")
+        return NotAModelError(f"{place} is no kind of file that savedflow reads. {_forms()}")
     found = f"it holds {_some(list(listing))}" if listing else "it is empty"
-    return NotAModelError(f"{place} is not a model or a checkpoint: {found}. {_FORMS}")
+    return NotAModelError(f"{place} is not a model or a checkpoint: {found}. {_forms()}")
+
+
+def _forms() -> str:
+    return (
+        "Give a SavedModel folder, an archive, a serving base path, a checkpoint's prefix, or a "
+        f"file that ends in one of {', '.join(end for r in READERS for end in r.suffixes)}."
+    )
 
 
 def _some(found: list[str]) -> str:

@@ -1,6 +1,6 @@
-"""Files that hold weights and no graph: Keras' formats, safetensors and ``.npz``. Read only."""
+"""Checkpoints: files that hold weights and no graph. ``readers`` has the table of their kinds."""
 
-from savedflow.serializer.formats.weights.contents import WeightFile
-from savedflow.serializer.formats.weights.opening import is_weights_name, open_weights, read_weights
+from savedflow.serializer.formats.weights.contents import WeightFile, weight_file
+from savedflow.serializer.formats.weights.readers import open_weights
 
-__all__ = ["WeightFile", "is_weights_name", "open_weights", "read_weights"]
+__all__ = ["WeightFile", "open_weights", "weight_file"]

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from savedflow.serializer import limits
-from savedflow.serializer.snapshot import Tensor
-from savedflow.serializer.storage.files import File
+from savedflow.serializer.snapshot import Snapshot, Tensor
+from savedflow.serializer.storage.files import File, StoredFile
 
-Sibling = Callable[[str], File]
+Sibling = Callable[[str], File]  # opens a name in the same folder, or raises NotFoundError
 
 VOCABULARY_FILE = "vocabulary.txt"
 
@@ -22,11 +22,13 @@ class WeightFile:
     Attributes:
         members: The files in a ``.keras`` archive, by path.
         hdf5: The HDF5 files that hold the tensors.
+        step: The training step, if the file states it apart from its tensors.
     """
 
     tensors: dict[str, Tensor]
     members: Mapping[str, File] = field(default_factory=dict)
     hdf5: tuple[File, ...] = ()
+    step: int | None = None
 
     @functools.cached_property
     def attributes(self) -> dict[str, dict[str, Any]]:
@@ -63,6 +65,24 @@ class WeightFile:
             for name, file in self.members.items()
             if name.startswith("assets/")
         }
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class CheckpointSnapshot(Snapshot):
+    """Carries all that its reader found, so that nothing opens the source again."""
+
+    contents: WeightFile
+
+
+def weight_file(snapshot: Snapshot) -> WeightFile | None:
+    """``None`` for a model, and for TensorFlow's checkpoints, which say all in their tensors."""
+    is_weights = snapshot.kind == "weights"
+    return snapshot.contents if isinstance(snapshot, CheckpointSnapshot) and is_weights else None
+
+
+def own_name(file: File) -> str:
+    """A stored file's full name can end in a query, or in the zip file that holds it."""
+    return file.location.name if isinstance(file, StoredFile) else file.name
 
 
 def vocabulary_lines(data: bytes) -> list[bytes]:

@@ -12,12 +12,17 @@ from numpy.lib import format as npy
 from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.errors import UnsupportedError
 from savedflow.serializer.formats.ranges import RawTensor, checked_shape
+from savedflow.serializer.formats.weights.contents import Sibling, WeightFile
 from savedflow.serializer.formats.weights.zips import Member, read_members
 from savedflow.serializer.snapshot import Tensor, byte_view
 from savedflow.serializer.storage.files import File
 
 _HEADER_BYTES = 4096  # a plain array of the highest rank needs less
 _READ_BYTES = 8 << 20
+
+
+def open_npz(file: File, _: Sibling) -> WeightFile:
+    return WeightFile(read_npz(file))
 
 
 def read_npz(file: File) -> dict[str, Tensor]:

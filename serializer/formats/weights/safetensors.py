@@ -6,7 +6,8 @@ from savedflow.serializer import limits
 from savedflow.serializer.dtypes import DType
 from savedflow.serializer.errors import UnsupportedError
 from savedflow.serializer.formats.ranges import RawTensor, check_name, checked_shape
-from savedflow.serializer.formats.weights.contents import parse_json
+from savedflow.serializer.formats.weights.contents import Sibling, WeightFile, parse_json
+from savedflow.serializer.formats.weights.shards import join_shards
 from savedflow.serializer.snapshot import Tensor
 from savedflow.serializer.storage.files import File
 
@@ -25,7 +26,11 @@ _DTYPES = {
 }
 
 
-def read_safetensors(file: File) -> dict[str, Tensor]:
+def open_shards(index: File, sibling: Sibling) -> WeightFile:
+    return join_shards(index, sibling, lambda shard: open_safetensors(shard, sibling))
+
+
+def open_safetensors(file: File, _: Sibling) -> WeightFile:
     length = int.from_bytes(file.read(0, _LENGTH_BYTES), "little")
     base = _LENGTH_BYTES + length
     if base > file.size:
@@ -43,7 +48,7 @@ def read_safetensors(file: File) -> dict[str, Tensor]:
         end += size
     if base + end != file.size:
         raise file.damaged(f"its header accounts for {base + end} bytes, but it holds {file.size}")
-    return {key: tensor for key, (_, tensor) in placed.items()}
+    return WeightFile({key: tensor for key, (_, tensor) in placed.items()})
 
 
 def _tensor(file: File, base: int, key: str, entry: Any) -> tuple[int, Tensor]:

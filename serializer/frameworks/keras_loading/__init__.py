@@ -3,11 +3,12 @@
 Importing this package imports neither Keras nor TensorFlow.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from savedflow.serializer.errors import UnsupportedError
 from savedflow.serializer.extras import require
+from savedflow.serializer.formats.weights import WeightFile
 from savedflow.serializer.frameworks.keras_loading.catalog import read_catalog
 from savedflow.serializer.options import RestoreOptions
 from savedflow.serializer.snapshot import FetchedModel
@@ -38,13 +39,13 @@ def keras_file(model: FetchedModel, options: RestoreOptions) -> bytes:
 
 
 def open_keras_file(
-    file: File, sibling: Callable[[str], File], custom_objects: Mapping[str, Any] | None = None
+    file: File, contents: WeightFile | None, custom_objects: Mapping[str, Any] | None = None
 ) -> Any:
     """The model in a ``.keras`` or whole-model ``.h5`` file, without running code from it."""
     _require_keras("Opening a Keras file by itself (converted with --template, it needs no Keras)")
     from savedflow.serializer.frameworks.keras_loading.file_reading import read_keras_file
 
-    return read_keras_file(file, sibling, custom_objects)
+    return read_keras_file(file, contents, custom_objects)
 
 
 def _require_keras(purpose: str) -> None:

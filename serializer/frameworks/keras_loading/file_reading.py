@@ -3,7 +3,7 @@
 import json
 import warnings
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import keras
 
 from savedflow.serializer.errors import NotAModelError, SavedflowError, UnsupportedError
 from savedflow.serializer.formats.reading import read_tensor
-from savedflow.serializer.formats.weights import WeightFile, open_weights
+from savedflow.serializer.formats.weights import WeightFile
 from savedflow.serializer.frameworks.keras_loading.building import (
     Builder,
     Choices,
@@ -46,10 +46,10 @@ _REMEDY = (
 
 
 def read_keras_file(
-    file: File, sibling: Callable[[str], File], custom_objects: Mapping[str, Any] | None
+    file: File, contents: WeightFile | None, custom_objects: Mapping[str, Any] | None
 ) -> Any:
-    contents = open_weights(file, sibling)  # refuses links to other files, and zip bombs
-    if not is_object(contents.config):
+    """``contents`` show that the file has no links to other files, and is no zip bomb."""
+    if not contents or not is_object(contents.config):
         raise NotAModelError(
             f"{file.name} holds weights but no architecture. Give the model that they belong to "
             "as `template`."

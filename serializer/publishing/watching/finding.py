@@ -10,9 +10,8 @@ from posixpath import dirname
 from savedflow.serializer.errors import AccessDeniedError
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.answers import SUFFIX, answers_place
-from savedflow.serializer.formats.sources.checkpoints import CHECKPOINT_PART
-from savedflow.serializer.formats.weights import is_weights_name
-from savedflow.serializer.publishing.watching.naming import compile_pattern, guess_step, stem
+from savedflow.serializer.formats.weights.readers import READERS, checkpoint_of, is_main_file, stem
+from savedflow.serializer.publishing.watching.naming import compile_pattern, guess_step
 from savedflow.serializer.publishing.watching.options import Watching
 from savedflow.serializer.storage.backend import Stat, walk_by_listing
 from savedflow.serializer.storage.files import hash_bytes
@@ -24,8 +23,6 @@ _TEMPORARY = re.compile(
     r"(^|/)(\.|temp-[0-9]|__MACOSX/)|(_temp(_[0-9a-f]+)?|\.tmp|-tmp-[0-9]+)/"
     r"|\.part-[0-9]{5}-of-|\.tmp\.[^/]*$"
 )
-_KERAS_SHARD = re.compile(r"_[0-9]{5}\.weights\.h5$")
-_SAFETENSORS_SHARD = re.compile(r"-[0-9]{5}-of-[0-9]{5}\.safetensors$")
 _MODEL_MARK = re.compile(
     rf"(.*?)(?:^|/)(?:saved_model\.pb(?:txt)?$|variables/variables[._]|{names.GENERATION.pattern}/)"
 )
@@ -129,8 +126,7 @@ class Finder:
             if not (match := self._pattern.search(name) or self._pattern.search(stem(name))):
                 return None
             step = int(match["step"]) if "step" in match.groupdict() else step
-        written = max(filter(None, map(_written, files.values())), default=None)
-        index = files.get(f"{name}.index")
+        times = {path: _written(stat) for path, stat in files.items()}
         places = [answers_place(place), *([answers_place(place.parent)] if is_alone else [])]
         answers_file = next((file for file in places if file in answers), places[0])
         beside = answers.get(answers_file)
@@ -139,8 +135,8 @@ class Finder:
             place,
             _revision(root, files),
             step,
-            written,
-            sealed=index is not None and _written(index) == written,
+            max(filter(None, times.values()), default=None),
+            sealed=any(reader.is_finished(name, times) for reader in READERS),
             answers=_revision(root, {"": beside}) if beside else "",
             answers_file=answers_file,
             files=files,
@@ -148,7 +144,7 @@ class Finder:
 
     def _files(self) -> tuple[Location, Files]:
         source = self._source
-        if is_weights_name(source.name):  # one file, which its trainer overwrites
+        if is_main_file(source.name):  # one file, which its trainer overwrites
             beside = {name: stat for name, stat in source.parent.list().items() if not stat.is_dir}
             if own := _group(beside).get(source.name):
                 answers = {source.name + end for end in _ANSWERS} & beside.keys()
@@ -252,14 +248,4 @@ def _owner(path: str, models: set[str], files: Files) -> str | None:
                 or inner in {*names.SAVED_MODEL_PARTS, *names.GRAPH_NAMES}
             ):
                 return folder
-    if path.endswith(_ANSWERS):
-        return None
-    if CHECKPOINT_PART.search(path):
-        prefix = CHECKPOINT_PART.sub("", path)
-        return prefix if f"{prefix}.index" in files and not path.endswith(".meta") else None
-    if _SAFETENSORS_SHARD.search(path):
-        index = _SAFETENSORS_SHARD.sub(".safetensors.index.json", path)
-        return index if index in files else None
-    if (index := _KERAS_SHARD.sub(".weights.json", path)) != path and index in files:
-        return index
-    return path if is_weights_name(path) else None
+    return None if path.endswith(_ANSWERS) else checkpoint_of(path, files)

@@ -7,13 +7,13 @@ from typing import Any
 
 from savedflow.serializer.errors import MismatchError
 from savedflow.serializer.formats import names
+from savedflow.serializer.formats.weights.readers import stem
 from savedflow.serializer.publishing.admission import written_of
 from savedflow.serializer.publishing.folders import has_graph
 from savedflow.serializer.publishing.ledger import look
 from savedflow.serializer.publishing.options import Gates
 from savedflow.serializer.publishing.watching.finding import Checkpoint
 from savedflow.serializer.publishing.watching.journal import Journal
-from savedflow.serializer.publishing.watching.naming import stem
 from savedflow.serializer.publishing.watching.outcomes import Handled
 from savedflow.serializer.snapshot import Layout, Snapshot
 from savedflow.serializer.steps.factories import find_function, users_code

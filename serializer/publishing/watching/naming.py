@@ -3,10 +3,8 @@
 import re
 
 from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.formats.weights.readers import checkpoint_name, stem
 
-_SUFFIX = re.compile(
-    r"(\.weights)?\.(h5|hdf5|json|keras|npz)$|\.safetensors(\.index\.json)?$", re.IGNORECASE
-)
 _DIGITS = "[0-9]{1,18}(?![0-9])"
 _LABELLED = [
     re.compile(rf"(?<![a-z])(?:{label})[-_.= ]?({_DIGITS})", re.IGNORECASE)
@@ -16,11 +14,6 @@ _FRACTION = re.compile(r"[0-9]+\.[0-9]+")  # a loss, as in weights.02-0.35.h5
 _ALONE = re.compile(rf"(?<![^\W_])({_DIGITS})(?![^\W_])")  # not the 50 of resnet50
 _TOKEN = re.compile(r"(\{step(?::[0-9]*d)?\}|\*\*/?|\*)")
 _WILDCARDS = {"*": "[^/]*?", "**": ".*?", "**/": "(?:.*/)?"}
-
-
-def stem(name: str) -> str:
-    """The name without a weight file's suffix."""
-    return _SUFFIX.sub("", name)
 
 
 def guess_step(name: str) -> int | None:
@@ -40,7 +33,7 @@ def _labelled(text: str) -> int | None:
 
 def compile_pattern(pattern: str) -> re.Pattern[str]:
     """Searching a relative path with it finds whole names, at any depth."""
-    parts = _TOKEN.split(pattern.strip("/").removeprefix("./").removesuffix(".index"))
+    parts = _TOKEN.split(checkpoint_name(pattern.strip("/").removeprefix("./")))
     texts, tokens = parts[::2], parts[1::2]
     steps = [token for token in tokens if token not in _WILDCARDS]
     if len(steps) > 1 or not any(parts) or re.search("[{}]", "".join(texts)):

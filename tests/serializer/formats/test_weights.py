@@ -33,7 +33,7 @@ any_array = arrays.arrays(
 
 
 def read(name, data):
-    return weights.read_weights(MemoryFile(name, bytes(data)), None)
+    return weights.open_weights(MemoryFile(name, bytes(data)), None).tensors
 
 
 def hdf5(build, **options):
@@ -211,7 +211,6 @@ def test_a_safetensors_header_is_checked(data, cause):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_what_is_not_the_file_is_named(name):
-    assert weights.is_weights_name(name)
     pointer = b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n"
     for data, cause in [(b"", "damaged"), (b"<html>Sign in</html>", "damaged"), (pointer, "LFS")]:
         with pytest.raises(CorruptModelError, match=f"{name}.*{cause}"):
@@ -262,7 +261,7 @@ def test_a_keras_file_is_known_by_its_content():
 def test_a_weight_file_is_read_from_inside_a_zip_file(tmp_path):
     (tmp_path / "all.zip").write_bytes(zipped({"m.npz": SOUND["m.npz"]}))
     inside = Location(tmp_path / "all.zip").unpacked() / "m.npz"
-    assert_holds(weights.read_weights(StoredFile(inside, inside.stat()), None)["w"], KERNEL)
+    assert_holds(weights.open_weights(StoredFile(inside, inside.stat()), None).tensors["w"], KERNEL)
 
 
 @pytest.mark.parametrize("member", ["../up", "/root", "assets/../../up", "C:\\up"])

@@ -12,8 +12,6 @@ import tf_keras
 
 import savedflow as sf
 from savedflow.serializer.errors import UnsupportedError
-from savedflow.serializer.frameworks.keras_loading import open_keras_file
-from savedflow.serializer.storage.files import MemoryFile
 from support.corpus import check_corpus
 from support.keras_families import FAMILIES, build
 
@@ -124,7 +122,7 @@ def test_attention_that_keras3_would_change_is_named(folder, models, tmp_path):
 def test_keras2_files_keep_their_meaning(file, models, inputs, expected, tmp_path):
     name = f"tf_keras-{file.partition('.')[0]}"
     models[name].save(tmp_path / file)
-    model = open_keras_file(MemoryFile(file, (tmp_path / file).read_bytes()), None)
+    model = sf.load(tmp_path / file, runtime="keras")
     assert_same(predict(model, inputs[name]), expected[name])
 
 
