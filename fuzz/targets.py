@@ -20,10 +20,12 @@ from google.protobuf.message import DecodeError
 from savedflow.protos import manifest_pb2
 from savedflow.serializer.dtypes import DType
 from savedflow.serializer.errors import NotFoundError, SavedflowError, StorageError
-from savedflow.serializer.formats import bundle, manifest, records, sealing, weights
+from savedflow.serializer.formats import checkpoints
 from savedflow.serializer.formats.archive import places, reader
-from savedflow.serializer.formats.bundle import coding, objects, table
-from savedflow.serializer.formats.checksums import crc32c
+from savedflow.serializer.formats.records import logs, manifest, sealing
+from savedflow.serializer.formats.savedmodel import bundle
+from savedflow.serializer.formats.savedmodel.bundle import coding, objects, table
+from savedflow.serializer.formats.tensors.checksums import crc32c
 from savedflow.serializer.snapshot import Tensor
 from savedflow.serializer.storage.files import File, MemoryFile
 from savedflow.serializer.storage.location import Location
@@ -87,7 +89,7 @@ def _no_sibling(name: str) -> File:
 
 def _weights(name: str, wrap: Callable[[bytes], bytes] = bytes) -> Callable[[bytes], object]:
     def parse(data: bytes) -> object:
-        file = weights.open_weights(MemoryFile(name, wrap(data)), _no_sibling)
+        file = checkpoints.open_weights(MemoryFile(name, wrap(data)), _no_sibling)
         _read_all(file.tensors)
         return file.config, file.metadata, file.attributes, [a.read() for a in file.assets.values()]
 
@@ -135,7 +137,7 @@ def _sealed(kind: Any, parse: Callable[[bytes], object]) -> Callable[[bytes], No
 def _record(data: bytes) -> object:
     log = Log(Location("memory://fuzz"))
     log.place(1).write(data)
-    return records.read_record(log, 1)
+    return logs.read_record(log, 1)
 
 
 def _attributes(data: bytes) -> None:
@@ -200,7 +202,7 @@ TARGETS = {
     ),
     "record": Target(
         _sealed(manifest_pb2.Record, _record),
-        [records.encode_record(records.ArchiveRecord(1, "data-" + "0" * 24, bytes(16)))],
+        [logs.encode_record(logs.ArchiveRecord(1, "data-" + "0" * 24, bytes(16)))],
     ),
     "attributes": Target(
         _attributes, [json.dumps({"attributes": places.encode_places(_PLACES, None)}).encode()]

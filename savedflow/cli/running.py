@@ -11,8 +11,8 @@ from savedflow.cli.options import COMMON, Common
 from savedflow.cli.terminal import progress_bar, say
 from savedflow.jobs.reading import load
 from savedflow.serializer.errors import DestinationExistsError, InvalidArgumentError
-from savedflow.serializer.formats import requests
-from savedflow.serializer.formats.request_files import read_requests
+from savedflow.serializer.formats.serving import examples
+from savedflow.serializer.formats.serving.example_files import read_requests
 
 _DEFAULT = "serving_default"
 
@@ -58,21 +58,21 @@ def run(
         call = signatures[signature or request.signature or lone]
         outputs = call(**request.feeds(call.inputs, call.defaults))
         if target is None:
-            print(requests.encode_response(outputs, request))
+            print(examples.encode_response(outputs, request))
     if target is None:
         return
-    target.write(requests.encode_npz(outputs))
+    target.write(examples.encode_npz(outputs))
     if common.json:
         print(json.dumps({"output": str(target), "names": list(outputs)}))
     else:
         say(f"Wrote {', '.join(outputs)} to {target}.")
 
 
-def _requests(inputs: str | None, common: Common) -> list[requests.Request]:
+def _requests(inputs: str | None, common: Common) -> list[examples.Request]:
     if inputs is None:
-        return [requests.Request("the command line", {})]
+        return [examples.Request("the command line", {})]
     if inputs == "-":
-        return [requests.parse_request(sys.stdin.buffer.read(), "standard input")]
+        return [examples.parse_request(sys.stdin.buffer.read(), "standard input")]
     if inputs.lstrip().startswith(("{", "[")) and not os.path.exists(inputs):
-        return [requests.parse_request(os.fsencode(inputs), "the JSON on the command line")]
+        return [examples.parse_request(os.fsencode(inputs), "the JSON on the command line")]
     return read_requests(common.location(inputs))

@@ -7,8 +7,8 @@ from typing import Any
 
 from savedflow.jobs.calls import call_of
 from savedflow.jobs.runner import Runner, StepCall, run
-from savedflow.serializer.formats.lazy_variables import StoredArray
 from savedflow.serializer.formats.sources import open_source
+from savedflow.serializer.formats.tensors.lazy_variables import StoredArray
 from savedflow.serializer.options import Runtime, Tags
 from savedflow.serializer.request import Place, Reporting
 from savedflow.serializer.steps import loading

@@ -10,7 +10,7 @@ from savedflow.serializer.arguments import wrong_type
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats.answers import PRECISIONS, Answers, answers_place, encode_answers
-from savedflow.serializer.formats.saved_model import SPARSE_PARTS
+from savedflow.serializer.formats.savedmodel.meta_graphs import SPARSE_PARTS
 from savedflow.serializer.graph.tensors import to_array
 from savedflow.serializer.storage.location import Location, LocationLike, StorageOptions
 from savedflow.serializer.storage.replacing import replace_file

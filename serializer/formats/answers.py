@@ -9,8 +9,8 @@ import numpy as np
 
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import CorruptModelError, UnsupportedError
-from savedflow.serializer.formats.weights.npz import read_npz
-from savedflow.serializer.formats.weights.readers import checkpoint_name
+from savedflow.serializer.formats.checkpoints.npz import read_npz
+from savedflow.serializer.formats.checkpoints.readers import checkpoint_name
 from savedflow.serializer.snapshot import Tensor
 from savedflow.serializer.storage.files import File
 from savedflow.serializer.storage.location import Location

@@ -10,8 +10,13 @@ import numpy as np
 
 from savedflow.serializer.errors import InvalidArgumentError, UnsupportedError
 from savedflow.serializer.extras import require
-from savedflow.serializer.formats.bundle import Entry, encode_index, encode_objects, shard_suffix
-from savedflow.serializer.formats.checksums import crc32c
+from savedflow.serializer.formats.savedmodel.bundle import (
+    Entry,
+    encode_index,
+    encode_objects,
+    shard_suffix,
+)
+from savedflow.serializer.formats.tensors.checksums import crc32c
 from savedflow.serializer.options import RestoreOptions
 from savedflow.serializer.snapshot import ArrayTensor, FetchedModel, byte_view
 from savedflow.serializer.storage.files import LocalFolder

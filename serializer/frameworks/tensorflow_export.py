@@ -7,8 +7,8 @@ from typing import Any
 import tensorflow as tf
 
 from savedflow.serializer.errors import InvalidArgumentError, NotFoundError
-from savedflow.serializer.formats.bundle import read_bundle
-from savedflow.serializer.formats.rewiring import rewired
+from savedflow.serializer.formats.savedmodel.bundle import read_bundle
+from savedflow.serializer.formats.savedmodel.rewiring import rewired
 from savedflow.serializer.formats.sources import require_model
 from savedflow.serializer.frameworks import tensorflow_internals
 from savedflow.serializer.options import TraceOptions

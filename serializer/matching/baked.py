@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from savedflow.serializer.dtypes import Array
-from savedflow.serializer.formats.keras_keys import KeyTable, baked_digest
-from savedflow.serializer.formats.weights import WeightFile
-from savedflow.serializer.formats.weights.contents import VOCABULARY_FILE, vocabulary_lines
+from savedflow.serializer.formats.checkpoints import WeightFile
+from savedflow.serializer.formats.checkpoints.contents import VOCABULARY_FILE, vocabulary_lines
+from savedflow.serializer.formats.savedmodel.keras_keys import KeyTable, baked_digest
 from savedflow.serializer.matching.architecture import (
     Difference,
     all_layers,

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TypeAlias
 
-from savedflow.serializer.formats.checkpoint_graph import TABLE_PARTS
+from savedflow.serializer.formats.savedmodel.checkpoint_graph import TABLE_PARTS
 from savedflow.serializer.match_report import MatchReport, Pairing, Purpose, Status, Unused
 from savedflow.serializer.matching import architecture, baked, keras_files, purposes, rules, walking
 from savedflow.serializer.matching.averages import Averages, moving_averages

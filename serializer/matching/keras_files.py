@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from savedflow.serializer.formats.keras_keys import KeyTable
-from savedflow.serializer.formats.weights import WeightFile
+from savedflow.serializer.formats.checkpoints import WeightFile
+from savedflow.serializer.formats.savedmodel.keras_keys import KeyTable
 from savedflow.serializer.matching import naming
 from savedflow.serializer.matching.architecture import all_layers, model_layers
 from savedflow.serializer.matching.naming import Member, Named

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from savedflow.serializer.dtypes import Array
-from savedflow.serializer.formats.saved_model import MetaGraph
-from savedflow.serializer.formats.stored_variables import VARIABLE_OPS, restored_tensors
+from savedflow.serializer.formats.savedmodel.meta_graphs import MetaGraph
+from savedflow.serializer.formats.savedmodel.stored_variables import VARIABLE_OPS, restored_tensors
 from savedflow.serializer.graph.ir import Function, Node
 from savedflow.serializer.graph.library import Library
 from savedflow.serializer.runtime.pruning import prune

@@ -6,7 +6,7 @@ This only decides whether a value may go unused. Whatever serving reads is alway
 import re
 from collections.abc import Iterator, Sequence
 
-from savedflow.serializer.formats.checkpoint_graph import CheckpointNode
+from savedflow.serializer.formats.savedmodel.checkpoint_graph import CheckpointNode
 from savedflow.serializer.match_report import Purpose
 from savedflow.serializer.snapshot import Tensor
 

@@ -4,11 +4,11 @@ import dataclasses
 from collections.abc import Set
 
 from savedflow.serializer.errors import InvalidArgumentError
-from savedflow.serializer.formats import graph_patches, keras_keys, keras_metadata
-from savedflow.serializer.formats.checkpoint_graph import GRAPH_KEY, pair_nodes
-from savedflow.serializer.formats.graph_cutting import cut_variables
-from savedflow.serializer.formats.graph_patches import GraphDraft
-from savedflow.serializer.formats.object_graph import ObjectGraph
+from savedflow.serializer.formats.savedmodel import graph_patches, keras_keys, keras_metadata
+from savedflow.serializer.formats.savedmodel.checkpoint_graph import GRAPH_KEY, pair_nodes
+from savedflow.serializer.formats.savedmodel.graph_cutting import cut_variables
+from savedflow.serializer.formats.savedmodel.graph_patches import GraphDraft
+from savedflow.serializer.formats.savedmodel.object_graph import ObjectGraph
 from savedflow.serializer.formats.sources import graph_of
 from savedflow.serializer.matching.purposes import is_optimizer
 from savedflow.serializer.matching.sides import Side

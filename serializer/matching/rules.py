@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Set
 
 from savedflow.serializer.errors import InvalidArgumentError
-from savedflow.serializer.formats.checkpoint_graph import TABLE_PARTS
-from savedflow.serializer.formats.weights import WeightFile
+from savedflow.serializer.formats.checkpoints import WeightFile
+from savedflow.serializer.formats.savedmodel.checkpoint_graph import TABLE_PARTS
 from savedflow.serializer.matching import keras_files, naming, walking
 from savedflow.serializer.matching.naming import Member, Named
 from savedflow.serializer.matching.purposes import weight_paths

@@ -10,20 +10,27 @@ from typing import Any
 
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import NotAModelError
-from savedflow.serializer.formats import keras_metadata
-from savedflow.serializer.formats.checkpoint_graph import (
+from savedflow.serializer.formats.checkpoints import weight_file
+from savedflow.serializer.formats.savedmodel import keras_metadata
+from savedflow.serializer.formats.savedmodel.checkpoint_graph import (
     GRAPH_KEY,
     TABLE_PARTS,
     attribute_key,
     read_checkpoint_graph,
 )
-from savedflow.serializer.formats.keras_keys import KEY_TABLE_FILE, KeyTable, read_key_table
-from savedflow.serializer.formats.object_graph import DICT
-from savedflow.serializer.formats.reading import read_tensor
-from savedflow.serializer.formats.rewiring import rewired
+from savedflow.serializer.formats.savedmodel.keras_keys import (
+    KEY_TABLE_FILE,
+    KeyTable,
+    read_key_table,
+)
+from savedflow.serializer.formats.savedmodel.object_graph import DICT
+from savedflow.serializer.formats.savedmodel.rewiring import rewired
+from savedflow.serializer.formats.savedmodel.stored_variables import (
+    StoredVariable,
+    stored_variables,
+)
 from savedflow.serializer.formats.sources import open_source, require_model
-from savedflow.serializer.formats.stored_variables import StoredVariable, stored_variables
-from savedflow.serializer.formats.weights import weight_file
+from savedflow.serializer.formats.tensors.reading import read_tensor
 from savedflow.serializer.match_report import Purpose
 from savedflow.serializer.matching import purposes
 from savedflow.serializer.matching.needs import Serving

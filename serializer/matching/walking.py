@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
 from savedflow.serializer.errors import InvalidArgumentError
-from savedflow.serializer.formats.checkpoint_graph import (
+from savedflow.serializer.formats.savedmodel.checkpoint_graph import (
     VARIABLE_VALUE,
     CheckpointNode,
     paired_slots,
 )
-from savedflow.serializer.formats.keras_keys import KeyTable
-from savedflow.serializer.formats.object_graph import first_paths
+from savedflow.serializer.formats.savedmodel.keras_keys import KeyTable
+from savedflow.serializer.formats.savedmodel.object_graph import first_paths
 from savedflow.serializer.matching.purposes import TRAINED, weight_paths
 from savedflow.serializer.matching.sides import Found, Side
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from savedflow.serializer.dtypes import DType
 from savedflow.serializer.errors import InvalidArgumentError, UnsupportedError
-from savedflow.serializer.formats.object_graph import FunctionSpec
+from savedflow.serializer.formats.savedmodel.object_graph import FunctionSpec
 from savedflow.serializer.graph import nesting
 from savedflow.serializer.graph.ir import Shape
 from savedflow.serializer.graph.specs import CompositeSpec, OpaqueSpec, RaggedSpec, Spec, TensorSpec

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Protocol, runtime_checkable
 
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import UnsupportedError
-from savedflow.serializer.formats.object_graph import ObjectGraph, StoredTrace
+from savedflow.serializer.formats.savedmodel.object_graph import ObjectGraph, StoredTrace
 from savedflow.serializer.graph import nesting
 from savedflow.serializer.graph.library import Library
 from savedflow.serializer.graph.specs import TensorSpec

@@ -9,8 +9,8 @@ from typing import Any
 
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import InvalidArgumentError, TracingError
-from savedflow.serializer.formats.object_graph import FunctionSpec
-from savedflow.serializer.formats.saved_model import INIT_SIGNATURE
+from savedflow.serializer.formats.savedmodel.meta_graphs import INIT_SIGNATURE
+from savedflow.serializer.formats.savedmodel.object_graph import FunctionSpec
 from savedflow.serializer.graph import nesting
 from savedflow.serializer.graph.ir import Argument, Function, FunctionRef, Node, Output, Shape
 from savedflow.serializer.graph.specs import Spec, TensorSpec

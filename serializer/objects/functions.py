@@ -5,7 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from savedflow.serializer.errors import InvalidArgumentError
-from savedflow.serializer.formats.object_graph import ConcreteFunctionObject, FunctionSpec
+from savedflow.serializer.formats.savedmodel.object_graph import (
+    ConcreteFunctionObject,
+    FunctionSpec,
+)
 from savedflow.serializer.graph.specs import TensorSpec
 from savedflow.serializer.objects.arguments import Fit, Parameters, show
 from savedflow.serializer.objects.calls import LoadedTrace, tensor_specs

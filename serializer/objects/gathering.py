@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from savedflow.serializer.errors import TracingError
-from savedflow.serializer.formats.object_graph import Slot
+from savedflow.serializer.formats.savedmodel.object_graph import Slot
 from savedflow.serializer.objects.calls import LoadedTrace
 from savedflow.serializer.objects.functions import ConcreteFunction, LoadedFunction
 from savedflow.serializer.objects.gradients import InnerTensor, used_gradients

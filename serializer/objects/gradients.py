@@ -8,7 +8,7 @@ import dataclasses
 from collections.abc import Mapping
 
 from savedflow.serializer.dtypes import Array
-from savedflow.serializer.formats.object_graph import CapturedTensorObject
+from savedflow.serializer.formats.savedmodel.object_graph import CapturedTensorObject
 from savedflow.serializer.graph.ir import Node
 from savedflow.serializer.objects.calls import Gradients, LoadedTrace
 from savedflow.serializer.runtime.cells import handle

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from savedflow.serializer.errors import InvalidArgumentError
-from savedflow.serializer.formats import saved_model
+from savedflow.serializer.formats.savedmodel import meta_graphs
+from savedflow.serializer.formats.savedmodel.stored_variables import stored_variables
 from savedflow.serializer.formats.sources import open_source
-from savedflow.serializer.formats.stored_variables import stored_variables
 from savedflow.serializer.graph import nesting
 from savedflow.serializer.graph.ir import Function, Node, Output, Shape
 from savedflow.serializer.graph.specs import Dims, OpaqueSpec, Spec, TensorSpec
@@ -27,7 +27,7 @@ from savedflow.serializer.storage.location import Location, LocationLike, Storag
 class GraphSignature(Signature):
     """An output of a composite type that savedflow does not know is the list of its parts."""
 
-    def __init__(self, name: str, stored: saved_model.Signature, session: GraphSession) -> None:
+    def __init__(self, name: str, stored: meta_graphs.Signature, session: GraphSession) -> None:
         super().__init__(name, stored.defaults)
         self._stored, self._session = stored, session
 
@@ -70,7 +70,7 @@ class GraphModel(LoadedObject):
     def __init__(
         self,
         model: FetchedModel,
-        meta: saved_model.MetaGraph,
+        meta: meta_graphs.MetaGraph,
         files: Iterable[Path],
         *,
         restore_variables: bool,

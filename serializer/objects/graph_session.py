@@ -8,7 +8,7 @@ import numpy as np
 
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import ExecutionError
-from savedflow.serializer.formats.saved_model import MetaGraph
+from savedflow.serializer.formats.savedmodel.meta_graphs import MetaGraph
 from savedflow.serializer.graph.ir import Function, Output
 from savedflow.serializer.objects.asset import Asset
 from savedflow.serializer.objects.calls import require_ops

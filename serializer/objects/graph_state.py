@@ -6,12 +6,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from savedflow.serializer.formats.reading import read_tensor
-from savedflow.serializer.formats.stored_variables import (
+from savedflow.serializer.formats.savedmodel.stored_variables import (
     Restored,
     StoredVariable,
     restored_tensors,
 )
+from savedflow.serializer.formats.tensors.reading import read_tensor
 from savedflow.serializer.graph.specs import fits
 from savedflow.serializer.objects.graph_session import GraphSession
 from savedflow.serializer.objects.stored import StoredModel, current_value, require_value

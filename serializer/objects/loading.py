@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from savedflow.serializer.formats.saved_model import read_meta_graphs, select_meta_graph
+from savedflow.serializer.formats.savedmodel.meta_graphs import read_meta_graphs, select_meta_graph
 from savedflow.serializer.garbage import collecting_afterwards
 from savedflow.serializer.objects.graph_model import GraphModel
 from savedflow.serializer.objects.module import LoadedObject

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from savedflow.serializer.errors import InvalidArgumentError
-from savedflow.serializer.formats.object_graph import GENERIC, UserObject
+from savedflow.serializer.formats.savedmodel.object_graph import GENERIC, UserObject
 from savedflow.serializer.objects.asset import Asset
 from savedflow.serializer.objects.functions import LoadedFunction
 from savedflow.serializer.objects.protocol import saver_for

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from savedflow.serializer.errors import ExecutionError, SavedflowError, UnsupportedError
-from savedflow.serializer.formats.checkpoint_graph import (
+from savedflow.serializer.formats.savedmodel.checkpoint_graph import (
     GRAPH_KEY,
     VARIABLE_VALUE,
     Attribute,
     pair_nodes,
     read_checkpoint_graph,
 )
-from savedflow.serializer.formats.object_graph import ObjectGraph
+from savedflow.serializer.formats.savedmodel.object_graph import ObjectGraph
 from savedflow.serializer.graph.specs import fits
 from savedflow.serializer.objects.module import LoadedObject
 from savedflow.serializer.objects.reviving import in_order

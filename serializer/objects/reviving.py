@@ -13,9 +13,9 @@ from savedflow.serializer.errors import (
     InvalidArgumentError,
     SavedflowError,
 )
-from savedflow.serializer.formats import object_graph as stored
-from savedflow.serializer.formats.saved_model import MetaGraph
-from savedflow.serializer.formats.stored_variables import is_optimizer
+from savedflow.serializer.formats.savedmodel import object_graph as stored
+from savedflow.serializer.formats.savedmodel.meta_graphs import MetaGraph
+from savedflow.serializer.formats.savedmodel.stored_variables import is_optimizer
 from savedflow.serializer.graph.specs import TensorSpec
 from savedflow.serializer.limits import MAX_LIST_ITEMS, check_limit
 from savedflow.serializer.objects.asset import Asset

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from savedflow.serializer.errors import UnsupportedError
-from savedflow.serializer.formats.checkpoint_graph import key_path
+from savedflow.serializer.formats.savedmodel.checkpoint_graph import key_path
 from savedflow.serializer.graph.specs import TensorSpec
 from savedflow.serializer.objects.calls import LoadedTrace, tensor_specs
 from savedflow.serializer.objects.functions import ConcreteFunction, LoadedFunction

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from savedflow.serializer.errors import InvalidArgumentError
-from savedflow.serializer.formats import keras_metadata
 from savedflow.serializer.formats.names import ASSETS, GRAPH_NAMES, WARMUP
+from savedflow.serializer.formats.savedmodel import keras_metadata
 from savedflow.serializer.garbage import collecting_afterwards
 from savedflow.serializer.objects.exports import DEFAULT_KEY, chosen_functions
 from savedflow.serializer.objects.gathering import SIGNATURES, Gathering, is_optimizer

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from savedflow.serializer.dtypes import Array, DType
-from savedflow.serializer.formats.checkpoint_graph import GRAPH_KEY
-from savedflow.serializer.formats.saved_model import (
+from savedflow.serializer.formats.savedmodel.checkpoint_graph import GRAPH_KEY
+from savedflow.serializer.formats.savedmodel.meta_graphs import (
     AssetFile,
     Endpoint,
     SaverOps,

@@ -8,8 +8,8 @@ import numpy as np
 
 from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.errors import InvalidArgumentError, SavedflowError
-from savedflow.serializer.formats.checkpoint_graph import TABLE_PARTS
-from savedflow.serializer.formats.object_graph import GENERIC
+from savedflow.serializer.formats.savedmodel.checkpoint_graph import TABLE_PARTS
+from savedflow.serializer.formats.savedmodel.object_graph import GENERIC
 from savedflow.serializer.graph.specs import TensorSpec
 from savedflow.serializer.graph.tensors import to_array
 from savedflow.serializer.objects.asset import Asset

@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from savedflow.serializer.errors import SavedflowError, TracingError
-from savedflow.serializer.formats import checkpoint_graph as checkpoint
-from savedflow.serializer.formats import object_graph as stored
-from savedflow.serializer.formats.saved_model_writer import encode_saved_model
-from savedflow.serializer.formats.structure_protos import encode_structure
+from savedflow.serializer.formats.savedmodel import checkpoint_graph as checkpoint
+from savedflow.serializer.formats.savedmodel import object_graph as stored
+from savedflow.serializer.formats.savedmodel.structure_protos import encode_structure
+from savedflow.serializer.formats.savedmodel.writer import encode_saved_model
 from savedflow.serializer.graph.ir import Node
 from savedflow.serializer.graph.specs import TensorSpec
 from savedflow.serializer.objects.asset import Asset

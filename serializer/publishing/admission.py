@@ -4,7 +4,7 @@ import re
 import time
 from dataclasses import replace
 
-from savedflow.serializer.formats.base_records import Gone, Kept
+from savedflow.serializer.formats.records.bases import Gone, Kept
 from savedflow.serializer.publishing.ledger import View, read_at
 from savedflow.serializer.publishing.outcomes import (
     PublishReport,

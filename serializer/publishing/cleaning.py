@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from savedflow.serializer.formats import names
-from savedflow.serializer.formats.base_records import State
+from savedflow.serializer.formats.records.bases import State
 from savedflow.serializer.publishing.ledger import Run, View, look
 from savedflow.serializer.steps.cleaning import DAY, is_idle
 from savedflow.serializer.storage.location import Location

@@ -9,7 +9,7 @@ import os
 
 from savedflow.serializer.errors import ConflictError, NotFoundError
 from savedflow.serializer.formats import names
-from savedflow.serializer.formats.base_records import Gone, read_base_record
+from savedflow.serializer.formats.records.bases import Gone, read_base_record
 from savedflow.serializer.formats.sources.models import graph_is_arriving
 from savedflow.serializer.steps.targets.folder import copy_files
 from savedflow.serializer.steps.targets.removal import as_leftover, remove_graphs, remove_leftover

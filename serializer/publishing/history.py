@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Literal, TypeAlias, cast
 
 from savedflow.serializer.arguments import check_count
-from savedflow.serializer.formats.base_records import GateResult, Kept, State
+from savedflow.serializer.formats.records.bases import GateResult, Kept, State
 from savedflow.serializer.publishing.ledger import View, look, read_at
 from savedflow.serializer.report import Report
 from savedflow.serializer.snapshot import AnswersStatus

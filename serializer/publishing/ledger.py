@@ -13,7 +13,7 @@ from savedflow.serializer.errors import (
     SavedflowError,
 )
 from savedflow.serializer.formats import names
-from savedflow.serializer.formats.base_records import (
+from savedflow.serializer.formats.records.bases import (
     Gone,
     Kept,
     State,

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from savedflow.serializer.errors import InvalidArgumentError, SavedflowError
 from savedflow.serializer.formats import names
-from savedflow.serializer.formats.base_records import State
+from savedflow.serializer.formats.records.bases import State
 from savedflow.serializer.formats.sources import open_model
 from savedflow.serializer.formats.sources.models import refuse_lost_graph
 from savedflow.serializer.options import ProgressCallback

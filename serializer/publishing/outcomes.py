@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from savedflow.serializer.errors import SavedflowError
-from savedflow.serializer.formats.base_records import GateResult
+from savedflow.serializer.formats.records.bases import GateResult
 from savedflow.serializer.match_report import MatchReport
 from savedflow.serializer.report import Report
 from savedflow.serializer.snapshot import AnswersStatus

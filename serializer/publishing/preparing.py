@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from savedflow.serializer.errors import InvalidArgumentError
-from savedflow.serializer.formats import names, requests
-from savedflow.serializer.formats.rewiring import rewired
+from savedflow.serializer.formats import names
+from savedflow.serializer.formats.savedmodel.rewiring import rewired
+from savedflow.serializer.formats.serving.examples import Request
 from savedflow.serializer.publishing.admission import admit, ordering_step
 from savedflow.serializer.publishing.contents import Contents
 from savedflow.serializer.publishing.gates.answers import Expectation, Verdict, expectation
@@ -54,7 +55,7 @@ class Publication:
     request: PublishRequest
     run: Run
     plan: Plan
-    examples: tuple[requests.Request, ...]
+    examples: tuple[Request, ...]
     answers: Expectation | Verdict | None
     draft: PublishReport
     started: float

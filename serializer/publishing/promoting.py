@@ -11,7 +11,7 @@ from savedflow.serializer.errors import (
     SavedflowError,
     TransientStorageError,
 )
-from savedflow.serializer.formats.base_records import Kept, Provenance, State
+from savedflow.serializer.formats.records.bases import Kept, Provenance, State
 from savedflow.serializer.publishing import folders
 from savedflow.serializer.publishing.admission import admit, ordering_step, same_as
 from savedflow.serializer.publishing.gates.running import Live

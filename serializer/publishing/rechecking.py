@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from savedflow.serializer.formats.base_records import State
+from savedflow.serializer.formats.records.bases import State
 from savedflow.serializer.publishing.gates.running import Live
 from savedflow.serializer.publishing.history import answers_status
 from savedflow.serializer.publishing.ledger import View, look, read_at

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from savedflow.serializer.arguments import check_count
 from savedflow.serializer.errors import InvalidArgumentError
-from savedflow.serializer.formats.base_records import Kept, State
+from savedflow.serializer.formats.records.bases import Kept, State
 from savedflow.serializer.publishing.ledger import Run, View, look, read_at
 from savedflow.serializer.publishing.options import Retention
 from savedflow.serializer.storage.location import Location

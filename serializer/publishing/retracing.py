@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from savedflow.serializer.formats.saved_model import MetaGraph
+from savedflow.serializer.formats.savedmodel.meta_graphs import MetaGraph
 from savedflow.serializer.graph.ir import FunctionRef, Node
 from savedflow.serializer.publishing.contents import Contents
 from savedflow.serializer.storage.files import hash_bytes

@@ -7,8 +7,8 @@ from dataclasses import replace
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import TransientStorageError
 from savedflow.serializer.formats import names
-from savedflow.serializer.formats.requests import Request
-from savedflow.serializer.formats.warmup import decode_warmup
+from savedflow.serializer.formats.serving.examples import Request
+from savedflow.serializer.formats.serving.warmup import decode_warmup
 from savedflow.serializer.publishing.contents import Contents
 from savedflow.serializer.publishing.gates import examples
 from savedflow.serializer.publishing.gates.custom import load_contents

@@ -9,7 +9,7 @@ from savedflow.serializer.errors import (
     SavedflowError,
     StorageError,
 )
-from savedflow.serializer.formats.base_records import Kept, State
+from savedflow.serializer.formats.records.bases import Kept, State
 from savedflow.serializer.publishing import folders
 from savedflow.serializer.publishing.ledger import Run, View, look, read_at, settle
 from savedflow.serializer.publishing.outcomes import RollbackReport

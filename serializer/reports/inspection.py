@@ -5,16 +5,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from savedflow.serializer.formats.checkpoint_graph import GRAPH_KEY, read_checkpoint_graph
-from savedflow.serializer.formats.keras_metadata import (
+from savedflow.serializer.formats.names import ASSETS
+from savedflow.serializer.formats.savedmodel.checkpoint_graph import (
+    GRAPH_KEY,
+    read_checkpoint_graph,
+)
+from savedflow.serializer.formats.savedmodel.keras_metadata import (
     KERAS_3_VERSION,
     METADATA_FILE,
     KerasNode,
     embedded_keras_metadata,
     read_keras_metadata,
 )
-from savedflow.serializer.formats.names import ASSETS
-from savedflow.serializer.formats.saved_model import MetaGraph, Signature, SignatureValue
+from savedflow.serializer.formats.savedmodel.meta_graphs import MetaGraph, Signature, SignatureValue
+from savedflow.serializer.formats.savedmodel.stored_variables import stored_variables
 from savedflow.serializer.formats.sources import (
     graph_of,
     open_source,
@@ -22,7 +26,6 @@ from savedflow.serializer.formats.sources import (
     stored_manifest,
 )
 from savedflow.serializer.formats.sources.checkpoints import is_keras_model_file
-from savedflow.serializer.formats.stored_variables import stored_variables
 from savedflow.serializer.matching.purposes import named_purpose, node_purposes
 from savedflow.serializer.report import Report
 from savedflow.serializer.runtime.pruning import graph_ops, missing_ops

@@ -8,11 +8,11 @@ from typing import Any
 from savedflow.serializer.arguments import checking_options
 from savedflow.serializer.errors import CorruptModelError
 from savedflow.serializer.formats import names
-from savedflow.serializer.formats.reading import scan_tensor
-from savedflow.serializer.formats.records import read_message
-from savedflow.serializer.formats.saved_model import MetaGraph
+from savedflow.serializer.formats.records.logs import read_message
+from savedflow.serializer.formats.savedmodel.meta_graphs import MetaGraph
+from savedflow.serializer.formats.savedmodel.stored_variables import restored_tensors
 from savedflow.serializer.formats.sources import open_source, require_model
-from savedflow.serializer.formats.stored_variables import restored_tensors
+from savedflow.serializer.formats.tensors.reading import scan_tensor
 from savedflow.serializer.options import ProgressCallback
 from savedflow.serializer.report import Report
 from savedflow.serializer.snapshot import Snapshot

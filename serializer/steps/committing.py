@@ -18,9 +18,14 @@ from savedflow.serializer.errors import (
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.archive.places import GROUP_PATH
 from savedflow.serializer.formats.archive.writer import encode_group
-from savedflow.serializer.formats.bundle import encode_index
-from savedflow.serializer.formats.manifest import FileEntry, Lineage, Manifest, encode_manifest
-from savedflow.serializer.formats.reading import check_receipts, tensor_digest
+from savedflow.serializer.formats.records.manifest import (
+    FileEntry,
+    Lineage,
+    Manifest,
+    encode_manifest,
+)
+from savedflow.serializer.formats.savedmodel.bundle import encode_index
+from savedflow.serializer.formats.tensors.reading import check_receipts, tensor_digest
 from savedflow.serializer.match_report import MatchReport
 from savedflow.serializer.report import Report
 from savedflow.serializer.snapshot import AnswersStatus, Snapshot

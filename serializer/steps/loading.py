@@ -9,18 +9,18 @@ import numpy as np
 from savedflow.serializer.arguments import checking_options
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import InvalidArgumentError
-from savedflow.serializer.formats import graph_file
-from savedflow.serializer.formats.checkpoint_graph import GRAPH_KEY
-from savedflow.serializer.formats.reading import (
+from savedflow.serializer.formats.checkpoints import weight_file
+from savedflow.serializer.formats.savedmodel import graph_file
+from savedflow.serializer.formats.savedmodel.checkpoint_graph import GRAPH_KEY
+from savedflow.serializer.formats.sources import graph_of, open_source, require_model
+from savedflow.serializer.formats.sources.checkpoints import is_keras_model_file
+from savedflow.serializer.formats.tensors.reading import (
     Range,
     RangeReceipt,
     check_receipts,
     fill_range,
     ranges,
 )
-from savedflow.serializer.formats.sources import graph_of, open_source, require_model
-from savedflow.serializer.formats.sources.checkpoints import is_keras_model_file
-from savedflow.serializer.formats.weights import weight_file
 from savedflow.serializer.garbage import collecting_afterwards
 from savedflow.serializer.options import ProgressCallback, RestoreOptions, Runtime, Tags
 from savedflow.serializer.snapshot import ArrayTensor, FetchedModel, Snapshot

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from savedflow.serializer.errors import InvalidArgumentError, SavedflowError, TransientStorageError
 from savedflow.serializer.formats import names
-from savedflow.serializer.formats.manifest import FileEntry, read_manifest
+from savedflow.serializer.formats.records.manifest import FileEntry, read_manifest
 from savedflow.serializer.storage.backend import Buffer, Sink
 from savedflow.serializer.storage.files import BlockHasher, MemoryFile, StoredFile
 from savedflow.serializer.storage.location import Location

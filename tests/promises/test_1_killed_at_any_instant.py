@@ -4,8 +4,9 @@ from pathlib import Path
 import pytest
 
 import savedflow as sf
-from savedflow.serializer.formats.records import ArchiveRecord, encode_record, read_record
-from savedflow.serializer.steps import committing, planning, writing
+from savedflow.serializer.formats.records.logs import ArchiveRecord, encode_record, read_record
+from savedflow.serializer.steps import planning, writing
+from savedflow.serializer.steps.committing import commit
 from savedflow.serializer.storage.log import Log
 from support import faults, jobs, promises
 
@@ -89,7 +90,7 @@ def test_a_step_that_is_repeated_after_the_commit_changes_nothing(folder, old):
     jobs.Save(old, "zarr").prepare(folder)
     plan = planning.plan(jobs.model(jobs.NEW), folder, overwrite=True)
     receipts = [writing.copy_assets(plan), writing.write_metadata(plan)]
-    committing.commit(plan, [*receipts, *map(writing.write_variables, plan.batches)])
+    commit(plan, [*receipts, *map(writing.write_variables, plan.batches)])
     with faults.Fault().on(folder) as seen:
         writing.write_variables(plan.batches[0])
     assert seen.changes == []

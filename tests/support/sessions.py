@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from savedflow.protos.graph_pb2 import GraphDef
 from savedflow.serializer.errors import SavedflowError
-from savedflow.serializer.formats.graph_protos import decode_library, decode_nodes
+from savedflow.serializer.formats.savedmodel.graph_protos import decode_library, decode_nodes
 from savedflow.serializer.graph.ir import Output
 from savedflow.serializer.graph.tensors import to_array
 from savedflow.serializer.runtime.executor import Executor

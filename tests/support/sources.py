@@ -9,7 +9,8 @@ import numpy as np
 
 from savedflow.serializer.dtypes import DType
 from savedflow.serializer.errors import NotFoundError
-from savedflow.serializer.formats import bundle, weights
+from savedflow.serializer.formats import checkpoints
+from savedflow.serializer.formats.savedmodel import bundle
 from savedflow.serializer.storage.files import MemoryFile
 
 
@@ -75,4 +76,4 @@ def summary(tensors):
 
 
 def open_weights(path):
-    return weights.open_weights(file_at(path), lambda name: file_at(Path(path).with_name(name)))
+    return checkpoints.open_weights(file_at(path), lambda name: file_at(Path(path).with_name(name)))

@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from savedflow.serializer.formats.graph_protos import encode_graph
+from savedflow.serializer.formats.savedmodel.graph_protos import encode_graph
 from savedflow.serializer.graph.ir import Node
 from savedflow.serializer.graph.library import Library
 from savedflow.serializer.tracing.session import Session

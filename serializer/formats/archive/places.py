@@ -8,7 +8,7 @@ from savedflow.serializer import limits
 from savedflow.serializer.dtypes import DType
 from savedflow.serializer.errors import UnsupportedError
 from savedflow.serializer.formats.names import ARCHIVE_VARIABLES
-from savedflow.serializer.formats.ranges import checked_shape
+from savedflow.serializer.formats.tensors.ranges import checked_shape
 from savedflow.serializer.options import Compression
 from savedflow.serializer.storage.files import File
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.formats.archive.places import GROUP_PATH, Place, chunk_path, read_places
-from savedflow.serializer.formats.ranges import RawTensor
+from savedflow.serializer.formats.tensors.ranges import RawTensor
 from savedflow.serializer.snapshot import Tensor, byte_view
 from savedflow.serializer.storage.files import File
 

@@ -18,8 +18,14 @@ from savedflow.serializer.formats.archive.places import (
     encode_places,
     metadata_path,
 )
-from savedflow.serializer.formats.checksums import crc32c
-from savedflow.serializer.formats.reading import Range, RangeReceipt, ranges, read_range, row_bytes
+from savedflow.serializer.formats.tensors.checksums import crc32c
+from savedflow.serializer.formats.tensors.reading import (
+    Range,
+    RangeReceipt,
+    ranges,
+    read_range,
+    row_bytes,
+)
 from savedflow.serializer.options import Compression
 from savedflow.serializer.snapshot import Tensor
 from savedflow.serializer.storage.backend import Buffer

@@ -1,7 +1,8 @@
 """Whether a source is a model, with everything that its graph needs."""
 
-from savedflow.serializer.formats import graph_file, names
-from savedflow.serializer.formats.saved_model import MetaGraph, read_meta_graphs
+from savedflow.serializer.formats import names
+from savedflow.serializer.formats.savedmodel import graph_file
+from savedflow.serializer.formats.savedmodel.meta_graphs import MetaGraph, read_meta_graphs
 from savedflow.serializer.formats.sources.locating import open_source
 from savedflow.serializer.snapshot import Snapshot, graph_of
 from savedflow.serializer.storage.files import missing

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from savedflow.serializer.errors import CorruptModelError, NotFoundError
-from savedflow.serializer.formats.manifest import FileEntry
+from savedflow.serializer.formats.records.manifest import FileEntry
 from savedflow.serializer.storage.backend import Stat, is_safe_path
 from savedflow.serializer.storage.files import StoredFile, missing
 from savedflow.serializer.storage.held import hold

@@ -10,7 +10,13 @@ from savedflow.serializer.errors import (
     UnfinishedModelError,
 )
 from savedflow.serializer.formats import names
-from savedflow.serializer.formats.records import read_record
+from savedflow.serializer.formats.checkpoints.readers import (
+    READERS,
+    PrefixReader,
+    is_main_file,
+    reader_of,
+)
+from savedflow.serializer.formats.records.logs import read_record
 from savedflow.serializer.formats.sources.checkpoints import (
     STATE_FILE,
     latest_index,
@@ -23,12 +29,6 @@ from savedflow.serializer.formats.sources.models import (
     refuse_lost_graph,
     replaced,
     unfinished,
-)
-from savedflow.serializer.formats.weights.readers import (
-    READERS,
-    PrefixReader,
-    is_main_file,
-    reader_of,
 )
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.storage.backend import Stat

@@ -8,15 +8,16 @@ from savedflow.serializer.errors import (
     NotFoundError,
     UnfinishedModelError,
 )
-from savedflow.serializer.formats import graph_file, names
+from savedflow.serializer.formats import names
 from savedflow.serializer.formats.archive.places import GROUP_PATH
 from savedflow.serializer.formats.archive.reader import read_group
-from savedflow.serializer.formats.base_records import read_base_record
-from savedflow.serializer.formats.bundle import read_bundle
-from savedflow.serializer.formats.keras_metadata import METADATA_FILE
-from savedflow.serializer.formats.manifest import Manifest, read_manifest
-from savedflow.serializer.formats.records import ArchiveRecord, read_record
-from savedflow.serializer.formats.saved_model import read_meta_graphs
+from savedflow.serializer.formats.records.bases import read_base_record
+from savedflow.serializer.formats.records.logs import ArchiveRecord, read_record
+from savedflow.serializer.formats.records.manifest import Manifest, read_manifest
+from savedflow.serializer.formats.savedmodel import graph_file
+from savedflow.serializer.formats.savedmodel.bundle import read_bundle
+from savedflow.serializer.formats.savedmodel.keras_metadata import METADATA_FILE
+from savedflow.serializer.formats.savedmodel.meta_graphs import read_meta_graphs
 from savedflow.serializer.formats.sources.folder import Folder, walk
 from savedflow.serializer.snapshot import Snapshot, Tensor
 from savedflow.serializer.storage.files import File, StoredFile, hash_bytes, missing

@@ -8,7 +8,7 @@ from typing import Any
 
 from savedflow.serializer.errors import UnsupportedError
 from savedflow.serializer.extras import require
-from savedflow.serializer.formats.weights import WeightFile
+from savedflow.serializer.formats.checkpoints import WeightFile
 from savedflow.serializer.frameworks.keras_loading.catalog import read_catalog
 from savedflow.serializer.options import RestoreOptions
 from savedflow.serializer.snapshot import FetchedModel

@@ -3,19 +3,19 @@
 from dataclasses import dataclass
 
 from savedflow.serializer.errors import NotAModelError, UnsupportedError
-from savedflow.serializer.formats.keras_metadata import (
+from savedflow.serializer.formats.savedmodel.keras_metadata import (
     KERAS_3_VERSION,
     METADATA_FILE,
     KerasNode,
     embedded_keras_metadata,
     read_keras_metadata,
 )
-from savedflow.serializer.formats.object_graph import ObjectGraph
-from savedflow.serializer.formats.saved_model import (
+from savedflow.serializer.formats.savedmodel.meta_graphs import (
     MetaGraph,
     read_meta_graphs,
     select_meta_graph,
 )
+from savedflow.serializer.formats.savedmodel.object_graph import ObjectGraph
 from savedflow.serializer.options import RestoreOptions
 from savedflow.serializer.snapshot import FetchedModel
 from savedflow.serializer.storage.files import MemoryFile, damaged, missing

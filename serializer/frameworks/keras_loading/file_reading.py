@@ -11,8 +11,8 @@ import h5py
 import keras
 
 from savedflow.serializer.errors import NotAModelError, SavedflowError, UnsupportedError
-from savedflow.serializer.formats.reading import read_tensor
-from savedflow.serializer.formats.weights import WeightFile
+from savedflow.serializer.formats.checkpoints import WeightFile
+from savedflow.serializer.formats.tensors.reading import read_tensor
 from savedflow.serializer.frameworks.keras_loading.building import (
     Builder,
     Choices,

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from savedflow.serializer.errors import UnsupportedError
-from savedflow.serializer.formats.weights import WeightFile
-from savedflow.serializer.formats.weights.contents import VOCABULARY_FILE, vocabulary_lines
+from savedflow.serializer.formats.checkpoints import WeightFile
+from savedflow.serializer.formats.checkpoints.contents import VOCABULARY_FILE, vocabulary_lines
 from savedflow.serializer.frameworks.keras_loading.names import is_object
 from savedflow.serializer.frameworks.keras_loading.vocabularies import lookups_in, set_tokens
 from savedflow.serializer.storage.files import File

@@ -10,8 +10,8 @@ from typing import Any
 
 import keras
 
-from savedflow.serializer.formats.reading import read_tensor
-from savedflow.serializer.formats.weights import WeightFile
+from savedflow.serializer.formats.checkpoints import WeightFile
+from savedflow.serializer.formats.tensors.reading import read_tensor
 from savedflow.serializer.frameworks import keras_internals
 from savedflow.serializer.frameworks.keras_loading.building import Builder
 from savedflow.serializer.frameworks.keras_loading.file_vocabularies import escaped_asset

@@ -5,12 +5,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from savedflow.serializer.formats.checkpoint_graph import (
+from savedflow.serializer.formats.savedmodel.checkpoint_graph import (
     VARIABLE_VALUE,
     pair_nodes,
     read_checkpoint_graph,
 )
-from savedflow.serializer.formats.keras_metadata import KERAS_3_VERSION
+from savedflow.serializer.formats.savedmodel.keras_metadata import KERAS_3_VERSION
 from savedflow.serializer.frameworks import tensorflow_internals
 from savedflow.serializer.frameworks.keras_loading.catalog import Catalog
 from savedflow.serializer.frameworks.keras_loading.saved import SavedLayer, decode, distinct

@@ -6,9 +6,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from savedflow.serializer.formats.checkpoint_graph import VARIABLE_VALUE, read_checkpoint_graph
-from savedflow.serializer.formats.keras_keys import KEY_TABLE_FILE, write_key_table
-from savedflow.serializer.formats.keras_metadata import (
+from savedflow.serializer.formats.savedmodel.checkpoint_graph import (
+    VARIABLE_VALUE,
+    read_checkpoint_graph,
+)
+from savedflow.serializer.formats.savedmodel.keras_keys import KEY_TABLE_FILE, write_key_table
+from savedflow.serializer.formats.savedmodel.keras_metadata import (
     METADATA_FILE,
     KerasNode,
     write_keras_metadata,

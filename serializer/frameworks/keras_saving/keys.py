@@ -9,7 +9,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from savedflow.serializer.formats.keras_keys import (
+from savedflow.serializer.formats.savedmodel.keras_keys import (
     BakedValue,
     KeyTable,
     Role,

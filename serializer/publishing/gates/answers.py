@@ -24,9 +24,9 @@ from savedflow.serializer.errors import (
 )
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.answers import PRECISIONS, Answers, read_answers
-from savedflow.serializer.formats.base_records import GateResult
-from savedflow.serializer.formats.requests import Request
-from savedflow.serializer.formats.saved_model import Signature
+from savedflow.serializer.formats.records.bases import GateResult
+from savedflow.serializer.formats.savedmodel.meta_graphs import Signature
+from savedflow.serializer.formats.serving.examples import Request
 from savedflow.serializer.options import Matching
 from savedflow.serializer.publishing.contents import Contents
 from savedflow.serializer.publishing.gates import closeness, examples

@@ -10,10 +10,10 @@ import numpy as np
 
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import InvalidArgumentError, SavedflowError
-from savedflow.serializer.formats.request_files import read_requests
-from savedflow.serializer.formats.requests import Request
-from savedflow.serializer.formats.saved_model import Signature
-from savedflow.serializer.formats.warmup import can_warm, encode_warmup
+from savedflow.serializer.formats.savedmodel.meta_graphs import Signature
+from savedflow.serializer.formats.serving.example_files import read_requests
+from savedflow.serializer.formats.serving.examples import Request
+from savedflow.serializer.formats.serving.warmup import can_warm, encode_warmup
 from savedflow.serializer.graph import nesting
 from savedflow.serializer.publishing.gates.static import count_not_finite
 from savedflow.serializer.publishing.gates.warming import Call, Caller, warmup_calls

@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from savedflow.serializer.errors import SavedflowError, TransientStorageError
-from savedflow.serializer.formats.base_records import GateResult
-from savedflow.serializer.formats.requests import Request
+from savedflow.serializer.formats.records.bases import GateResult
+from savedflow.serializer.formats.serving.examples import Request
 from savedflow.serializer.formats.sources import open_source
 from savedflow.serializer.publishing.contents import Contents
 from savedflow.serializer.publishing.gates import compatibility, examples

@@ -9,8 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from savedflow.serializer.dtypes import Array, DType
-from savedflow.serializer.formats.reading import Range, ranges
-from savedflow.serializer.formats.stored_variables import VARIABLE_OPS, Restored, restored_tensors
+from savedflow.serializer.formats.savedmodel.stored_variables import (
+    VARIABLE_OPS,
+    Restored,
+    restored_tensors,
+)
+from savedflow.serializer.formats.tensors.reading import Range, ranges
 from savedflow.serializer.graph.ir import Function, Node, Output, Shape
 from savedflow.serializer.graph.ops import stock_signature
 from savedflow.serializer.graph.specs import fits

@@ -10,7 +10,12 @@ from posixpath import dirname
 from savedflow.serializer.errors import AccessDeniedError
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.answers import SUFFIX, answers_place
-from savedflow.serializer.formats.weights.readers import READERS, checkpoint_of, is_main_file, stem
+from savedflow.serializer.formats.checkpoints.readers import (
+    READERS,
+    checkpoint_of,
+    is_main_file,
+    stem,
+)
 from savedflow.serializer.publishing.watching.naming import compile_pattern, guess_step
 from savedflow.serializer.publishing.watching.options import Watching
 from savedflow.serializer.storage.backend import Stat, walk_by_listing

@@ -7,7 +7,7 @@ from typing import Any
 
 from savedflow.serializer.errors import MismatchError
 from savedflow.serializer.formats import names
-from savedflow.serializer.formats.weights.readers import stem
+from savedflow.serializer.formats.checkpoints.readers import stem
 from savedflow.serializer.publishing.admission import written_of
 from savedflow.serializer.publishing.folders import has_graph
 from savedflow.serializer.publishing.ledger import look

@@ -3,7 +3,7 @@
 import re
 
 from savedflow.serializer.errors import InvalidArgumentError
-from savedflow.serializer.formats.weights.readers import checkpoint_name, stem
+from savedflow.serializer.formats.checkpoints.readers import checkpoint_name, stem
 
 _DIGITS = "[0-9]{1,18}(?![0-9])"
 _LABELLED = [

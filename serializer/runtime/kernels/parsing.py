@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from savedflow.serializer.dtypes import Array, DType
-from savedflow.serializer.formats.examples import (
+from savedflow.serializer.formats.serving.tf_examples import (
     Examples,
     Feature,
     SequenceExamples,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from savedflow.serializer.dtypes import Array, DType
-from savedflow.serializer.formats.examples import read_tensor, write_tensor
+from savedflow.serializer.formats.serving.tf_examples import read_tensor, write_tensor
 from savedflow.serializer.runtime.kernels.operands import require_indices
 from savedflow.serializer.runtime.kernels.sparse import Sparse, check_sparse
 from savedflow.serializer.runtime.registry import kernel

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from savedflow.serializer.errors import ConflictError, CorruptModelError, StorageError
 from savedflow.serializer.formats import names
-from savedflow.serializer.formats.records import ArchiveRecord, encode_record, read_record
+from savedflow.serializer.formats.records.logs import ArchiveRecord, encode_record, read_record
 from savedflow.serializer.snapshot import Layout
 from savedflow.serializer.steps.staging import Staging
 from savedflow.serializer.steps.targets import remains, removal

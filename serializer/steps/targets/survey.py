@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from savedflow.serializer.errors import CorruptModelError, DestinationExistsError
 from savedflow.serializer.formats import names
-from savedflow.serializer.formats.records import ArchiveRecord, read_record
+from savedflow.serializer.formats.records.logs import ArchiveRecord, read_record
 from savedflow.serializer.formats.sources import version_folders
 from savedflow.serializer.formats.sources.models import graph_is_arriving
 from savedflow.serializer.formats.sources.models import saved_model_manifest as saved_model_manifest

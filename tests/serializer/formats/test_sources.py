@@ -5,7 +5,7 @@ import pytest
 
 import savedflow as sf
 from savedflow.serializer import errors
-from savedflow.serializer.formats import manifest, records
+from savedflow.serializer.formats.records import logs, manifest
 from support import models
 from support.sources import write_bundle
 
@@ -142,13 +142,13 @@ def test_an_asset_name_that_leaves_the_model_is_refused(tmp_path, asset):
 @pytest.mark.parametrize(
     ("layout", "module", "version"),
     [
-        ("zarr", records, "ARCHIVE_RECORD_VERSION"),
+        ("zarr", logs, "ARCHIVE_RECORD_VERSION"),
         ("zarr", manifest, "MANIFEST_VERSION"),
         ("savedmodel", manifest, "MANIFEST_VERSION"),
     ],
 )
 def test_a_newer_format_version_is_refused(tmp_path, monkeypatch, layout, module, version):
-    monkeypatch.setattr(records, "BASE_RECORD_VERSION", 2)  # which is no concern of a model
+    monkeypatch.setattr(logs, "BASE_RECORD_VERSION", 2)  # which is no concern of a model
     with monkeypatch.context() as patch:
         patch.setattr(module, version, 2)
         models.store_model(tmp_path / "m", layout=layout)

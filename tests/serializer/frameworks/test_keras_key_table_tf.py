@@ -11,8 +11,15 @@ import tensorflow as tf
 from keras import layers
 
 import savedflow as sf
-from savedflow.serializer.formats.checkpoint_graph import VARIABLE_VALUE, read_checkpoint_graph
-from savedflow.serializer.formats.keras_keys import KEY_TABLE_FILE, baked_digest, read_key_table
+from savedflow.serializer.formats.savedmodel.checkpoint_graph import (
+    VARIABLE_VALUE,
+    read_checkpoint_graph,
+)
+from savedflow.serializer.formats.savedmodel.keras_keys import (
+    KEY_TABLE_FILE,
+    baked_digest,
+    read_key_table,
+)
 from savedflow.serializer.snapshot import ArrayTensor
 from savedflow.serializer.storage.files import MemoryFile
 

@@ -12,7 +12,7 @@ import tf_keras
 
 import savedflow as sf
 from savedflow.serializer.errors import NotAModelError, UnsupportedError
-from savedflow.serializer.formats.keras_metadata import METADATA_FILE
+from savedflow.serializer.formats.savedmodel.keras_metadata import METADATA_FILE
 from support import faults
 from support.corpus import checker
 from support.stores import mount

@@ -15,7 +15,7 @@ import savedflow as sf
 from savedflow.serializer import errors
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.answers import Answers, encode_answers, read_answers
-from savedflow.serializer.formats.warmup import decode_warmup
+from savedflow.serializer.formats.serving.warmup import decode_warmup
 from savedflow.serializer.storage.files import MemoryFile
 from support import models
 from support.versions import EXAMPLES, Scorer, children, publish, score

@@ -1,0 +1,112 @@
+"""The table of checkpoint readers. Opening, watching and error messages all go by it."""
+
+import importlib
+import re
+from collections.abc import Container, Mapping
+from dataclasses import dataclass
+from typing import ClassVar, cast
+
+from savedflow.serializer.formats.checkpoints.contents import Sibling, WeightFile, own_name
+from savedflow.serializer.snapshot import SourceKind
+from savedflow.serializer.storage.files import File
+
+
+@dataclass(frozen=True)
+class Reader:
+    """A kind of checkpoint that goes by the name of its main file.
+
+    Attributes:
+        suffixes: Those of the main file, in lower case.
+        function: ``module:name`` of a function from the main file and a ``Sibling`` to a
+            ``WeightFile``. It is imported when the first such checkpoint is opened.
+        shards: Matches how the names of further files end. The first suffix, put in place of the
+            match, names their main file.
+        lone_shards: Without a main file, such a name may be a whole checkpoint of another kind.
+    """
+
+    suffixes: tuple[str, ...]
+    function: str
+    shards: str = ""
+    lone_shards: bool = False
+    kind: ClassVar[SourceKind] = "weights"
+
+    def name_of(self, path: str) -> str:
+        """What the checkpoint is called, given a name that means it."""
+        return path
+
+    def main_file(self, path: str) -> str | None:
+        """The file to open, if ``path`` is a file that means a checkpoint of this kind."""
+        return path if path.lower().endswith(self.suffixes) else None
+
+    def is_finished(self, name: str, written: Mapping[str, float | None]) -> bool:
+        """Whether its files' times prove it. Otherwise they must be left alone for a while."""
+        return False
+
+
+class PrefixReader(Reader):
+    """TensorFlow names a checkpoint by its files' prefix, and ends with an index of checksums."""
+
+    kind = "checkpoint"
+
+    def name_of(self, path: str) -> str:
+        return re.sub(rf"\.(index|meta)$|{self.shards}", "", path)
+
+    def main_file(self, path: str) -> str | None:
+        return f"{prefix}.index" if (prefix := self.name_of(path)) != path else None
+
+    def is_finished(self, name: str, written: Mapping[str, float | None]) -> bool:
+        last = max(filter(None, written.values()), default=None)
+        return f"{name}.index" in written and written[f"{name}.index"] == last
+
+
+READERS = [
+    PrefixReader((".index",), ".tf_checkpoints:open_bundle", r"\.data-[0-9]{5}-of-[0-9]{5}$"),
+    Reader((".keras", ".h5", ".hdf5"), ".keras_files:open_keras"),
+    Reader((".weights.json",), ".keras_files:open_shards", r"_[0-9]{5}\.weights\.h5$", True),
+    Reader((".safetensors",), ".safetensors:open_safetensors"),
+    Reader(
+        (".safetensors.index.json",),
+        ".safetensors:open_shards",
+        r"-[0-9]{5}-of-[0-9]{5}\.safetensors$",
+    ),
+    Reader((".npz",), ".npz:open_npz"),
+]
+
+
+def reader_of(path: str) -> Reader | None:
+    """That of the checkpoint which the file means."""
+    return next((reader for reader in READERS if reader.main_file(path)), None)
+
+
+def is_main_file(path: str) -> bool:
+    return any(reader.main_file(path) == path for reader in READERS)
+
+
+def checkpoint_name(path: str) -> str:
+    return reader.name_of(path) if (reader := reader_of(path)) else path
+
+
+def stem(name: str) -> str:
+    """A checkpoint's name without its suffix."""
+    ends = [end for reader in READERS if reader.kind == "weights" for end in reader.suffixes]
+    return re.sub(rf"(?i)(\.weights)?({'|'.join(map(re.escape, ends))})$", "", name)
+
+
+def checkpoint_of(path: str, listing: Container[str]) -> str | None:
+    """The name of the checkpoint that a listed file is part of, once its main file is there."""
+    for reader in READERS:
+        if reader.shards and (main := re.sub(reader.shards, reader.suffixes[0], path)) != path:
+            if main in listing:
+                return reader.name_of(main)
+            if not reader.lone_shards:
+                return None
+    return checkpoint_name(path) if is_main_file(path) else None
+
+
+def open_weights(file: File, sibling: Sibling) -> WeightFile:
+    """``file`` is a main file of one of the readers."""
+    file.refuse_lfs_pointer()
+    reader = next(reader for reader in READERS if reader.main_file(own_name(file)))
+    module, _, function = reader.function.partition(":")
+    read = getattr(importlib.import_module(module, __package__), function)
+    return cast(WeightFile, read(file, sibling))

@@ -1,0 +1,52 @@
+"""A checkpoint in several files, with a JSON map of what each one holds."""
+
+import bisect
+from collections.abc import Callable
+
+from savedflow.serializer import limits
+from savedflow.serializer.errors import NotFoundError
+from savedflow.serializer.formats.checkpoints.contents import Sibling, WeightFile, read_json
+from savedflow.serializer.snapshot import Tensor
+from savedflow.serializer.storage.backend import is_safe_path
+from savedflow.serializer.storage.files import File, missing
+
+
+def join_shards(index: File, sibling: Sibling, read: Callable[[File], WeightFile]) -> WeightFile:
+    tensors: dict[str, Tensor] = {}
+    hdf5: list[File] = []
+    for name, expected in _shard_contents(index).items():
+        try:
+            file = sibling(name)
+        except NotFoundError as error:
+            raise missing(f"The shard {name!r}", f"{index.name} lists it") from error
+        shard = read(file)
+        keys = sorted(shard.tensors)
+        for path in expected:
+            if path not in shard.tensors and not _has_group(keys, path.strip("/")):
+                raise file.damaged(f"it lacks {path!r}, which {index.name} places in it")
+        if repeated := tensors.keys() & shard.tensors.keys():
+            raise file.damaged(f"it holds {min(repeated)!r}, and so does another shard")
+        tensors |= shard.tensors
+        hdf5 += shard.hdf5
+        limits.check_limit(len(tensors), limits.MAX_TENSORS, index.name, "or more tensors")
+    return WeightFile(tensors, hdf5=tuple(hdf5))
+
+
+def _has_group(keys: list[str], group: str) -> bool:
+    place = bisect.bisect(keys, f"{group}/")
+    return place < len(keys) and keys[place].startswith(f"{group}/")
+
+
+def _shard_contents(index: File) -> dict[str, list[str]]:
+    """The tensors, or for Keras the groups, that each shard should hold."""
+    weight_map = read_json(index).get("weight_map")
+    if not isinstance(weight_map, dict):
+        raise index.damaged("it has no weight_map")
+    contents: dict[str, list[str]] = {}
+    for path, names in weight_map.items():
+        for name in names if isinstance(names, list) and names else [names]:
+            if not isinstance(name, str) or "/" in name or not is_safe_path(name):
+                raise index.damaged(f"the shard {name!r:.100} is not a file in its own folder")
+            contents.setdefault(name, []).append(path)
+    limits.check_limit(len(contents), limits.MAX_SHARDS, index.name, "shards")
+    return contents

@@ -1,0 +1,1 @@
+"""TensorFlow's SavedModel: its graphs, its object graph and its tensor bundle."""

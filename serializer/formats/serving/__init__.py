@@ -1,0 +1,1 @@
+"""What TF Serving is sent: requests, ``tf.Example`` records and warmup files."""

@@ -1,0 +1,1 @@
+"""Reading stored tensors by ranges, whatever the format."""
