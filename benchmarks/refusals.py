@@ -14,7 +14,7 @@ import h5py
 from savedflow.serializer import limits
 from savedflow.serializer.errors import UnsupportedError
 from savedflow.serializer.formats.savedmodel.bundle.table import encode_table
-from savedflow.serializer.formats.sources import open_source
+from savedflow.serializer.sources import open_source
 from savedflow.serializer.storage.location import Location
 
 

@@ -9,10 +9,10 @@ import tensorflow as tf
 from savedflow.serializer.errors import InvalidArgumentError, NotFoundError
 from savedflow.serializer.formats.savedmodel.bundle import read_bundle
 from savedflow.serializer.formats.savedmodel.rewiring import rewired
-from savedflow.serializer.formats.sources import require_model
 from savedflow.serializer.frameworks import tensorflow_internals
 from savedflow.serializer.options import TraceOptions
 from savedflow.serializer.snapshot import Snapshot
+from savedflow.serializer.sources import require_model
 from savedflow.serializer.storage.files import MemoryFile
 
 GRAPH = "saved_model.pb"

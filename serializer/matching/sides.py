@@ -29,12 +29,12 @@ from savedflow.serializer.formats.savedmodel.stored_variables import (
     StoredVariable,
     stored_variables,
 )
-from savedflow.serializer.formats.sources import open_source, require_model
 from savedflow.serializer.formats.tensors.reading import read_tensor
 from savedflow.serializer.match_report import Purpose
 from savedflow.serializer.matching import purposes
 from savedflow.serializer.matching.needs import Serving
 from savedflow.serializer.snapshot import Snapshot
+from savedflow.serializer.sources import open_source, require_model
 from savedflow.serializer.storage.location import Location
 
 _VALUE = attribute_key("")

@@ -8,7 +8,6 @@ from typing import Any
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats.savedmodel import meta_graphs
 from savedflow.serializer.formats.savedmodel.stored_variables import stored_variables
-from savedflow.serializer.formats.sources import open_source
 from savedflow.serializer.graph import nesting
 from savedflow.serializer.graph.ir import Function, Node, Output, Shape
 from savedflow.serializer.graph.specs import Dims, OpaqueSpec, Spec, TensorSpec
@@ -20,6 +19,7 @@ from savedflow.serializer.objects.module import LoadedObject
 from savedflow.serializer.objects.signatures import Signature, Signatures
 from savedflow.serializer.objects.variable import Variable
 from savedflow.serializer.snapshot import FetchedModel
+from savedflow.serializer.sources import open_source
 from savedflow.serializer.storage.files import damaged
 from savedflow.serializer.storage.location import Location, LocationLike, StorageOptions
 

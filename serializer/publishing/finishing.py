@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from savedflow.serializer.errors import ConflictError, DestinationExistsError
-from savedflow.serializer.formats.sources import open_source, version_folders
 from savedflow.serializer.publishing.cleaning import discard_idle
 from savedflow.serializer.publishing.contents import Contents
 from savedflow.serializer.publishing.ledger import look
 from savedflow.serializer.publishing.outcomes import PublishReport
 from savedflow.serializer.publishing.preparing import Publication
 from savedflow.serializer.publishing.retention import apply_retention
+from savedflow.serializer.sources import open_source, version_folders
 from savedflow.serializer.steps import planning
 from savedflow.serializer.steps.targets.survey import survey
 

@@ -10,7 +10,7 @@ import os
 from savedflow.serializer.errors import ConflictError, NotFoundError
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.records.bases import Gone, read_base_record
-from savedflow.serializer.formats.sources.models import graph_is_arriving
+from savedflow.serializer.sources.models import graph_is_arriving
 from savedflow.serializer.steps.targets.folder import copy_files
 from savedflow.serializer.steps.targets.removal import as_leftover, remove_graphs, remove_leftover
 from savedflow.serializer.steps.targets.survey import saved_model_manifest

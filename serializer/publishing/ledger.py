@@ -20,8 +20,8 @@ from savedflow.serializer.formats.records.bases import (
     encode_state,
     read_base_record,
 )
-from savedflow.serializer.formats.sources import version_folders
 from savedflow.serializer.publishing import folders
+from savedflow.serializer.sources import version_folders
 from savedflow.serializer.steps.targets.removal import remove_leftover
 from savedflow.serializer.steps.targets.survey import saved_model_manifest
 from savedflow.serializer.storage.backend import Stat

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from savedflow.serializer.errors import InvalidArgumentError, SavedflowError
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.records.bases import State
-from savedflow.serializer.formats.sources import open_model
-from savedflow.serializer.formats.sources.models import refuse_lost_graph
 from savedflow.serializer.options import ProgressCallback
 from savedflow.serializer.publishing import folders
 from savedflow.serializer.publishing.ledger import View, look, read_at
 from savedflow.serializer.report import Report
 from savedflow.serializer.reports.verification import verify
+from savedflow.serializer.sources import open_model
+from savedflow.serializer.sources.models import refuse_lost_graph
 from savedflow.serializer.steps import WORKERS
 from savedflow.serializer.steps.committing import check_sources
 from savedflow.serializer.steps.progress import Progress

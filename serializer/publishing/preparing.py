@@ -18,7 +18,7 @@ from savedflow.serializer.publishing.outcomes import PublishReport, raise_if_fai
 from savedflow.serializer.publishing.request import PublishRequest
 from savedflow.serializer.publishing.warmup import with_warmup
 from savedflow.serializer.snapshot import Layout, Snapshot
-from savedflow.serializer.steps.answering import with_answers
+from savedflow.serializer.sources.answers import with_answers
 from savedflow.serializer.steps.converting import open_snapshot
 from savedflow.serializer.steps.planning import Plan, plan_into
 from savedflow.serializer.steps.sources import trace_functions

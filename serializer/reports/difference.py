@@ -11,12 +11,12 @@ import numpy as np
 from savedflow.serializer.arguments import checking_options
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.formats.savedmodel.meta_graphs import MetaGraph
-from savedflow.serializer.formats.sources import open_source, require_model
 from savedflow.serializer.formats.tensors.reading import scan_tensor
 from savedflow.serializer.options import ProgressCallback
 from savedflow.serializer.report import Report
 from savedflow.serializer.reports.inspection import describe_values
 from savedflow.serializer.snapshot import Snapshot, Tensor, byte_view
+from savedflow.serializer.sources import open_source, require_model
 from savedflow.serializer.steps.committing import check_sources
 from savedflow.serializer.steps.progress import Progress
 from savedflow.serializer.storage.files import File

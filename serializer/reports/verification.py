@@ -11,11 +11,11 @@ from savedflow.serializer.formats import names
 from savedflow.serializer.formats.records.logs import read_message
 from savedflow.serializer.formats.savedmodel.meta_graphs import MetaGraph
 from savedflow.serializer.formats.savedmodel.stored_variables import restored_tensors
-from savedflow.serializer.formats.sources import open_source, require_model
 from savedflow.serializer.formats.tensors.reading import scan_tensor
 from savedflow.serializer.options import ProgressCallback
 from savedflow.serializer.report import Report
 from savedflow.serializer.snapshot import Snapshot
+from savedflow.serializer.sources import open_source, require_model
 from savedflow.serializer.steps import WORKERS
 from savedflow.serializer.steps.committing import check_sources
 from savedflow.serializer.steps.progress import Progress

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from savedflow.serializer.errors import DestinationExistsError, InvalidArgumentError
 from savedflow.serializer.formats import names
-from savedflow.serializer.formats.sources import open_source, require_model
-from savedflow.serializer.formats.sources.checkpoints import is_keras_model_file
 from savedflow.serializer.match_report import MatchReport
 from savedflow.serializer.options import Matching, RestoreOptions
 from savedflow.serializer.snapshot import Snapshot
-from savedflow.serializer.steps.answering import made_from, with_answers
+from savedflow.serializer.sources import open_source, require_model
+from savedflow.serializer.sources.answers import made_from, with_answers
+from savedflow.serializer.sources.checkpoints import is_keras_model_file
 from savedflow.serializer.steps.committing import SaveReport
 from savedflow.serializer.steps.loading import fetch, trace_keras_file
 from savedflow.serializer.storage.files import hash_bytes

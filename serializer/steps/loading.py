@@ -12,8 +12,6 @@ from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats.checkpoints import weight_file
 from savedflow.serializer.formats.savedmodel import graph_file
 from savedflow.serializer.formats.savedmodel.checkpoint_graph import GRAPH_KEY
-from savedflow.serializer.formats.sources import graph_of, open_source, require_model
-from savedflow.serializer.formats.sources.checkpoints import is_keras_model_file
 from savedflow.serializer.formats.tensors.reading import (
     Range,
     RangeReceipt,
@@ -24,7 +22,9 @@ from savedflow.serializer.formats.tensors.reading import (
 from savedflow.serializer.garbage import collecting_afterwards
 from savedflow.serializer.options import ProgressCallback, RestoreOptions, Runtime, Tags
 from savedflow.serializer.snapshot import ArrayTensor, FetchedModel, Snapshot
-from savedflow.serializer.steps.answering import made_from
+from savedflow.serializer.sources import graph_of, open_source, require_model
+from savedflow.serializer.sources.answers import made_from
+from savedflow.serializer.sources.checkpoints import is_keras_model_file
 from savedflow.serializer.steps.batches import balance
 from savedflow.serializer.steps.committing import check_sources
 from savedflow.serializer.steps.progress import Progress

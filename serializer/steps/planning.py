@@ -11,9 +11,9 @@ from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.archive.writer import Chunk, plan_chunks
 from savedflow.serializer.formats.savedmodel.bundle import shard_suffix
-from savedflow.serializer.formats.sources import graph_of
 from savedflow.serializer.options import Compression, ProgressCallback
 from savedflow.serializer.snapshot import Layout, Snapshot, Tensor
+from savedflow.serializer.sources import graph_of
 from savedflow.serializer.steps.batches import balance
 from savedflow.serializer.steps.progress import Progress
 from savedflow.serializer.steps.staging import Staging

@@ -9,13 +9,13 @@ from savedflow.serializer.formats.archive.places import Place
 from savedflow.serializer.formats.archive.writer import encode_chunk
 from savedflow.serializer.formats.records.manifest import FileEntry
 from savedflow.serializer.formats.savedmodel.bundle import Entry, encode_objects
-from savedflow.serializer.formats.sources import graph_of
 from savedflow.serializer.formats.tensors.reading import (
     RangeReceipt,
     joined_crc,
     ranges,
     read_range,
 )
+from savedflow.serializer.sources import graph_of
 from savedflow.serializer.steps.planning import Batch, Plan
 from savedflow.serializer.storage.backend import Buffer
 from savedflow.serializer.storage.files import File

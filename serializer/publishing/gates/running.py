@@ -9,7 +9,6 @@ from typing import TypeAlias
 from savedflow.serializer.errors import SavedflowError, TransientStorageError
 from savedflow.serializer.formats.records.bases import GateResult
 from savedflow.serializer.formats.serving.examples import Request
-from savedflow.serializer.formats.sources import open_source
 from savedflow.serializer.publishing.contents import Contents
 from savedflow.serializer.publishing.gates import compatibility, examples
 from savedflow.serializer.publishing.gates.answers import (
@@ -24,6 +23,7 @@ from savedflow.serializer.publishing.ledger import View
 from savedflow.serializer.publishing.options import Check, Gates
 from savedflow.serializer.publishing.outcomes import PublishReport, gate_result
 from savedflow.serializer.snapshot import Snapshot
+from savedflow.serializer.sources import open_source
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.secrets import redact
 

@@ -9,7 +9,6 @@ from dataclasses import replace
 
 from savedflow.serializer import errors
 from savedflow.serializer.formats import names
-from savedflow.serializer.formats.sources import open_source
 from savedflow.serializer.publishing.outcomes import RefusedError
 from savedflow.serializer.publishing.watching.awaiting import AnswersWait
 from savedflow.serializer.publishing.watching.backlog import Backlog
@@ -19,7 +18,8 @@ from savedflow.serializer.publishing.watching.journal import Journal
 from savedflow.serializer.publishing.watching.options import Watching
 from savedflow.serializer.publishing.watching.outcomes import Handled, Outcome, WatchReport
 from savedflow.serializer.snapshot import Snapshot
-from savedflow.serializer.steps.answering import with_answers
+from savedflow.serializer.sources import open_source
+from savedflow.serializer.sources.answers import with_answers
 from savedflow.serializer.storage.location import Location
 
 PATIENCE = 60.0  # seconds for which a file that does not open may be one whose writer has paused

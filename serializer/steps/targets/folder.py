@@ -8,8 +8,8 @@ from typing import ClassVar
 
 from savedflow.serializer.errors import ConflictError
 from savedflow.serializer.formats import names
-from savedflow.serializer.formats.sources.models import has_whole_graphs
 from savedflow.serializer.snapshot import Layout
+from savedflow.serializer.sources.models import has_whole_graphs
 from savedflow.serializer.steps.staging import Staging
 from savedflow.serializer.steps.targets import remains, removal
 from savedflow.serializer.steps.targets.survey import (

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from savedflow.serializer.errors import CorruptModelError, DestinationExistsError
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.records.logs import ArchiveRecord, read_record
-from savedflow.serializer.formats.sources import version_folders
-from savedflow.serializer.formats.sources.models import graph_is_arriving
-from savedflow.serializer.formats.sources.models import saved_model_manifest as saved_model_manifest
+from savedflow.serializer.sources import version_folders
+from savedflow.serializer.sources.models import graph_is_arriving
+from savedflow.serializer.sources.models import saved_model_manifest as saved_model_manifest
 from savedflow.serializer.storage.backend import Stat
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.log import LOG_FOLDER, Log

@@ -9,9 +9,9 @@ from safetensors.numpy import save_file
 
 import savedflow as sf
 from savedflow.serializer.errors import InvalidArgumentError, MismatchError, NotAModelError
-from savedflow.serializer.formats.sources import open_source
 from savedflow.serializer.matching.filling import Match
 from savedflow.serializer.matching.sides import open_side, open_template
+from savedflow.serializer.sources import open_source
 from savedflow.serializer.steps.converting import match_checkpoint, open_snapshot
 
 X = np.array([[1, 2], [3, -1]], "float32")

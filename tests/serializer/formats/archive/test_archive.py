@@ -13,8 +13,8 @@ from savedflow.serializer.dtypes import DType
 from savedflow.serializer.errors import CorruptModelError
 from savedflow.serializer.formats.archive.places import GROUP_PATH
 from savedflow.serializer.formats.archive.reader import read_group
-from savedflow.serializer.formats.sources import open_source
 from savedflow.serializer.snapshot import ArrayTensor
+from savedflow.serializer.sources import open_source
 from savedflow.serializer.storage.files import MemoryFile
 from support import models
 from support.pages import ROOT, code_of

@@ -17,7 +17,7 @@ from savedflow.serializer.formats.savedmodel.stored_variables import (
     restored_tensors,
     stored_variables,
 )
-from savedflow.serializer.formats.sources import open_source, require_model
+from savedflow.serializer.sources import open_source, require_model
 from savedflow.serializer.storage.location import Location
 
 

@@ -8,8 +8,8 @@ from savedflow.serializer import limits
 from savedflow.serializer.errors import AccessDeniedError, SavedflowError
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.answers import MAX_BYTES, answers_place
-from savedflow.serializer.formats.sources import open_source
 from savedflow.serializer.snapshot import Snapshot
+from savedflow.serializer.sources import open_source
 from savedflow.serializer.storage.files import MemoryFile
 from savedflow.serializer.storage.location import Location
 

@@ -1,9 +1,9 @@
 """Any stored model or checkpoint as a snapshot. Opening one reads no weights."""
 
-from savedflow.serializer.formats.sources.completeness import open_model, require_model
-from savedflow.serializer.formats.sources.locating import open_source, version_folders
-from savedflow.serializer.formats.sources.models import stored_manifest
 from savedflow.serializer.snapshot import graph_of
+from savedflow.serializer.sources.completeness import open_model, require_model
+from savedflow.serializer.sources.locating import open_source, version_folders
+from savedflow.serializer.sources.models import stored_manifest
 
 __all__ = [
     "graph_of",

@@ -3,8 +3,8 @@
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.savedmodel import graph_file
 from savedflow.serializer.formats.savedmodel.meta_graphs import MetaGraph, read_meta_graphs
-from savedflow.serializer.formats.sources.locating import open_source
 from savedflow.serializer.snapshot import Snapshot, graph_of
+from savedflow.serializer.sources.locating import open_source
 from savedflow.serializer.storage.files import missing
 from savedflow.serializer.storage.location import Location
 

@@ -17,20 +17,16 @@ from savedflow.serializer.formats.checkpoints.readers import (
     reader_of,
 )
 from savedflow.serializer.formats.records.logs import read_record
-from savedflow.serializer.formats.sources.checkpoints import (
-    STATE_FILE,
-    latest_index,
-    open_checkpoint,
-)
-from savedflow.serializer.formats.sources.folder import Folder
-from savedflow.serializer.formats.sources.models import (
+from savedflow.serializer.snapshot import Snapshot
+from savedflow.serializer.sources.checkpoints import STATE_FILE, latest_index, open_checkpoint
+from savedflow.serializer.sources.folder import Folder
+from savedflow.serializer.sources.models import (
     open_archive,
     open_saved_model,
     refuse_lost_graph,
     replaced,
     unfinished,
 )
-from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.storage.backend import Stat
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.log import LOG_FOLDER, Log

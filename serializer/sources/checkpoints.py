@@ -6,8 +6,8 @@ from savedflow.protos.bundle_pb2 import CheckpointState
 from savedflow.serializer import limits
 from savedflow.serializer.formats.checkpoints.contents import CheckpointSnapshot, weight_file
 from savedflow.serializer.formats.checkpoints.readers import open_weights, reader_of
-from savedflow.serializer.formats.sources.folder import Folder
 from savedflow.serializer.snapshot import Snapshot
+from savedflow.serializer.sources.folder import Folder
 from savedflow.serializer.storage.backend import is_safe_path
 from savedflow.serializer.storage.files import missing
 from savedflow.serializer.storage.location import Location

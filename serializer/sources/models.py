@@ -18,8 +18,8 @@ from savedflow.serializer.formats.savedmodel import graph_file
 from savedflow.serializer.formats.savedmodel.bundle import read_bundle
 from savedflow.serializer.formats.savedmodel.keras_metadata import METADATA_FILE
 from savedflow.serializer.formats.savedmodel.meta_graphs import read_meta_graphs
-from savedflow.serializer.formats.sources.folder import Folder, walk
 from savedflow.serializer.snapshot import Snapshot, Tensor
+from savedflow.serializer.sources.folder import Folder, walk
 from savedflow.serializer.storage.files import File, StoredFile, hash_bytes, missing
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.log import Log
