@@ -15,13 +15,13 @@ from prefect.context import FlowRunContext, SettingsContext, serialize_context
 from prefect_dask.client import PrefectDaskClient
 
 from savedflow.serializer.errors import ServerError
-from savedflow.serializer.steps.planning import Batch, Plan
-from savedflow.serializer.steps.portability import check_machine
-from savedflow.serializer.steps.progress import Progress
-from savedflow.serializer.steps.writing import Receipt
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.secrets import redact
 from savedflow.serializer.version import VERSION
+from savedflow.serializer.write.plans import Batch, Plan
+from savedflow.serializer.write.portability import check_machine
+from savedflow.serializer.write.progress import Progress
+from savedflow.serializer.write.writing import Receipt
 from savedflow.tasks import saving
 from savedflow.tasks.history import remember
 

@@ -18,9 +18,9 @@ from savedflow.jobs.runner import Runner
 from savedflow.serializer.options import ProgressCallback
 from savedflow.serializer.request import Request
 from savedflow.serializer.snapshot import Snapshot
-from savedflow.serializer.steps import WORKERS
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.spelling import shown
+from savedflow.serializer.write import WORKERS
 from savedflow.tasks.defining import short_name
 
 _P = ParamSpec("_P")

@@ -2,11 +2,12 @@
 
 from savedflow.serializer.publishing.gates.answers import open_checked
 from savedflow.serializer.publishing.preparing import StagingTarget
-from savedflow.serializer.steps import committing, converting, factories, planning, sources, writing
+from savedflow.serializer.steps import converting, factories, sources
+from savedflow.serializer.write import commits, plans, writing
 from savedflow.tasks.defining import short_name, step_task
 
 
-def _destination(parameters: dict[str, planning.Plan]) -> str:
+def _destination(parameters: dict[str, plans.Plan]) -> str:
     """A version is only staged by these tasks, and nobody should take it for a served one."""
     target = parameters["plan"].target
     return ("staging for " if isinstance(target, StagingTarget) else "") + short_name(
@@ -21,11 +22,11 @@ trace_functions = step_task(
     sources.trace_functions, "trace functions", lambda p: type(p["model"]).__name__
 )
 open_snapshot = step_task(open_checked, "open source", lambda p: short_name(p["source"]))
-plan = step_task(planning.plan, "plan", lambda p: short_name(p["destination"]))
+plan = step_task(plans.plan, "plan", lambda p: short_name(p["destination"]))
 write_variables = step_task(writing.write_variables, "write variables", lambda p: p["batch"])
 copy_assets = step_task(writing.copy_assets, "copy assets", _destination)
 write_metadata = step_task(writing.write_metadata, "write metadata", _destination)
-commit = step_task(committing.commit, "commit", _destination)
+commit = step_task(commits.commit, "commit", _destination)
 write_keras_file = step_task(
     converting.write_keras_file, "write keras file", lambda p: short_name(p["destination"])
 )

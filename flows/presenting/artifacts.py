@@ -21,9 +21,9 @@ from savedflow.serializer.options import ProgressCallback
 from savedflow.serializer.publishing.contents import Contents
 from savedflow.serializer.publishing.history import read_history
 from savedflow.serializer.sources import open_source
-from savedflow.serializer.steps.committing import SaveReport
 from savedflow.serializer.storage.files import hash_bytes
 from savedflow.serializer.storage.location import Location
+from savedflow.serializer.write.commits import SaveReport
 
 PROGRESS_SECONDS = 2.0
 _VERSIONS_SHOWN = 15

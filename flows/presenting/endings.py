@@ -19,8 +19,8 @@ from savedflow.serializer.publishing.outcomes import (
     RollbackReport,
 )
 from savedflow.serializer.publishing.watching.outcomes import WatchReport
-from savedflow.serializer.steps.committing import SaveReport
 from savedflow.serializer.storage.location import Location
+from savedflow.serializer.write.commits import SaveReport
 from savedflow.tasks.defining import short_name
 
 _WARNINGS_IN_STATE = 5

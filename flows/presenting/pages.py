@@ -8,7 +8,7 @@ from savedflow.flows.presenting.markdown import bullets, page, table
 from savedflow.serializer.publishing.history import History
 from savedflow.serializer.publishing.outcomes import PublishReport
 from savedflow.serializer.publishing.watching.outcomes import WatchReport
-from savedflow.serializer.steps.committing import SaveReport
+from savedflow.serializer.write.commits import SaveReport
 
 Signatures = Mapping[str, Mapping[str, Mapping[str, str]]]
 

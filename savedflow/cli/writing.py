@@ -20,7 +20,7 @@ from savedflow.jobs import writing
 from savedflow.jobs.recursive import TreeReport, convert_tree
 from savedflow.serializer.publishing.options import Gates
 from savedflow.serializer.publishing.outcomes import ANSWERS_IN_WORDS
-from savedflow.serializer.steps.committing import SaveReport
+from savedflow.serializer.write.commits import SaveReport
 
 Layout = Literal["zarr", "savedmodel"]
 

@@ -11,7 +11,7 @@ from typing import ParamSpec
 from savedflow.jobs.calls import call_of
 from savedflow.jobs.runner import Runner
 from savedflow.jobs.writing import SaveRequest, capture, store
-from savedflow.serializer.steps.committing import SaveReport
+from savedflow.serializer.write.commits import SaveReport
 
 _P = ParamSpec("_P")
 

@@ -8,9 +8,9 @@ from savedflow.serializer.formats import names
 from savedflow.serializer.publishing.cleaning import clean_base
 from savedflow.serializer.publishing.ledger import is_base
 from savedflow.serializer.report import Report
-from savedflow.serializer.steps.cleaning import clean_model
-from savedflow.serializer.steps.targets.survey import survey
 from savedflow.serializer.storage.location import Location, LocationLike, StorageOptions
+from savedflow.serializer.write.cleaning import clean_model
+from savedflow.serializer.write.targets.survey import survey
 
 
 @dataclass(frozen=True)

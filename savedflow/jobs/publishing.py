@@ -14,8 +14,8 @@ from savedflow.serializer.publishing.outcomes import PublishReport, RollbackRepo
 from savedflow.serializer.publishing.request import PublishRequest
 from savedflow.serializer.publishing.retention import set_pin
 from savedflow.serializer.request import Changing, Place
-from savedflow.serializer.steps.committing import abandoning_on_failure
 from savedflow.serializer.storage.location import Location, LocationLike, StorageOptions
+from savedflow.serializer.write.commits import abandoning_on_failure
 
 
 @dataclass(frozen=True, repr=False)

@@ -6,10 +6,10 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar
 
 from savedflow.serializer.request import Request
-from savedflow.serializer.steps import WORKERS, writing
-from savedflow.serializer.steps.planning import Plan
-from savedflow.serializer.steps.progress import Progress
 from savedflow.serializer.storage.retries import retry_step
+from savedflow.serializer.write import WORKERS, writing
+from savedflow.serializer.write.plans import Plan
+from savedflow.serializer.write.progress import Progress
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R", bound=Request)

@@ -10,12 +10,13 @@ from savedflow.serializer.publishing.gates.answers import open_checked
 from savedflow.serializer.publishing.request import ChosenGates
 from savedflow.serializer.request import Changing, Opening, Place, Reporting
 from savedflow.serializer.snapshot import Layout, Snapshot
-from savedflow.serializer.steps import committing, converting, planning
-from savedflow.serializer.steps.committing import SaveReport
+from savedflow.serializer.steps import converting
 from savedflow.serializer.steps.factories import Factory, build_model
-from savedflow.serializer.steps.planning import Plan
 from savedflow.serializer.steps.sources import trace_functions
 from savedflow.serializer.storage.location import Location, LocationLike
+from savedflow.serializer.write import commits, plans
+from savedflow.serializer.write.commits import SaveReport
+from savedflow.serializer.write.plans import Plan
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -33,7 +34,7 @@ class Storing(Changing, Reporting):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        planning.check_compression(self.layout, self.compression)
+        plans.check_compression(self.layout, self.compression)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -123,13 +124,13 @@ def build(runner: Runner, factory: Factory, **options: Any) -> Snapshot:
 
 
 def store(runner: Runner, snapshot: Snapshot, place: Location, request: Storing) -> SaveReport:
-    plan = runner.run(planning.plan, snapshot, place, **request.passed_to(planning.plan))
+    plan = runner.run(plans.plan, snapshot, place, **request.passed_to(plans.plan))
     return write(plan, runner)
 
 
 def write(plan: Plan, runner: Runner = THREADS) -> SaveReport:
-    with committing.abandoning_on_failure(plan):
-        return runner.run(committing.commit, plan, runner.write(plan))
+    with commits.abandoning_on_failure(plan):
+        return runner.run(commits.commit, plan, runner.write(plan))
 
 
 save = call_of(SaveRequest, save_model, "save")

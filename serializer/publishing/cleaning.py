@@ -5,8 +5,8 @@ from dataclasses import replace
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.records.bases import State
 from savedflow.serializer.publishing.ledger import Run, View, look
-from savedflow.serializer.steps.cleaning import DAY, is_idle
 from savedflow.serializer.storage.location import Location
+from savedflow.serializer.write.cleaning import DAY, is_idle
 
 
 def clean_base(base: Location, idle_seconds: float = DAY, durable: bool = True) -> list[str]:

@@ -13,11 +13,11 @@ from savedflow.serializer.publishing.outcomes import PublishReport
 from savedflow.serializer.publishing.preparing import Publication
 from savedflow.serializer.publishing.retention import apply_retention
 from savedflow.serializer.sources import open_source, version_folders
-from savedflow.serializer.steps import planning
-from savedflow.serializer.steps.targets.survey import survey
+from savedflow.serializer.write import plans
+from savedflow.serializer.write.targets.survey import survey
 
 
-def plan_archive(publication: Publication, report: PublishReport) -> planning.Plan | None:
+def plan_archive(publication: Publication, report: PublishReport) -> plans.Plan | None:
     """Plan the version's copy in the Zarr layout, if one is wanted and not there yet."""
     request, number = publication.request, report.version
     if request.archive is None or number is None:
@@ -38,11 +38,11 @@ def plan_archive(publication: Publication, report: PublishReport) -> planning.Pl
         )
     earlier = [name for name in version_folders(request.archive.list()) if int(name) < number]
     reuse = [request.archive / name for name in earlier[-1:]]
-    return planning.plan(snapshot, place, durable=request.durable, reuse=reuse)
+    return plans.plan(snapshot, place, durable=request.durable, reuse=reuse)
 
 
 @contextlib.contextmanager
-def yielding_to_rival(plan: planning.Plan) -> Iterator[None]:
+def yielding_to_rival(plan: plans.Plan) -> Iterator[None]:
     """Two watchers may both archive one version, and either's copy will do."""
     try:
         yield

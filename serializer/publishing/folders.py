@@ -11,13 +11,13 @@ from savedflow.serializer.errors import ConflictError, NotFoundError
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.records.bases import Gone, read_base_record
 from savedflow.serializer.sources.models import graph_is_arriving
-from savedflow.serializer.steps.targets.folder import copy_files
-from savedflow.serializer.steps.targets.removal import as_leftover, remove_graphs, remove_leftover
-from savedflow.serializer.steps.targets.survey import saved_model_manifest
 from savedflow.serializer.storage.backend import Stat
 from savedflow.serializer.storage.files import BlockHasher, StoredFile, hash_bytes
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.log import Log
+from savedflow.serializer.write.targets.folder import copy_files
+from savedflow.serializer.write.targets.removal import as_leftover, remove_graphs, remove_leftover
+from savedflow.serializer.write.targets.survey import saved_model_manifest
 
 _MANIFEST_FOLDER = names.SAVED_MODEL_MANIFEST.partition("/")[0]
 

@@ -22,11 +22,11 @@ from savedflow.serializer.formats.records.bases import (
 )
 from savedflow.serializer.publishing import folders
 from savedflow.serializer.sources import version_folders
-from savedflow.serializer.steps.targets.removal import remove_leftover
-from savedflow.serializer.steps.targets.survey import saved_model_manifest
 from savedflow.serializer.storage.backend import Stat
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.log import LOG_FOLDER, Log
+from savedflow.serializer.write.targets.removal import remove_leftover
+from savedflow.serializer.write.targets.survey import saved_model_manifest
 
 _REMEMBERED = 64  # earlier discards that a record repeats, in case a slow copier restores a part
 

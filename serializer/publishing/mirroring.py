@@ -17,14 +17,14 @@ from savedflow.serializer.report import Report
 from savedflow.serializer.reports.verification import verify
 from savedflow.serializer.sources import open_model
 from savedflow.serializer.sources.models import refuse_lost_graph
-from savedflow.serializer.steps import WORKERS
-from savedflow.serializer.steps.committing import check_sources
-from savedflow.serializer.steps.progress import Progress
-from savedflow.serializer.steps.staging import Staging
-from savedflow.serializer.steps.targets.removal import as_leftover, remove_leftover
 from savedflow.serializer.storage.backend import Stat
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.log import LOG_FOLDER
+from savedflow.serializer.write import WORKERS
+from savedflow.serializer.write.commits import check_sources
+from savedflow.serializer.write.progress import Progress
+from savedflow.serializer.write.staging import Staging
+from savedflow.serializer.write.targets.removal import as_leftover, remove_leftover
 
 MARKS = ".savedflow-sync"  # a file for each version that sync wrote, and the folders in transit
 _LONGEST_PAUSE = 300.0

@@ -20,10 +20,10 @@ from savedflow.serializer.publishing.warmup import with_warmup
 from savedflow.serializer.snapshot import Layout, Snapshot
 from savedflow.serializer.sources.answers import with_answers
 from savedflow.serializer.steps.converting import open_snapshot
-from savedflow.serializer.steps.planning import Plan, plan_into
 from savedflow.serializer.steps.sources import trace_functions
-from savedflow.serializer.steps.staging import Staging
 from savedflow.serializer.storage.location import Location
+from savedflow.serializer.write.plans import Plan, plan_into
+from savedflow.serializer.write.staging import Staging
 
 
 @dataclass(frozen=True)

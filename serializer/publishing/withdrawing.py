@@ -15,8 +15,8 @@ from savedflow.serializer.publishing.ledger import Run, View, look, read_at, set
 from savedflow.serializer.publishing.outcomes import RollbackReport
 from savedflow.serializer.publishing.retention import no_such_version
 from savedflow.serializer.reports.verification import verify
-from savedflow.serializer.steps.targets.removal import remove_graphs
 from savedflow.serializer.storage.location import Location
+from savedflow.serializer.write.targets.removal import remove_graphs
 
 
 @dataclass(frozen=True, repr=False)

@@ -17,10 +17,10 @@ from savedflow.serializer.report import Report
 from savedflow.serializer.reports.inspection import describe_values
 from savedflow.serializer.snapshot import Snapshot, Tensor, byte_view
 from savedflow.serializer.sources import open_source, require_model
-from savedflow.serializer.steps.committing import check_sources
-from savedflow.serializer.steps.progress import Progress
 from savedflow.serializer.storage.files import File
 from savedflow.serializer.storage.location import Location, LocationLike, StorageOptions
+from savedflow.serializer.write.commits import check_sources
+from savedflow.serializer.write.progress import Progress
 
 _T = TypeVar("_T")
 _Finding = tuple[str, float | None] | None

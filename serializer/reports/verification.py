@@ -16,11 +16,11 @@ from savedflow.serializer.options import ProgressCallback
 from savedflow.serializer.report import Report
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.sources import open_source, require_model
-from savedflow.serializer.steps import WORKERS
-from savedflow.serializer.steps.committing import check_sources
-from savedflow.serializer.steps.progress import Progress
 from savedflow.serializer.storage.location import Location, LocationLike, StorageOptions
 from savedflow.serializer.storage.log import Log
+from savedflow.serializer.write import WORKERS
+from savedflow.serializer.write.commits import check_sources
+from savedflow.serializer.write.progress import Progress
 
 _ZIPPED = (".keras", ".npz")  # their members have checksums
 

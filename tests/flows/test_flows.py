@@ -14,8 +14,8 @@ from fsspec.implementations.memory import MemoryFileSystem
 import savedflow as sf
 from savedflow import flows
 from savedflow.serializer import errors
-from savedflow.serializer.steps import writing
 from savedflow.serializer.storage.location import Location
+from savedflow.serializer.write import writing
 from support import models
 from support.pages import ROOT
 from support.prefect_server import eventually

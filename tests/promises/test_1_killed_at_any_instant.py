@@ -5,9 +5,9 @@ import pytest
 
 import savedflow as sf
 from savedflow.serializer.formats.records.logs import ArchiveRecord, encode_record, read_record
-from savedflow.serializer.steps import planning, writing
-from savedflow.serializer.steps.committing import commit
 from savedflow.serializer.storage.log import Log
+from savedflow.serializer.write import plans, writing
+from savedflow.serializer.write.commits import commit
 from support import faults, jobs, promises
 
 
@@ -88,7 +88,7 @@ def test_a_torn_record_is_completed_by_the_newest_whole_draft(tmp_path):
 @pytest.mark.parametrize("old", [None, "zarr"])
 def test_a_step_that_is_repeated_after_the_commit_changes_nothing(folder, old):
     jobs.Save(old, "zarr").prepare(folder)
-    plan = planning.plan(jobs.model(jobs.NEW), folder, overwrite=True)
+    plan = plans.plan(jobs.model(jobs.NEW), folder, overwrite=True)
     receipts = [writing.copy_assets(plan), writing.write_metadata(plan)]
     commit(plan, [*receipts, *map(writing.write_variables, plan.batches)])
     with faults.Fault().on(folder) as seen:

@@ -10,8 +10,8 @@ from savedflow.jobs.writing import write
 from savedflow.protos.saved_model_pb2 import SavedModel
 from savedflow.serializer.snapshot import ArrayTensor, Snapshot, Tensor
 from savedflow.serializer.sources import open_source
-from savedflow.serializer.steps.planning import plan
 from savedflow.serializer.storage.files import MemoryFile
+from savedflow.serializer.write.plans import plan
 from support.sources import sha256, write_bundle
 
 

@@ -9,14 +9,14 @@ import savedflow as sf
 from savedflow.jobs.writing import write
 from savedflow.serializer import errors
 from savedflow.serializer.snapshot import ArrayTensor
-from savedflow.serializer.steps import committing, planning, writing
+from savedflow.serializer.write import commits, plans, writing
 from support import faults, jobs
 
 LARGE = (4 << 20,) * 3  # three batches of 16 MiB
 
 
 def stop_after_batches(root, number, count):
-    plan = planning.plan(jobs.model(number, LARGE), root, durable=False, overwrite=True)
+    plan = plans.plan(jobs.model(number, LARGE), root, durable=False, overwrite=True)
     assert len(plan.batches) > count
     for batch in plan.batches[:count]:
         writing.write_variables(batch)
@@ -52,7 +52,7 @@ def fine_tune(store, sizes, archived):
                 root = archive / str(report.version)
             else:
                 root = store / "archive"
-                write(planning.plan(snapshot, root, overwrite=True, durable=False))
+                write(plans.plan(snapshot, root, overwrite=True, durable=False))
     assert np.array_equal(sf.read_variables(root)[head][:], trained)
     sf.verify(root)
     return sum(size for _, path, size in seen.changes if "/archive/" in path), trained.nbytes
@@ -98,14 +98,14 @@ def we_delete_only_what_we_wrote(store):
 def clean_removes_idle_leftovers_and_their_writer_fails(store, layout):
     root = store / "model"
     jobs.save(root, jobs.OLD, layout)
-    plan = planning.plan(jobs.model(jobs.NEW), root, layout=layout, overwrite=True, durable=False)
+    plan = plans.plan(jobs.model(jobs.NEW), root, layout=layout, overwrite=True, durable=False)
     receipts = [writing.copy_assets(plan), writing.write_metadata(plan)]
     receipts += map(writing.write_variables, plan.batches)
     assert sf.clean(root).removed == []
     assert sf.clean(root, idle_hours=0).removed == [str(plan.target.staging.root)]
     assert not jobs.strays(root)
     with pytest.raises(errors.ConflictError):
-        committing.commit(plan, receipts)
+        commits.commit(plan, receipts)
     assert jobs.identify(root) == jobs.OLD
 
 

@@ -22,8 +22,8 @@ from savedflow.serializer.publishing.contents import SERVE, Contents
 from savedflow.serializer.publishing.gates import tables
 from savedflow.serializer.runtime.pruning import prune
 from savedflow.serializer.runtime.usage import VariableUse, variable_use
-from savedflow.serializer.steps import WORKERS
-from savedflow.serializer.steps.batches import balance
+from savedflow.serializer.write import WORKERS
+from savedflow.serializer.write.batches import balance
 
 _ACCELERATOR_OPS = ("CudnnRNN", "Nccl", "TPU", "TRTEngineOp")
 _PYTHON_OPS = frozenset({"PyFunc", "PyFuncStateless", "EagerPyFunc"})

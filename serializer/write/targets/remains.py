@@ -9,10 +9,10 @@ from collections.abc import Collection
 
 from savedflow.serializer.errors import DestinationExistsError
 from savedflow.serializer.formats import names
-from savedflow.serializer.steps.targets.survey import Survey, saved_model_manifest
 from savedflow.serializer.storage.backend import Stat
 from savedflow.serializer.storage.files import hash_bytes
 from savedflow.serializer.storage.location import Location
+from savedflow.serializer.write.targets.survey import Survey, saved_model_manifest
 
 _NOTE_FOLDER = names.staging_prefix("") + "0" * 24  # named as a staging, so it is cleaned as one
 _NOTE = f"{_NOTE_FOLDER}/removing"

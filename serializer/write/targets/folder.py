@@ -10,16 +10,16 @@ from savedflow.serializer.errors import ConflictError
 from savedflow.serializer.formats import names
 from savedflow.serializer.snapshot import Layout
 from savedflow.serializer.sources.models import has_whole_graphs
-from savedflow.serializer.steps.staging import Staging
-from savedflow.serializer.steps.targets import remains, removal
-from savedflow.serializer.steps.targets.survey import (
+from savedflow.serializer.storage.location import Location
+from savedflow.serializer.storage.log import LOG_FOLDER, Log
+from savedflow.serializer.write.staging import Staging
+from savedflow.serializer.write.targets import remains, removal
+from savedflow.serializer.write.targets.survey import (
     Survey,
     saved_model_manifest,
     stages_beside,
     survey,
 )
-from savedflow.serializer.storage.location import Location
-from savedflow.serializer.storage.log import LOG_FOLDER, Log
 
 _COPIES_AT_ONCE = 8
 

@@ -16,9 +16,9 @@ from savedflow.serializer.formats.tensors.reading import (
     read_range,
 )
 from savedflow.serializer.sources import graph_of
-from savedflow.serializer.steps.planning import Batch, Plan
 from savedflow.serializer.storage.backend import Buffer
 from savedflow.serializer.storage.files import File
+from savedflow.serializer.write.plans import Batch, Plan
 
 
 @dataclass(frozen=True, repr=False)

@@ -5,8 +5,9 @@ import pytest
 
 import savedflow as sf
 from savedflow.serializer import errors
-from savedflow.serializer.steps import committing, converting, planning, writing
-from savedflow.serializer.steps.batches import MOST_BATCHES, balance
+from savedflow.serializer.steps import converting
+from savedflow.serializer.write import commits, plans, writing
+from savedflow.serializer.write.batches import MOST_BATCHES, balance
 from support import models
 
 LAYOUTS = ["zarr", "savedmodel"]
@@ -111,21 +112,21 @@ def test_bad_choices_write_nothing(tmp_path, options):
 
 @both
 def test_every_step_may_run_twice(store, layout):
-    plan = planning.plan(models.snapshot(models.arrays()), store, layout=layout)
+    plan = plans.plan(models.snapshot(models.arrays()), store, layout=layout)
     receipts_of(plan)
     receipts = receipts_of(plan)
-    assert committing.commit(plan, receipts).digest == committing.commit(plan, receipts).digest
+    assert commits.commit(plan, receipts).digest == commits.commit(plan, receipts).digest
     assert models.content(store) == models.expected()
 
 
 @both
 @pytest.mark.parametrize("left_out", range(3))
 def test_nothing_is_committed_without_every_receipt(store, layout, left_out):
-    plan = planning.plan(models.snapshot(models.arrays()), store / "m", layout=layout)
+    plan = plans.plan(models.snapshot(models.arrays()), store / "m", layout=layout)
     receipts = receipts_of(plan)
     del receipts[left_out]
     with pytest.raises(errors.InvalidArgumentError, match="receipts do not cover"):
-        committing.commit(plan, receipts)
+        commits.commit(plan, receipts)
     with pytest.raises(errors.UnfinishedModelError):
         sf.load(store / "m")
 
@@ -133,11 +134,11 @@ def test_nothing_is_committed_without_every_receipt(store, layout, left_out):
 @both
 def test_a_source_that_changes_fails_the_run(tmp_path, layout):
     model = models.foreign_model(tmp_path / "m")
-    plan = planning.plan(converting.open_snapshot(model), tmp_path / "copy", layout=layout)
+    plan = plans.plan(converting.open_snapshot(model), tmp_path / "copy", layout=layout)
     receipts = receipts_of(plan)
     (model / "assets/vocab.txt").write_text("a newer vocabulary")
     with pytest.raises(errors.ConflictError, match=r"vocab\.txt was changed"):
-        committing.commit(plan, receipts)
+        commits.commit(plan, receipts)
 
 
 @both

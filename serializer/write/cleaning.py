@@ -2,9 +2,9 @@
 
 import time
 
-from savedflow.serializer.steps.targets import archive, removal
-from savedflow.serializer.steps.targets.survey import survey
 from savedflow.serializer.storage.location import Location
+from savedflow.serializer.write.targets import archive, removal
+from savedflow.serializer.write.targets.survey import survey
 
 DAY = 24 * 60 * 60.0
 

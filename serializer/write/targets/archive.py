@@ -10,12 +10,12 @@ from savedflow.serializer.errors import ConflictError, CorruptModelError, Storag
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.records.logs import ArchiveRecord, encode_record, read_record
 from savedflow.serializer.snapshot import Layout
-from savedflow.serializer.steps.staging import Staging
-from savedflow.serializer.steps.targets import remains, removal
-from savedflow.serializer.steps.targets.survey import UNCOMMITTED, Survey, survey
 from savedflow.serializer.storage.files import hash_bytes
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.log import Log
+from savedflow.serializer.write.staging import Staging
+from savedflow.serializer.write.targets import remains, removal
+from savedflow.serializer.write.targets.survey import UNCOMMITTED, Survey, survey
 
 _MOST_NEIGHBOURS = 4  # an unfinished one costs a look for each file
 

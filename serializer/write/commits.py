@@ -29,11 +29,11 @@ from savedflow.serializer.formats.tensors.reading import check_receipts, tensor_
 from savedflow.serializer.match_report import MatchReport
 from savedflow.serializer.report import Report
 from savedflow.serializer.snapshot import AnswersStatus, Snapshot
-from savedflow.serializer.steps.planning import Plan
-from savedflow.serializer.steps.targets.archive import ArchiveTarget
-from savedflow.serializer.steps.writing import Receipt
 from savedflow.serializer.storage.files import BlockHasher
 from savedflow.serializer.version import VERSION
+from savedflow.serializer.write.plans import Plan
+from savedflow.serializer.write.targets.archive import ArchiveTarget
+from savedflow.serializer.write.writing import Receipt
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from savedflow.serializer.errors import InvalidArgumentError
-from savedflow.serializer.steps.planning import Batch
 from savedflow.serializer.storage.files import MemoryFile
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.version import VERSION
+from savedflow.serializer.write.plans import Batch
 
 
 class _Inspector(pickle.Pickler):

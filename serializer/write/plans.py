@@ -14,16 +14,16 @@ from savedflow.serializer.formats.savedmodel.bundle import shard_suffix
 from savedflow.serializer.options import Compression, ProgressCallback
 from savedflow.serializer.snapshot import Layout, Snapshot, Tensor
 from savedflow.serializer.sources import graph_of
-from savedflow.serializer.steps.batches import balance
-from savedflow.serializer.steps.progress import Progress
-from savedflow.serializer.steps.staging import Staging
-from savedflow.serializer.steps.targets.archive import ArchiveTarget
-from savedflow.serializer.steps.targets.folder import FolderTarget
-from savedflow.serializer.steps.targets.survey import survey
-from savedflow.serializer.steps.targets.target import Target
 from savedflow.serializer.storage import containers
 from savedflow.serializer.storage.backend import is_safe_path
 from savedflow.serializer.storage.location import Location, LocationLike
+from savedflow.serializer.write.batches import balance
+from savedflow.serializer.write.progress import Progress
+from savedflow.serializer.write.staging import Staging
+from savedflow.serializer.write.targets.archive import ArchiveTarget
+from savedflow.serializer.write.targets.folder import FolderTarget
+from savedflow.serializer.write.targets.survey import survey
+from savedflow.serializer.write.targets.target import Target
 
 _UNSTORABLE = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")  # object stores list them wrongly
 _ONE_FILE = (".keras", *containers.SUFFIXES["zip"], *containers.SUFFIXES["tar"])

@@ -3,8 +3,8 @@
 from typing import Protocol
 
 from savedflow.serializer.snapshot import Layout
-from savedflow.serializer.steps.staging import Staging
 from savedflow.serializer.storage.location import Location
+from savedflow.serializer.write.staging import Staging
 
 
 class Target(Protocol):

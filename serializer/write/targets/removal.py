@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 from savedflow.serializer.errors import StorageError
 from savedflow.serializer.formats import names
-from savedflow.serializer.steps.targets import remains
-from savedflow.serializer.steps.targets.survey import Survey
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.log import LOG_FOLDER, Log
 from savedflow.serializer.storage.retries import operation_retries
+from savedflow.serializer.write.targets import remains
+from savedflow.serializer.write.targets.survey import Survey
 
 _logger = logging.getLogger("savedflow")
 _reported: set[Location] = set()  # every later step tries the removal again, and need not say so
