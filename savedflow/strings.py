@@ -3,7 +3,7 @@
 They take ``str`` or ``bytes``, alone or in lists and arrays, and give object arrays of ``bytes``.
 """
 
-from savedflow.serializer.tracing.text import (
+from savedflow.engine.tracing.text import (
     hash_bucket,
     join,
     length,

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from pathlib import Path
 
-from savedflow.serializer.runtime.registry import kernels
+from savedflow.engine.runtime.registry import kernels
 
 PAGE = Path(__file__).parents[1] / "docs" / "ops.md"
 

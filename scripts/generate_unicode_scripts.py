@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-TABLE = Path(__file__).parents[1] / "serializer" / "runtime" / "kernels" / "unicode_scripts.json"
+TABLE = (
+    Path(__file__).parents[1] / "savedflow/engine" / "runtime" / "kernels" / "unicode_scripts.json"
+)
 
 if __name__ == "__main__":
     scripts = tf.strings.unicode_script(np.arange(sys.maxunicode + 1, dtype=np.int32)).numpy()

@@ -4,9 +4,9 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
+from savedflow.engine.objects.protocol import Description, SaveContext
 from savedflow.serializer.errors import TracingError
 from savedflow.serializer.frameworks.tensorflow_internals import StandIn, Trackable, tracked
-from savedflow.serializer.objects.protocol import Description, SaveContext
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from savedflow.engine.runtime.pruning import prune
+from savedflow.engine.runtime.usage import variable_use
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.formats.savedmodel.meta_graphs import MetaGraph
 from savedflow.serializer.formats.savedmodel.stored_variables import VARIABLE_OPS, restored_tensors
 from savedflow.serializer.graph.ir import Function, Node
 from savedflow.serializer.graph.library import Library
-from savedflow.serializer.runtime.pruning import prune
-from savedflow.serializer.runtime.usage import variable_use
 
 
 class Serving:

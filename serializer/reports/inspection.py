@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from savedflow.engine.runtime.pruning import graph_ops, missing_ops
 from savedflow.serializer.formats.names import ASSETS
 from savedflow.serializer.formats.savedmodel.checkpoint_graph import (
     GRAPH_KEY,
@@ -21,7 +22,6 @@ from savedflow.serializer.formats.savedmodel.meta_graphs import MetaGraph, Signa
 from savedflow.serializer.formats.savedmodel.stored_variables import stored_variables
 from savedflow.serializer.matching.purposes import named_purpose, node_purposes
 from savedflow.serializer.report import Report
-from savedflow.serializer.runtime.pruning import graph_ops, missing_ops
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.sources import graph_of, open_source, require_model, stored_manifest
 from savedflow.serializer.sources.checkpoints import is_keras_model_file

@@ -150,7 +150,7 @@ def restore_objects(
         return _keras_model(reading.snapshot, reading.options.custom_objects)
     model = fetched_model(reading, receipts, assets)
     if reading.options.runtime == "numpy":
-        from savedflow.serializer.objects.loading import restore
+        from savedflow.engine.objects.loading import restore
     elif reading.options.runtime == "tensorflow":
         from savedflow.serializer.frameworks.loading import restore
     else:

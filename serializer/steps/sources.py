@@ -18,8 +18,8 @@ def trace_functions(
     options: Any = None,
 ) -> Snapshot:
     """Trace the model and capture its values, so that training may go on."""
+    from savedflow.engine.objects import saving as objects
     from savedflow.serializer.frameworks import saving as frameworks
-    from savedflow.serializer.objects import saving as objects
 
     chosen = TraceOptions(signatures, include_optimizer, save_traces, options)
     if frameworks.is_savable(model):

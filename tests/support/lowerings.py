@@ -8,8 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import special
 
 from savedflow import strings
-from savedflow.serializer.tracing.control import cond, scan, while_loop
-from savedflow.serializer.tracing.tracer import rules
+from savedflow.engine.tracing.control import cond, scan, while_loop
+from savedflow.engine.tracing.tracer import rules
 from support.tracing import case
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from savedflow.engine.runtime import registry
 from savedflow.serializer.dtypes import DType
 from savedflow.serializer.graph.ir import Node, Shape
 from savedflow.serializer.graph.ops import stock_signature
-from savedflow.serializer.runtime import registry
 
 TOLERANCES = {"bfloat16": 2e-2, "float16": 3e-3, "float64": 1e-9, "complex128": 1e-9}
 

@@ -26,8 +26,8 @@ PRELOADED = [
     "zarr",
     "savedflow.jobs.publishing",
     "savedflow.serializer.frameworks.saving",
-    "savedflow.serializer.objects.loading",
-    "savedflow.serializer.objects.saving",
+    "savedflow.engine.objects.loading",
+    "savedflow.engine.objects.saving",
 ]
 FORKS.set_forkserver_preload(PRELOADED)
 _barrier = None

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import reject
 from hypothesis import strategies as st
 
-from savedflow.serializer.tracing.control import cond, scan, while_loop
+from savedflow.engine.tracing.control import cond, scan, while_loop
 from support.tracing import case
 
 DTYPES = ["bool", "int8", "uint8", "int16", "int32", "uint32", "int64", "float32", "float64"]

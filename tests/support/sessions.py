@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from savedflow.engine.runtime.executor import Executor
+from savedflow.engine.runtime.pruning import function_ops
 from savedflow.protos.graph_pb2 import GraphDef
 from savedflow.serializer.errors import SavedflowError
 from savedflow.serializer.formats.savedmodel.graph_protos import decode_library, decode_nodes
 from savedflow.serializer.graph.ir import Output
 from savedflow.serializer.graph.tensors import to_array
-from savedflow.serializer.runtime.executor import Executor
-from savedflow.serializer.runtime.pruning import function_ops
 from support.oracle import assert_same
 
 v1 = tf.compat.v1

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from savedflow.engine.runtime.cells import handle
+from savedflow.engine.runtime.executor import Executor
+from savedflow.engine.tracing.session import Session
+from savedflow.engine.tracing.traces import trace
 from savedflow.serializer.graph import nesting
 from savedflow.serializer.graph.specs import TensorSpec, fits
 from savedflow.serializer.graph.tensors import to_array
-from savedflow.serializer.runtime.cells import handle
-from savedflow.serializer.runtime.executor import Executor
-from savedflow.serializer.tracing.session import Session
-from savedflow.serializer.tracing.traces import trace
 
 TOLERANCES = {"bfloat16": 2e-2, "float16": 4e-3, "float64": 1e-9, "complex128": 1e-9}
 

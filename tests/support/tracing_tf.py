@@ -3,10 +3,10 @@
 import numpy as np
 import tensorflow as tf
 
+from savedflow.engine.tracing.session import Session
 from savedflow.serializer.formats.savedmodel.graph_protos import encode_graph
 from savedflow.serializer.graph.ir import Node
 from savedflow.serializer.graph.library import Library
-from savedflow.serializer.tracing.session import Session
 
 _RENAMED = Session()  # TensorFlow refuses two functions of one name in a process
 

@@ -9,17 +9,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from savedflow.engine.objects.protocol import Description, SaveContext, register_saver, saver_for
 from savedflow.serializer.errors import ConflictError, TracingError
 from savedflow.serializer.frameworks import keras_internals, tensorflow_internals
 from savedflow.serializer.frameworks.keras_saving import anatomy, configs
 from savedflow.serializer.frameworks.keras_saving.signatures import Serving, input_names
 from savedflow.serializer.frameworks.keras_saving.traces import Traces
-from savedflow.serializer.objects.protocol import (
-    Description,
-    SaveContext,
-    register_saver,
-    saver_for,
-)
 from savedflow.serializer.options import TraceOptions
 
 # tf-keras ignores the metadata's version. This is the one thing that it reads before any config,

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from savedflow.engine.runtime.program import NodeError
 from savedflow.serializer.arguments import checking_options
 from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.errors import (
@@ -34,7 +35,6 @@ from savedflow.serializer.publishing.gates.custom import load_contents
 from savedflow.serializer.publishing.gates.static import StaticGates
 from savedflow.serializer.publishing.options import Gates
 from savedflow.serializer.publishing.outcomes import gate_result
-from savedflow.serializer.runtime.plan import NodeError
 from savedflow.serializer.snapshot import AnswersStatus, Snapshot
 from savedflow.serializer.steps.converting import open_snapshot
 from savedflow.serializer.storage.location import LocationLike

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from savedflow.engine.runtime.pruning import prune
+from savedflow.engine.runtime.usage import VariableUse, variable_use
 from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.formats.savedmodel.stored_variables import (
     VARIABLE_OPS,
@@ -20,8 +22,6 @@ from savedflow.serializer.graph.ops import stock_signature
 from savedflow.serializer.graph.specs import fits
 from savedflow.serializer.publishing.contents import SERVE, Contents
 from savedflow.serializer.publishing.gates import tables
-from savedflow.serializer.runtime.pruning import prune
-from savedflow.serializer.runtime.usage import VariableUse, variable_use
 from savedflow.serializer.write import WORKERS
 from savedflow.serializer.write.batches import balance
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from savedflow.engine.runtime.pruning import live_nodes
 from savedflow.serializer.graph.ir import Function, Node, Output
 from savedflow.serializer.graph.library import Library
-from savedflow.serializer.runtime.pruning import live_nodes
 
 STATIC_TABLES = frozenset({"HashTable", "HashTableV2"})  # a mutable one may well start empty
 _FILLS = ("InitializeTable", "LookupTableImport")

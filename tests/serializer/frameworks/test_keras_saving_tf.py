@@ -11,13 +11,13 @@ import tensorflow as tf
 from keras import layers
 
 import savedflow as sf
+from savedflow.engine.objects.protocol import Description, register_saver
 from savedflow.serializer.errors import ConflictError, InvalidArgumentError, TracingError
 from savedflow.serializer.formats.savedmodel.keras_keys import KEY_TABLE_FILE, read_key_table
 from savedflow.serializer.formats.savedmodel.keras_metadata import (
     METADATA_FILE,
     read_keras_metadata,
 )
-from savedflow.serializer.objects.protocol import Description, register_saver
 from savedflow.serializer.storage.files import MemoryFile
 
 X = np.random.default_rng(0).normal(size=(4, 3)).astype("float32")

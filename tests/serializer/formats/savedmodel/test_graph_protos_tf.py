@@ -6,6 +6,7 @@ import tensorflow as tf
 from tensorflow.core.protobuf import struct_pb2
 from tensorflow.python.saved_model import nested_structure_coder
 
+from savedflow.engine.runtime.executor import Executor
 from savedflow.protos.graph_pb2 import GraphDef
 from savedflow.protos.object_graph_pb2 import StructuredValue
 from savedflow.protos.tensor_pb2 import TensorProto
@@ -23,7 +24,6 @@ from savedflow.serializer.formats.savedmodel.structure_protos import (
 from savedflow.serializer.formats.savedmodel.tensor_protos import decode_tensor, encode_tensor
 from savedflow.serializer.graph.ir import Output
 from savedflow.serializer.graph.specs import RaggedSpec
-from savedflow.serializer.runtime.executor import Executor
 
 TYPES = [d for d in DType if d.value < 26 and d.name not in ("resource", "variant")]
 

@@ -1,0 +1,1 @@
+"""NumPy models: the runtime that runs graphs, the tracer that makes them, and their objects."""

@@ -1,0 +1,117 @@
+"""The top-level graph of one loaded TF1 model, with the state that its nodes name."""
+
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from savedflow.engine.objects.asset import Asset
+from savedflow.engine.objects.calls import require_ops
+from savedflow.engine.runtime.executor import Executor
+from savedflow.engine.runtime.pruning import function_ops, has_effect, missing_ops
+from savedflow.engine.tracing import state
+from savedflow.serializer.dtypes import Array
+from savedflow.serializer.errors import ExecutionError
+from savedflow.serializer.formats.savedmodel.meta_graphs import MetaGraph
+from savedflow.serializer.graph.ir import Function, Output
+
+_PREFIX = np.array(b"variables", dtype=object)  # RestoreV2 reads what it is handed, not a file
+
+
+class GraphSession:
+    """Feeds the assets' paths to everything that it runs.
+
+    A part of the restore or init op that needs a missing op is left out, so that the model still
+    loads. A call that shares state with such a part fails, and names those ops.
+    """
+
+    def __init__(
+        self, meta: MetaGraph, assets: Mapping[Output, Asset], files: Iterable[Path]
+    ) -> None:
+        self.meta = meta
+        self.executor = Executor(meta.library, files=files, checkpoints=lambda _: self._checkpoint)
+        self._assets = {
+            tensor: item for tensor, item in assets.items() if tensor.node in meta.nodes
+        }
+        self._checkpoint: Mapping[str, Array] = {}
+        self._left_out: dict[str, set[str]] = {}  # the missing ops, by the state that they touch
+        self._postponed = False
+        self._lock = threading.RLock()
+
+    def prune(
+        self,
+        feeds: Sequence[Output],
+        fetches: Sequence[Output],
+        targets: Sequence[str],
+        name: str,
+    ) -> Function:
+        paths = [tensor for tensor in self._assets if tensor not in feeds]
+        return self.executor.prune(self.meta.nodes, [*feeds, *paths], fetches, targets, name=name)
+
+    def call(self, function: Function, inputs: Sequence[Array]) -> list[Array]:
+        state.require_eager("A TF1 model")
+        if self._postponed:
+            self.initialize()
+        if self._left_out:
+            touched = [self._left_out.get(node.name, ()) for node in function.nodes]
+            require_ops(function_ops(self.meta.library, function).union(*touched), function.name)
+        return self._call(function, inputs)
+
+    def _call(self, function: Function, inputs: Sequence[Array]) -> list[Array]:
+        fed = (Output.parse(argument.name) for argument in function.inputs[len(inputs) :])
+        paths = [self._assets[tensor].captured()[1] for tensor in fed]
+        return self.executor.call(function, [*inputs, *paths])
+
+    def restore(self, tensors: Mapping[str, Array]) -> None:
+        """Run the saver's restore op on ``tensors``, which the variables adopt."""
+        if saver := self.meta.saver:
+            with self._lock:
+                self._checkpoint = tensors
+                try:
+                    self._run([saver.restore], {saver.filename: _PREFIX}, "the restore op")
+                finally:
+                    self._checkpoint = {}
+
+    def initialize(self, *, may_postpone: bool = False) -> None:
+        """With ``may_postpone``, an init op that reads unrestored variables waits for a call."""
+        with self._lock:
+            try:
+                self._run(self.meta.initializers, {}, "the init op")
+            except ExecutionError:
+                if not may_postpone:
+                    raise
+                self._postponed = True
+            else:
+                self._postponed = False
+
+    def _run(self, targets: Sequence[str], feeds: Mapping[Output, Array], name: str) -> None:
+        if not targets:
+            return
+        function = self.prune(list(feeds), [], targets, name)
+        if missing_ops(function_ops(self.meta.library, function)):
+            parts = [self.prune(list(feeds), [], [part], name) for part in self._parts(targets)]
+            runnable = [part.effects[0] for part in parts if part.effects and self._admit(part)]
+            function = self.prune(list(feeds), [], runnable, name)
+        self._call(function, list(feeds.values()))
+
+    def _parts(self, targets: Sequence[str]) -> list[str]:
+        """The ops that ``targets`` group."""
+        queue, parts = list(dict.fromkeys(targets)), []
+        seen = set(queue)
+        for name in queue:
+            node = self.meta.nodes[name]
+            if node.op != "NoOp":
+                parts.append(name)
+                continue
+            queue += [source for source in node.controls if source not in seen]
+            seen.update(node.controls)
+        return parts
+
+    def _admit(self, part: Function) -> bool:
+        library = self.meta.library
+        lacking = missing_ops(function_ops(library, part))
+        for node in part.nodes if lacking else ():
+            if node.op == "VarHandleOp" or has_effect(library, node):
+                self._left_out.setdefault(node.name, set()).update(lacking)
+        return not lacking
