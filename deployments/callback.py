@@ -100,7 +100,7 @@ class _Examiner:
     """Follows one call of ``fit``. A model that is not built yet is left alone until it is."""
 
     def __init__(self, model: Any, examples: Any) -> None:
-        from savedflow.serializer.frameworks import keras_answering  # imports TensorFlow
+        from savedflow.frameworks import keras_answering  # imports TensorFlow
 
         self._question = functools.cache(lambda: keras_answering.Question(model, examples))
         self._averages = keras_answering.Averages(model)

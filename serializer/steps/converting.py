@@ -95,7 +95,7 @@ def write_keras_file(
     custom_objects: Mapping[str, Any] | None = None,
 ) -> SaveReport:
     """Revive the model in Keras 3 and write its one file, which appears whole or not at all."""
-    from savedflow.serializer.frameworks.keras_loading import keras_file
+    from savedflow.frameworks.keras_loading import keras_file
 
     started = time.time()
     refusal = DestinationExistsError(

@@ -103,7 +103,7 @@ def trace_keras_file(stored: Snapshot, custom_objects: Mapping[str, Any] | None)
 
 
 def _keras_model(stored: Snapshot, custom_objects: Mapping[str, Any] | None) -> Any:
-    from savedflow.serializer.frameworks.keras_loading import open_keras_file
+    from savedflow.frameworks.keras_loading import open_keras_file
 
     model = open_keras_file(stored.sources[0], weight_file(stored), custom_objects)
     check_sources(stored)
@@ -152,9 +152,9 @@ def restore_objects(
     if reading.options.runtime == "numpy":
         from savedflow.engine.objects.loading import restore
     elif reading.options.runtime == "tensorflow":
-        from savedflow.serializer.frameworks.loading import restore
+        from savedflow.frameworks.loading import restore
     else:
-        from savedflow.serializer.frameworks.keras_loading import restore
+        from savedflow.frameworks.keras_loading import restore
     return restore(model, reading.options)
 
 

@@ -19,7 +19,7 @@ def trace_functions(
 ) -> Snapshot:
     """Trace the model and capture its values, so that training may go on."""
     from savedflow.engine.objects import saving as objects
-    from savedflow.serializer.frameworks import saving as frameworks
+    from savedflow.frameworks import saving as frameworks
 
     chosen = TraceOptions(signatures, include_optimizer, save_traces, options)
     if frameworks.is_savable(model):

@@ -25,7 +25,7 @@ PRELOADED = [
     "s3fs",
     "zarr",
     "savedflow.jobs.publishing",
-    "savedflow.serializer.frameworks.saving",
+    "savedflow.frameworks.saving",
     "savedflow.engine.objects.loading",
     "savedflow.engine.objects.saving",
 ]

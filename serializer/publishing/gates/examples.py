@@ -84,7 +84,7 @@ def warmup_file(
 
 def call(model: Any, runtime: str, key: str, inputs: Mapping[str, Array]) -> Outputs:
     if runtime == "tensorflow":
-        from savedflow.serializer.frameworks.calling import call_signature
+        from savedflow.frameworks.calling import call_signature
 
         return call_signature(model, key, inputs)
     outputs = model.signatures[key](**inputs)

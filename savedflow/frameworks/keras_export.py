@@ -1,0 +1,47 @@
+"""Keras 3 models: traced by savedflow where this Keras allows it, and otherwise by Keras."""
+
+import contextlib
+import io
+import warnings
+from typing import Any
+
+from savedflow.frameworks.keras_internals import require_version
+from savedflow.frameworks.preserving import preserved
+from savedflow.frameworks.private_names import FrameworkVersionError
+from savedflow.frameworks.refusals import unbuilt
+from savedflow.frameworks.tensorflow_export import capture
+from savedflow.serializer.errors import UnsupportedError
+from savedflow.serializer.options import TraceOptions
+from savedflow.serializer.snapshot import Snapshot
+
+_OLDEST_TRACED = (3, 3)
+
+
+def export(model: Any, options: TraceOptions) -> Snapshot:
+    if not model.built:
+        raise unbuilt(model)
+    try:
+        require_version(_OLDEST_TRACED, "Tracing each layer")
+        from savedflow.frameworks.keras_saving import export as traced
+
+        return traced.export(model, options)
+    except FrameworkVersionError as error:
+        if options.signatures is not None or options.options is not None:
+            raise UnsupportedError(f"{error} Or leave out `signatures` and `options`.") from error
+        warnings.warn(
+            f"{error} Meanwhile the model is saved by Keras' own export, without its optimizer, "
+            'its layers for runtime="keras", or the key table that matches checkpoints by name.',
+            stacklevel=1,
+        )
+    return capture(model, options, lambda folder: _public_export(model, folder))
+
+
+def _public_export(model: Any, folder: str) -> None:
+    """Left to itself, Keras would serve with random augmentation on, and print a summary."""
+
+    def infer(*args: Any) -> Any:
+        return model(*args, training=False)
+
+    with preserved([model]), contextlib.redirect_stdout(io.StringIO()):
+        vars(model)["__call__"] = infer
+        model.export(folder)
