@@ -15,9 +15,9 @@ from savedflow.deployments.problems import Keys
 from savedflow.deployments.reading import Pipelines
 from savedflow.serializer import errors
 from savedflow.serializer.arguments import did_you_mean
-from savedflow.serializer.matching.sides import open_template
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.remote import check_protocols
+from savedflow.transforms.matching.sides import open_template
 
 
 def check_references(pipelines: Pipelines) -> tuple[str, ...]:

@@ -20,12 +20,12 @@ from savedflow.serializer.formats.savedmodel.keras_metadata import (
 )
 from savedflow.serializer.formats.savedmodel.meta_graphs import MetaGraph, Signature, SignatureValue
 from savedflow.serializer.formats.savedmodel.stored_variables import stored_variables
-from savedflow.serializer.matching.purposes import named_purpose, node_purposes
 from savedflow.serializer.report import Report
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.sources import graph_of, open_source, require_model, stored_manifest
 from savedflow.serializer.sources.checkpoints import is_keras_model_file
 from savedflow.serializer.storage.location import Location, LocationLike, StorageOptions
+from savedflow.transforms.matching.purposes import named_purpose, node_purposes
 
 _ROLES = {"weight": "weights", "trainable": "weights", "optimizer": "optimizer", "graph": "graph"}
 

@@ -20,7 +20,7 @@ from savedflow.serializer.storage.replacing import replace_file
 from savedflow.serializer.write.commits import SaveReport
 
 if TYPE_CHECKING:
-    from savedflow.serializer.matching.filling import Match
+    from savedflow.transforms.matching.filling import Match
 
 
 def open_snapshot(
@@ -52,7 +52,7 @@ def open_snapshot(
         else:
             require_model(snapshot)
     if drop_optimizer or clear_devices:
-        from savedflow.serializer.matching import repairs
+        from savedflow.transforms import repairs
 
         snapshot = repairs.without_optimizer(snapshot) if drop_optimizer else snapshot
         snapshot = repairs.without_devices(snapshot) if clear_devices else snapshot
@@ -73,7 +73,7 @@ def _match(
     may_guess: bool,
 ) -> "tuple[Snapshot, Snapshot, Match]":
     """The source with its answers, the template, and how the one goes into the other."""
-    from savedflow.serializer.matching import filling, sides  # slow to import, and often unused
+    from savedflow.transforms.matching import filling, sides  # slow to import, and often unused
 
     given = source if isinstance(source, Snapshot) else Location.of(source)
     theirs, ours = sides.open_side(given), sides.open_template(Location.of(template))

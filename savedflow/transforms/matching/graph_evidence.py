@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from savedflow.serializer.graph.ir import Node
-from savedflow.serializer.matching.architecture import (
+from savedflow.transforms.matching.architecture import (
     Difference,
     all_layers,
     class_of,
@@ -15,8 +15,8 @@ from savedflow.serializer.matching.architecture import (
     plain,
     told,
 )
-from savedflow.serializer.matching.needs import float_constants
-from savedflow.serializer.matching.sides import Side
+from savedflow.transforms.matching.needs import float_constants
+from savedflow.transforms.matching.sides import Side
 
 _WINDOW_OPS = {"Conv2D": "Conv2D", "MaxPooling2D": "MaxPool", "AveragePooling2D": "AvgPool"}
 _ACTIVATION_OPS = {

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias, TypeVar
 
-from savedflow.serializer.matching.sides import Found, Side
+from savedflow.transforms.matching.sides import Found, Side
 
 RULE = "layer names"
 EXPORT = (

@@ -31,11 +31,11 @@ from savedflow.serializer.formats.savedmodel.stored_variables import (
 )
 from savedflow.serializer.formats.tensors.reading import read_tensor
 from savedflow.serializer.match_report import Purpose
-from savedflow.serializer.matching import purposes
-from savedflow.serializer.matching.needs import Serving
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.sources import open_source, require_model
 from savedflow.serializer.storage.location import Location
+from savedflow.transforms.matching import purposes
+from savedflow.transforms.matching.needs import Serving
 
 _VALUE = attribute_key("")
 _ATTRIBUTES = attribute_key("", "")

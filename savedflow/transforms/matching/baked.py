@@ -9,20 +9,16 @@ from savedflow.serializer.dtypes import Array
 from savedflow.serializer.formats.checkpoints import WeightFile
 from savedflow.serializer.formats.checkpoints.contents import VOCABULARY_FILE, vocabulary_lines
 from savedflow.serializer.formats.savedmodel.keras_keys import KeyTable, baked_digest
-from savedflow.serializer.matching.architecture import (
-    Difference,
-    all_layers,
-    plain,
-)
-from savedflow.serializer.matching.graph_evidence import activation_ops
-from savedflow.serializer.matching.naming import split_number
-from savedflow.serializer.matching.needs import float_constants, is_floating
-from savedflow.serializer.matching.preprocessing import (
+from savedflow.transforms.matching.architecture import Difference, all_layers, plain
+from savedflow.transforms.matching.graph_evidence import activation_ops
+from savedflow.transforms.matching.naming import split_number
+from savedflow.transforms.matching.needs import float_constants, is_floating
+from savedflow.transforms.matching.preprocessing import (
     moved_settings,
     tables_in_place,
     unproved_settings,
 )
-from savedflow.serializer.matching.sides import Side, short_key
+from savedflow.transforms.matching.sides import Side, short_key
 
 STALE = "the template's graph holds another, which a checkpoint cannot replace"
 

@@ -12,8 +12,8 @@ from savedflow.serializer.formats.savedmodel.checkpoint_graph import (
 )
 from savedflow.serializer.formats.savedmodel.keras_keys import KeyTable
 from savedflow.serializer.formats.savedmodel.object_graph import first_paths
-from savedflow.serializer.matching.purposes import TRAINED, weight_paths
-from savedflow.serializer.matching.sides import Found, Side
+from savedflow.transforms.matching.purposes import TRAINED, weight_paths
+from savedflow.transforms.matching.sides import Found, Side
 
 RULE = "object paths"
 WEIGHTED = "layer_with_weights-"

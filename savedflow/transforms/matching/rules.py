@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Set
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats.checkpoints import WeightFile
 from savedflow.serializer.formats.savedmodel.checkpoint_graph import TABLE_PARTS
-from savedflow.serializer.matching import keras_files, naming, walking
-from savedflow.serializer.matching.naming import Member, Named
-from savedflow.serializer.matching.purposes import weight_paths
-from savedflow.serializer.matching.sides import Found, Side, in_natural_order, short_key
+from savedflow.transforms.matching import keras_files, naming, walking
+from savedflow.transforms.matching.naming import Member, Named
+from savedflow.transforms.matching.purposes import weight_paths
+from savedflow.transforms.matching.sides import Found, Side, in_natural_order, short_key
 
 _IN_LIST = re.compile(rf"({walking.WEIGHTED}|layer-|)([0-9]{{1,9}})")
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
-from savedflow.serializer.matching.sides import Side
+from savedflow.transforms.matching.sides import Side
 
 Difference: TypeAlias = tuple[str, str]  # the name of a setting, and how it differs
 

@@ -10,15 +10,15 @@ from collections.abc import Iterator, Mapping, Set
 from typing import Any, TypeAlias
 
 from savedflow.serializer.graph.ir import Function
-from savedflow.serializer.matching.architecture import (
+from savedflow.transforms.matching.architecture import (
     Difference,
     all_layers,
     class_of,
     model_layers,
     plain,
 )
-from savedflow.serializer.matching.graph_evidence import layer_differences
-from savedflow.serializer.matching.sides import Side
+from savedflow.transforms.matching.graph_evidence import layer_differences
+from savedflow.transforms.matching.sides import Side
 
 _Link: TypeAlias = tuple[str, str]  # from a layer with weights to the next
 _END = ""  # the model's inputs, or its outputs

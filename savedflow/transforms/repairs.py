@@ -9,11 +9,11 @@ from savedflow.serializer.formats.savedmodel.checkpoint_graph import GRAPH_KEY, 
 from savedflow.serializer.formats.savedmodel.graph_cutting import cut_variables
 from savedflow.serializer.formats.savedmodel.graph_patches import GraphDraft
 from savedflow.serializer.formats.savedmodel.object_graph import ObjectGraph
-from savedflow.serializer.matching.purposes import is_optimizer
-from savedflow.serializer.matching.sides import Side
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.sources import graph_of
 from savedflow.serializer.storage.files import File, MemoryFile
+from savedflow.transforms.matching.purposes import is_optimizer
+from savedflow.transforms.matching.sides import Side
 
 
 def without_devices(snapshot: Snapshot) -> Snapshot:

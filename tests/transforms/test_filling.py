@@ -9,10 +9,10 @@ from safetensors.numpy import save_file
 
 import savedflow as sf
 from savedflow.serializer.errors import InvalidArgumentError, MismatchError, NotAModelError
-from savedflow.serializer.matching.filling import Match
-from savedflow.serializer.matching.sides import open_side, open_template
 from savedflow.serializer.sources import open_source
 from savedflow.serializer.steps.converting import match_checkpoint, open_snapshot
+from savedflow.transforms.matching.filling import Match
+from savedflow.transforms.matching.sides import open_side, open_template
 
 X = np.array([[1, 2], [3, -1]], "float32")
 

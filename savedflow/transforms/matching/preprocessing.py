@@ -12,9 +12,9 @@ import numpy as np
 
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.graph.ir import Function, Node
-from savedflow.serializer.matching.architecture import class_of, model_layers, plain
-from savedflow.serializer.matching.needs import Serving, is_floating
-from savedflow.serializer.matching.wiring import texts
+from savedflow.transforms.matching.architecture import class_of, model_layers, plain
+from savedflow.transforms.matching.needs import Serving, is_floating
+from savedflow.transforms.matching.wiring import texts
 
 _FIELDS = {
     "Normalization": ("mean", "variance", "invert"),

@@ -8,11 +8,11 @@ from typing import Any
 
 from savedflow.serializer.formats.checkpoints import WeightFile
 from savedflow.serializer.formats.savedmodel.keras_keys import KeyTable
-from savedflow.serializer.matching import naming
-from savedflow.serializer.matching.architecture import all_layers, model_layers
-from savedflow.serializer.matching.naming import Member, Named
-from savedflow.serializer.matching.sides import Found, Side
-from savedflow.serializer.matching.walking import WEIGHTED
+from savedflow.transforms.matching import naming
+from savedflow.transforms.matching.architecture import all_layers, model_layers
+from savedflow.transforms.matching.naming import Member, Named
+from savedflow.transforms.matching.sides import Found, Side
+from savedflow.transforms.matching.walking import WEIGHTED
 
 _OWN = "top_level_model_weights"
 _OPTIMIZER = "optimizer_weights"

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 
 from savedflow.serializer.errors import InvalidArgumentError
-from savedflow.serializer.matching.sides import Side
 from savedflow.serializer.options import Matching
+from savedflow.transforms.matching.sides import Side
 
 
 class Choices:

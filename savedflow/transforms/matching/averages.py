@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from savedflow.serializer.dtypes import Array
-from savedflow.serializer.matching import keras_files
-from savedflow.serializer.matching.purposes import AVERAGE, TRAINED
-from savedflow.serializer.matching.sides import Side, in_natural_order
+from savedflow.transforms.matching import keras_files
+from savedflow.transforms.matching.purposes import AVERAGE, TRAINED
+from savedflow.transforms.matching.sides import Side, in_natural_order
 
 _KERAS_LIST = "_model_variables_moving_average"
 _NAMED = re.compile(rf"(.+)/{AVERAGE}|(?:.+?/)??average/(.+)")

@@ -8,16 +8,16 @@ from typing import TypeAlias
 
 from savedflow.serializer.formats.savedmodel.checkpoint_graph import TABLE_PARTS
 from savedflow.serializer.match_report import MatchReport, Pairing, Purpose, Status, Unused
-from savedflow.serializer.matching import architecture, baked, keras_files, purposes, rules, walking
-from savedflow.serializer.matching.averages import Averages, moving_averages
-from savedflow.serializer.matching.choices import Choices
-from savedflow.serializer.matching.graph_evidence import graph_differences
-from savedflow.serializer.matching.guessing import likeliest
-from savedflow.serializer.matching.sides import Side, are_equal
-from savedflow.serializer.matching.steps_taken import training_step
-from savedflow.serializer.matching.wiring import wiring_differences
 from savedflow.serializer.options import Matching
 from savedflow.serializer.snapshot import Snapshot
+from savedflow.transforms.matching import architecture, baked, keras_files, purposes, rules, walking
+from savedflow.transforms.matching.averages import Averages, moving_averages
+from savedflow.transforms.matching.choices import Choices
+from savedflow.transforms.matching.graph_evidence import graph_differences
+from savedflow.transforms.matching.guessing import likeliest
+from savedflow.transforms.matching.sides import Side, are_equal
+from savedflow.transforms.matching.steps_taken import training_step
+from savedflow.transforms.matching.wiring import wiring_differences
 
 # An ambiguous one has the likeliest value, if there is one to try.
 _Verdict: TypeAlias = tuple[Status, str | None, str]

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Set
 
-from savedflow.serializer.matching.rules import model_order
-from savedflow.serializer.matching.sides import Found, Side
+from savedflow.transforms.matching.rules import model_order
+from savedflow.transforms.matching.sides import Found, Side
 
 # Each round pairs what the earlier ones left: (by its layer's shapes, by its own name).
 _ROUNDS = ((True, True), (True, False), (False, True), (False, False))

@@ -2,7 +2,7 @@
 
 import re
 
-from savedflow.serializer.matching.sides import Side, short_key
+from savedflow.transforms.matching.sides import Side, short_key
 
 # The training loop's own count comes before the optimizer's.
 _STEPS = (
