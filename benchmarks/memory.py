@@ -25,9 +25,9 @@ from savedflow.protos.saved_model_pb2 import SavedModel
 from savedflow.serializer.dtypes import DType
 from savedflow.serializer.formats.names import SAVED_MODEL_MANIFEST
 from savedflow.serializer.snapshot import Tensor
-from savedflow.serializer.steps.sources import trace_functions
 from savedflow.serializer.storage.files import MemoryFile
 from savedflow.serializer.write.plans import plan
+from savedflow.steps.tracing import trace_functions
 
 LIMIT_MIB = 512
 WIDTH = 1024

@@ -17,8 +17,8 @@ from savedflow.serializer.errors import InvalidArgumentError, NotFoundError, Sav
 from savedflow.serializer.publishing.options import Gates
 from savedflow.serializer.publishing.request import Releasing
 from savedflow.serializer.publishing.watching.watcher import check_destination
-from savedflow.serializer.request import options_for
 from savedflow.serializer.storage.location import Location
+from savedflow.steps.request import options_for
 
 _T = TypeVar("_T")
 

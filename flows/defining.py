@@ -16,11 +16,11 @@ from savedflow.flows.server import prefect_server
 from savedflow.jobs.calls import present_as
 from savedflow.jobs.runner import Runner
 from savedflow.serializer.options import ProgressCallback
-from savedflow.serializer.request import Request
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.spelling import shown
 from savedflow.serializer.write import WORKERS
+from savedflow.steps.request import Request
 from savedflow.tasks.defining import short_name
 
 _P = ParamSpec("_P")

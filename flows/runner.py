@@ -14,11 +14,11 @@ from prefect.utilities.annotations import quote
 from savedflow.jobs.runner import Runner, StepCall
 from savedflow.serializer.arguments import check_fields
 from savedflow.serializer.extras import require
-from savedflow.serializer.request import Request
 from savedflow.serializer.write import writing
 from savedflow.serializer.write.plans import Plan
 from savedflow.serializer.write.portability import is_portable
 from savedflow.serializer.write.progress import Progress
+from savedflow.steps.request import Request
 from savedflow.tasks.defining import TASKS
 
 _P = ParamSpec("_P")

@@ -1,6 +1,6 @@
 """The tasks that load a model. They share memory, so they run on threads of one process."""
 
-from savedflow.serializer.steps import loading
+from savedflow.steps import loading
 from savedflow.tasks.defining import short_name, step_task
 
 

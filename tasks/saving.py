@@ -2,8 +2,8 @@
 
 from savedflow.serializer.publishing.gates.answers import open_checked
 from savedflow.serializer.publishing.preparing import StagingTarget
-from savedflow.serializer.steps import converting, factories, sources
 from savedflow.serializer.write import commits, plans, writing
+from savedflow.steps import converting, factories, tracing
 from savedflow.tasks.defining import short_name, step_task
 
 
@@ -19,7 +19,7 @@ build_model = step_task(
     factories.build_model, "build model", lambda p: getattr(p["factory"], "__name__", p["factory"])
 )
 trace_functions = step_task(
-    sources.trace_functions, "trace functions", lambda p: type(p["model"]).__name__
+    tracing.trace_functions, "trace functions", lambda p: type(p["model"]).__name__
 )
 open_snapshot = step_task(open_checked, "open source", lambda p: short_name(p["source"]))
 plan = step_task(plans.plan, "plan", lambda p: short_name(p["destination"]))

@@ -7,8 +7,8 @@ from savedflow.cli.options import Common, Templating
 from savedflow.cli.terminal import emit, say, table, warn
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.match_report import MatchReport
-from savedflow.serializer.steps.converting import match_checkpoint
 from savedflow.serializer.storage.location import Location
+from savedflow.steps.converting import match_checkpoint
 
 
 def show_match(source: Location, templating: Templating, common: Common) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Annotated, Any, ParamSpec, TypeVar
 
 from savedflow.jobs.runner import THREADS, Runner
-from savedflow.serializer.request import Request
+from savedflow.steps.request import Request
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R", bound=Request)

@@ -13,9 +13,9 @@ from savedflow.serializer.publishing.mirroring import Mirror, SyncError, SyncRep
 from savedflow.serializer.publishing.outcomes import PublishReport, RollbackReport
 from savedflow.serializer.publishing.request import PublishRequest
 from savedflow.serializer.publishing.retention import set_pin
-from savedflow.serializer.request import Changing, Place
 from savedflow.serializer.storage.location import Location, LocationLike, StorageOptions
 from savedflow.serializer.write.commits import abandoning_on_failure
+from savedflow.steps.request import Changing, Place
 
 
 @dataclass(frozen=True, repr=False)

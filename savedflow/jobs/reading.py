@@ -9,10 +9,10 @@ from savedflow.jobs.calls import call_of
 from savedflow.jobs.runner import Runner, StepCall, run
 from savedflow.serializer.formats.tensors.lazy_variables import StoredArray
 from savedflow.serializer.options import Runtime, Tags
-from savedflow.serializer.request import Place, Reporting
 from savedflow.serializer.sources import open_source
-from savedflow.serializer.steps import loading
 from savedflow.serializer.storage.location import Location, LocationLike, StorageOptions
+from savedflow.steps import loading
+from savedflow.steps.request import Place, Reporting
 
 
 @dataclass(frozen=True, repr=False)

@@ -10,8 +10,8 @@ from savedflow.serializer.formats import names
 from savedflow.serializer.report import Report
 from savedflow.serializer.reports.difference import diff_snapshots
 from savedflow.serializer.sources import open_source
-from savedflow.serializer.steps.converting import open_snapshot
 from savedflow.serializer.storage.location import Location
+from savedflow.steps.converting import open_snapshot
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar
 
-from savedflow.serializer.request import Request
 from savedflow.serializer.storage.retries import retry_step
 from savedflow.serializer.write import WORKERS, writing
 from savedflow.serializer.write.plans import Plan
 from savedflow.serializer.write.progress import Progress
+from savedflow.steps.request import Request
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R", bound=Request)

@@ -14,8 +14,8 @@ from savedflow.serializer.publishing.request import PublishRequest, Releasing
 from savedflow.serializer.publishing.watching import jobs, watcher
 from savedflow.serializer.publishing.watching.options import Watching
 from savedflow.serializer.publishing.watching.outcomes import Handled, WatchReport
-from savedflow.serializer.request import Place
 from savedflow.serializer.snapshot import Layout
+from savedflow.steps.request import Place
 
 
 @dataclass(frozen=True, repr=False)

@@ -8,15 +8,15 @@ from savedflow.jobs.runner import THREADS, Runner
 from savedflow.serializer.options import Compression
 from savedflow.serializer.publishing.gates.answers import open_checked
 from savedflow.serializer.publishing.request import ChosenGates
-from savedflow.serializer.request import Changing, Opening, Place, Reporting
 from savedflow.serializer.snapshot import Layout, Snapshot
-from savedflow.serializer.steps import converting
-from savedflow.serializer.steps.factories import Factory, build_model
-from savedflow.serializer.steps.sources import trace_functions
 from savedflow.serializer.storage.location import Location, LocationLike
 from savedflow.serializer.write import commits, plans
 from savedflow.serializer.write.commits import SaveReport
 from savedflow.serializer.write.plans import Plan
+from savedflow.steps import converting
+from savedflow.steps.factories import Factory, build_model
+from savedflow.steps.request import Changing, Opening, Place, Reporting
+from savedflow.steps.tracing import trace_functions
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -19,11 +19,11 @@ from savedflow.serializer.publishing.request import PublishRequest
 from savedflow.serializer.publishing.warmup import with_warmup
 from savedflow.serializer.snapshot import Layout, Snapshot
 from savedflow.serializer.sources.answers import with_answers
-from savedflow.serializer.steps.converting import open_snapshot
-from savedflow.serializer.steps.sources import trace_functions
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.write.plans import Plan, plan_into
 from savedflow.serializer.write.staging import Staging
+from savedflow.steps.converting import open_snapshot
+from savedflow.steps.tracing import trace_functions
 
 
 @dataclass(frozen=True)

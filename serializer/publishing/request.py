@@ -8,8 +8,8 @@ from typing import Annotated, Any, TypeAlias
 from savedflow.serializer.arguments import check_count
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.publishing.options import Gates, Retention, as_metrics
-from savedflow.serializer.request import Changing, Json, Opening, OptionalPlace, Place, Reporting
 from savedflow.serializer.storage.location import Location
+from savedflow.steps.request import Changing, Json, Opening, OptionalPlace, Place, Reporting
 
 ChosenGates: TypeAlias = Annotated[Gates | Any, Gates | Json | None]
 

@@ -11,7 +11,7 @@ import tf_keras
 
 import savedflow as sf
 from savedflow.serializer.errors import UnsupportedError
-from savedflow.serializer.steps.converting import open_snapshot
+from savedflow.steps.converting import open_snapshot
 from support.keras_checkpoints import X, small
 
 both = pytest.mark.parametrize("k", [keras, tf_keras], ids=["keras", "tf-keras"])

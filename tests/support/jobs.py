@@ -13,9 +13,9 @@ from savedflow.jobs.writing import write
 from savedflow.serializer import errors
 from savedflow.serializer.formats import names
 from savedflow.serializer.sources import open_source, stored_manifest, version_folders
-from savedflow.serializer.steps.sources import trace_functions
 from savedflow.serializer.storage.files import MemoryFile
 from savedflow.serializer.write.plans import plan
+from savedflow.steps.tracing import trace_functions
 
 OLD, NEW, CHANGED = 2, 3, 4
 LAYOUTS = ("zarr", "savedmodel")

@@ -10,7 +10,7 @@ from safetensors.numpy import save_file
 import savedflow as sf
 from savedflow.serializer.errors import InvalidArgumentError, MismatchError, NotAModelError
 from savedflow.serializer.sources import open_source
-from savedflow.serializer.steps.converting import match_checkpoint, open_snapshot
+from savedflow.steps.converting import match_checkpoint, open_snapshot
 from savedflow.transforms.matching.filling import Match
 from savedflow.transforms.matching.sides import open_side, open_template
 

@@ -10,7 +10,7 @@ import tensorflow as tf
 import tf_keras
 
 import savedflow as sf
-from savedflow.serializer.steps.converting import match_checkpoint
+from savedflow.steps.converting import match_checkpoint
 from support.keras_checkpoints import KINDS, WORDS, X, export, write
 
 

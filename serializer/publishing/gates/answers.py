@@ -36,8 +36,8 @@ from savedflow.serializer.publishing.gates.static import StaticGates
 from savedflow.serializer.publishing.options import Gates
 from savedflow.serializer.publishing.outcomes import gate_result
 from savedflow.serializer.snapshot import AnswersStatus, Snapshot
-from savedflow.serializer.steps.converting import open_snapshot
 from savedflow.serializer.storage.location import LocationLike
+from savedflow.steps.converting import open_snapshot
 
 _CAUSES = (
     "So this is not the model that was trained. Likely causes: a vocabulary was adapted again, or "

@@ -11,9 +11,9 @@ from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.options import RestoreOptions, Runtime
 from savedflow.serializer.publishing.contents import Contents
 from savedflow.serializer.publishing.options import Check, as_metrics
-from savedflow.serializer.steps import loading
-from savedflow.serializer.steps.factories import find_function
 from savedflow.serializer.storage.location import Location
+from savedflow.steps import loading
+from savedflow.steps.factories import find_function
 
 
 def load_contents(contents: Contents, runtime: Runtime) -> Any:

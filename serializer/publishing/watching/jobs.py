@@ -16,8 +16,8 @@ from savedflow.serializer.publishing.watching.finding import Checkpoint
 from savedflow.serializer.publishing.watching.journal import Journal
 from savedflow.serializer.publishing.watching.outcomes import Handled
 from savedflow.serializer.snapshot import Layout, Snapshot
-from savedflow.serializer.steps.factories import find_function, users_code
 from savedflow.serializer.storage.location import Location
+from savedflow.steps.factories import find_function, users_code
 
 _TICK = 0.001  # seconds
 

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.publishing.watching.naming import compile_pattern
-from savedflow.serializer.request import Request
+from savedflow.steps.request import Request
 
 Policy: TypeAlias = Literal["latest", "all"]
 Order: TypeAlias = Literal["auto", "step", "time"]

@@ -7,7 +7,7 @@ import pytest
 import savedflow as sf
 from savedflow.serializer import errors
 from savedflow.serializer.formats import names
-from savedflow.serializer.steps.sources import trace_functions
+from savedflow.steps.tracing import trace_functions
 from support import models
 from support.versions import EXAMPLES, Scorer, children, publish, score
 

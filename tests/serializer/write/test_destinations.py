@@ -5,9 +5,9 @@ import pytest
 
 import savedflow as sf
 from savedflow.serializer import errors
-from savedflow.serializer.steps import converting
 from savedflow.serializer.write import commits, plans, writing
 from savedflow.serializer.write.batches import MOST_BATCHES, balance
+from savedflow.steps import converting
 from support import models
 
 LAYOUTS = ["zarr", "savedmodel"]

@@ -13,11 +13,11 @@ from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.sources import open_source, require_model
 from savedflow.serializer.sources.answers import made_from, with_answers
 from savedflow.serializer.sources.checkpoints import is_keras_model_file
-from savedflow.serializer.steps.loading import fetch, trace_keras_file
 from savedflow.serializer.storage.files import hash_bytes
 from savedflow.serializer.storage.location import Location, LocationLike
 from savedflow.serializer.storage.replacing import replace_file
 from savedflow.serializer.write.commits import SaveReport
+from savedflow.steps.loading import fetch, trace_keras_file
 
 if TYPE_CHECKING:
     from savedflow.transforms.matching.filling import Match

@@ -25,13 +25,13 @@ from savedflow.serializer.snapshot import ArrayTensor, FetchedModel, Snapshot
 from savedflow.serializer.sources import graph_of, open_source, require_model
 from savedflow.serializer.sources.answers import made_from
 from savedflow.serializer.sources.checkpoints import is_keras_model_file
-from savedflow.serializer.steps.sources import trace_functions
 from savedflow.serializer.storage.files import LocalFolder
 from savedflow.serializer.storage.location import Location, LocationLike
 from savedflow.serializer.write.batches import balance
 from savedflow.serializer.write.commits import check_sources
 from savedflow.serializer.write.progress import Progress
 from savedflow.serializer.write.staging import Staging
+from savedflow.steps.tracing import trace_functions
 
 
 @dataclass(frozen=True, repr=False)
