@@ -4,7 +4,7 @@ import sys
 
 from savedflow.cli.options import COMMON, Common
 from savedflow.cli.terminal import emit, progress_bar, say, size, table
-from savedflow.serializer.reports import difference, verification
+from savedflow.reports import difference, verification
 
 
 def verify(source: str, /, *, common: Common = COMMON) -> None:

@@ -5,10 +5,10 @@ from typing import Literal
 
 from savedflow.jobs.runner import Runner
 from savedflow.jobs.writing import ConvertRequest, convert_model
+from savedflow.reports.difference import diff_snapshots
 from savedflow.serializer.errors import NotAModelError, SavedflowError, TransientStorageError
 from savedflow.serializer.formats import names
 from savedflow.serializer.report import Report
-from savedflow.serializer.reports.difference import diff_snapshots
 from savedflow.serializer.sources import open_source
 from savedflow.serializer.storage.location import Location
 from savedflow.steps.converting import open_snapshot

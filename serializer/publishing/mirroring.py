@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+from savedflow.reports.verification import verify
 from savedflow.serializer.errors import InvalidArgumentError, SavedflowError
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.records.bases import State
@@ -14,7 +15,6 @@ from savedflow.serializer.options import ProgressCallback
 from savedflow.serializer.publishing import folders
 from savedflow.serializer.publishing.ledger import View, look, read_at
 from savedflow.serializer.report import Report
-from savedflow.serializer.reports.verification import verify
 from savedflow.serializer.sources import open_model
 from savedflow.serializer.sources.models import refuse_lost_graph
 from savedflow.serializer.storage.backend import Stat

@@ -3,6 +3,7 @@
 import itertools
 from dataclasses import dataclass, replace
 
+from savedflow.reports.verification import verify
 from savedflow.serializer.errors import (
     ConflictError,
     InvalidArgumentError,
@@ -14,7 +15,6 @@ from savedflow.serializer.publishing import folders
 from savedflow.serializer.publishing.ledger import Run, View, look, read_at, settle
 from savedflow.serializer.publishing.outcomes import RollbackReport
 from savedflow.serializer.publishing.retention import no_such_version
-from savedflow.serializer.reports.verification import verify
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.write.targets.removal import remove_graphs
 

@@ -8,13 +8,13 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
+from savedflow.reports.inspection import describe_values
 from savedflow.serializer.arguments import checking_options
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.formats.savedmodel.meta_graphs import MetaGraph
 from savedflow.serializer.formats.tensors.reading import scan_tensor
 from savedflow.serializer.options import ProgressCallback
 from savedflow.serializer.report import Report
-from savedflow.serializer.reports.inspection import describe_values
 from savedflow.serializer.snapshot import Snapshot, Tensor, byte_view
 from savedflow.serializer.sources import open_source, require_model
 from savedflow.serializer.storage.files import File
