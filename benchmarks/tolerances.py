@@ -20,7 +20,7 @@ import tensorflow as tf
 from tensorflow.python.ops import gen_linalg_ops, gen_math_ops, gen_nn_ops
 
 import savedflow as sf
-from savedflow.serializer.publishing.gates import closeness
+from savedflow.releases.gates import closeness
 
 ROWS = 32
 POLICIES = {"float32": "float32", "float16": "mixed_float16", "bfloat16": "mixed_bfloat16"}

@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal, Self
 from prefect.schedules import Schedule
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from savedflow.releases.options import Gates, Retention
+from savedflow.releases.watching.naming import compile_pattern
+from savedflow.releases.watching.options import Order, Policy, Watching
 from savedflow.serializer.arguments import did_you_mean
-from savedflow.serializer.publishing.options import Gates, Retention
-from savedflow.serializer.publishing.watching.naming import compile_pattern
-from savedflow.serializer.publishing.watching.options import Order, Policy, Watching
 from savedflow.serializer.snapshot import Layout
 
 SWEEP = timedelta(minutes=10)

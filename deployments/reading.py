@@ -12,11 +12,11 @@ from pydantic import ValidationError
 from savedflow.deployments.config import Pipeline, PipelineFile
 from savedflow.deployments.problems import Keys, explain, place_of
 from savedflow.deployments.secrets import expand
+from savedflow.releases.options import Gates
+from savedflow.releases.request import Releasing
+from savedflow.releases.watching.watcher import check_destination
 from savedflow.serializer.arguments import did_you_mean
 from savedflow.serializer.errors import InvalidArgumentError, NotFoundError, SavedflowError
-from savedflow.serializer.publishing.options import Gates
-from savedflow.serializer.publishing.request import Releasing
-from savedflow.serializer.publishing.watching.watcher import check_destination
 from savedflow.serializer.storage.location import Location
 from savedflow.steps.request import options_for
 

@@ -17,9 +17,9 @@ from savedflow.flows.runner import Tasks
 from savedflow.jobs.publishing import publish_model
 from savedflow.jobs.watching import WatchRequest, watch_checkpoints
 from savedflow.jobs.writing import build
+from savedflow.releases.outcomes import PublishReport
+from savedflow.releases.request import PublishRequest
 from savedflow.serializer.options import ProgressCallback
-from savedflow.serializer.publishing.outcomes import PublishReport
-from savedflow.serializer.publishing.request import PublishRequest
 
 
 @discreet_flow("name")

@@ -2,7 +2,7 @@
 
 from savedflow.flows.defining import flow_of
 from savedflow.jobs import publishing
-from savedflow.serializer.publishing.request import PublishRequest
+from savedflow.releases.request import PublishRequest
 
 publish_model = flow_of(
     PublishRequest, publishing.publish_model, __name__, "source", "base", on_dask=True

@@ -24,6 +24,9 @@ from .jobs.reading import read_variables as read_variables
 from .jobs.recording import record_answers as record_answers
 from .jobs.writing import convert as convert
 from .jobs.writing import save as save
+from .releases.options import Gates as Gates
+from .releases.options import Retention as Retention
+from .releases.outcomes import RefusedError as RefusedError
 from .reports.difference import diff as diff
 from .reports.inspection import inspect as inspect
 from .reports.verification import verify as verify
@@ -33,7 +36,4 @@ from .serializer.graph.specs import TensorSpec as TensorSpec
 from .serializer.graph.tensors import RaggedTensor as RaggedTensor
 from .serializer.graph.tensors import SparseTensor as SparseTensor
 from .serializer.options import Matching as Matching
-from .serializer.publishing.options import Gates as Gates
-from .serializer.publishing.options import Retention as Retention
-from .serializer.publishing.outcomes import RefusedError as RefusedError
 from .serializer.storage.location import Location as Location

@@ -1,6 +1,6 @@
 """The tasks that publish and roll back. Staging uses those that write any model."""
 
-from savedflow.serializer.publishing import finishing, preparing, promoting, rechecking, withdrawing
+from savedflow.releases import finishing, numbering, preparing, rechecking, withdrawing
 from savedflow.tasks.defining import short_name, step_task
 
 
@@ -14,10 +14,10 @@ open_candidate = step_task(
 plan_version = step_task(
     preparing.plan_version, "plan version", lambda p: short_name(p["request"].base)
 )
-check_version = step_task(promoting.check_version, "check version", _base)
+check_version = step_task(numbering.check_version, "check version", _base)
 recheck = step_task(rechecking.recheck, "check version", _base)
 promote = step_task(
-    promoting.promote, "promote", lambda p: short_name(p["examination"].publication.request.base)
+    numbering.promote, "promote", lambda p: short_name(p["examination"].publication.request.base)
 )
 plan_archive = step_task(finishing.plan_archive, "plan archive", _base)
 retire = step_task(finishing.retire, "retire", _base)

@@ -1,7 +1,7 @@
 """The tasks that write a model."""
 
-from savedflow.serializer.publishing.gates.answers import open_checked
-from savedflow.serializer.publishing.preparing import StagingTarget
+from savedflow.releases.gates.answers import open_checked
+from savedflow.releases.preparing import StagingTarget
 from savedflow.serializer.write import commits, plans, writing
 from savedflow.steps import converting, factories, tracing
 from savedflow.tasks.defining import short_name, step_task

@@ -16,10 +16,10 @@ from rich.filesize import decimal
 
 from savedflow.flows.presenting import pages
 from savedflow.flows.presenting.markdown import text
+from savedflow.releases.contents import Contents
+from savedflow.releases.history import read_history
 from savedflow.serializer.errors import SavedflowError
 from savedflow.serializer.options import ProgressCallback
-from savedflow.serializer.publishing.contents import Contents
-from savedflow.serializer.publishing.history import read_history
 from savedflow.serializer.sources import open_source
 from savedflow.serializer.storage.files import hash_bytes
 from savedflow.serializer.storage.location import Location

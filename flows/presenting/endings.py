@@ -10,15 +10,15 @@ from prefect.states import Completed, Failed
 
 from savedflow.flows.presenting import pages
 from savedflow.flows.presenting.artifacts import Artifacts
-from savedflow.serializer.errors import CorruptModelError, MismatchError
-from savedflow.serializer.options import ProgressCallback
-from savedflow.serializer.publishing.outcomes import (
+from savedflow.releases.outcomes import (
     ANSWERS_IN_WORDS,
     PublishReport,
     RefusedError,
     RollbackReport,
 )
-from savedflow.serializer.publishing.watching.outcomes import WatchReport
+from savedflow.releases.watching.outcomes import WatchReport
+from savedflow.serializer.errors import CorruptModelError, MismatchError
+from savedflow.serializer.options import ProgressCallback
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.write.commits import SaveReport
 from savedflow.tasks.defining import short_name

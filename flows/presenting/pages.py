@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from rich.filesize import decimal
 
 from savedflow.flows.presenting.markdown import bullets, page, table
-from savedflow.serializer.publishing.history import History
-from savedflow.serializer.publishing.outcomes import PublishReport
-from savedflow.serializer.publishing.watching.outcomes import WatchReport
+from savedflow.releases.history import History
+from savedflow.releases.outcomes import PublishReport
+from savedflow.releases.watching.outcomes import WatchReport
 from savedflow.serializer.write.commits import SaveReport
 
 Signatures = Mapping[str, Mapping[str, Mapping[str, str]]]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from savedflow.cli.terminal import aligned, say, say_wrapped, size
-from savedflow.serializer.publishing.history import History, VersionReport
+from savedflow.releases.history import History, VersionReport
 
 _HEADING = ("VERSION", "STATUS", "TIME (UTC)", "STEP", "SIZE", "ANSWERS")
 

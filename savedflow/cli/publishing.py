@@ -22,11 +22,11 @@ from savedflow.cli.options import (
 )
 from savedflow.cli.terminal import emit, plain, progress_bar, say, size, warn
 from savedflow.jobs import publishing
+from savedflow.releases.mirrors import SyncReport, follow
+from savedflow.releases.options import Gates, Retention
+from savedflow.releases.outcomes import ANSWERS_IN_WORDS, PublishReport, RollbackReport
+from savedflow.releases.request import PublishRequest
 from savedflow.serializer.errors import InvalidArgumentError
-from savedflow.serializer.publishing.mirroring import SyncReport, follow
-from savedflow.serializer.publishing.options import Gates, Retention
-from savedflow.serializer.publishing.outcomes import ANSWERS_IN_WORDS, PublishReport, RollbackReport
-from savedflow.serializer.publishing.request import PublishRequest
 from savedflow.serializer.storage.location import Location
 
 

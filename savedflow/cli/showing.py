@@ -6,9 +6,9 @@ import textwrap
 from savedflow.cli.history import describe_history
 from savedflow.cli.options import COMMON, Common
 from savedflow.cli.terminal import WIDTH, emit, say, size, table
+from savedflow.releases.history import read_history
+from savedflow.releases.log import is_base
 from savedflow.reports.inspection import GraphSummary, Inspection, inspect
-from savedflow.serializer.publishing.history import read_history
-from savedflow.serializer.publishing.ledger import is_base
 
 _MOST_ROWS = 25
 _ROLES = ("weights", "optimizer", "other", "graph")

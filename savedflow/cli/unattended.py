@@ -11,10 +11,10 @@ from savedflow.cli.publishing import GATING, KEEPING, Gating, Keeping
 from savedflow.cli.terminal import emit, plain, progress_bar, say, table, warn
 from savedflow.jobs.runner import Runner, Threads
 from savedflow.jobs.watching import WatchRequest, watch_checkpoints
+from savedflow.releases.outcomes import ANSWERS_IN_WORDS
+from savedflow.releases.watching.options import Order, Policy, Watching
+from savedflow.releases.watching.outcomes import Handled
 from savedflow.serializer.errors import NotFoundError
-from savedflow.serializer.publishing.outcomes import ANSWERS_IN_WORDS
-from savedflow.serializer.publishing.watching.options import Order, Policy, Watching
-from savedflow.serializer.publishing.watching.outcomes import Handled
 from savedflow.serializer.snapshot import Layout
 
 

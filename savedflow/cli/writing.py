@@ -18,8 +18,8 @@ from savedflow.cli.options import (
 from savedflow.cli.terminal import emit, progress_bar, say, size, table, warn
 from savedflow.jobs import writing
 from savedflow.jobs.recursive import TreeReport, convert_tree
-from savedflow.serializer.publishing.options import Gates
-from savedflow.serializer.publishing.outcomes import ANSWERS_IN_WORDS
+from savedflow.releases.options import Gates
+from savedflow.releases.outcomes import ANSWERS_IN_WORDS
 from savedflow.serializer.write.commits import SaveReport
 
 Layout = Literal["zarr", "savedmodel"]

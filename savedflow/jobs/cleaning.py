@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from savedflow.jobs.runner import run
+from savedflow.releases.cleaning import clean_base
+from savedflow.releases.log import is_base
 from savedflow.serializer.errors import InvalidArgumentError, NotAModelError, NotFoundError
 from savedflow.serializer.formats import names
-from savedflow.serializer.publishing.cleaning import clean_base
-from savedflow.serializer.publishing.ledger import is_base
 from savedflow.serializer.report import Report
 from savedflow.serializer.storage.location import Location, LocationLike, StorageOptions
 from savedflow.serializer.write.cleaning import clean_model

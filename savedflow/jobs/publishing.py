@@ -5,14 +5,14 @@ from dataclasses import KW_ONLY, dataclass
 from savedflow.jobs.calls import call_of
 from savedflow.jobs.runner import Runner, run
 from savedflow.jobs.writing import write
+from savedflow.releases import finishing, numbering, preparing, rechecking, withdrawing
+from savedflow.releases.history import History, read_history
+from savedflow.releases.mirrors import Mirror, SyncError, SyncReport
+from savedflow.releases.outcomes import PublishReport, RollbackReport
+from savedflow.releases.request import PublishRequest
+from savedflow.releases.retention import set_pin
 from savedflow.serializer.arguments import check_count, checking_options
 from savedflow.serializer.options import ProgressCallback
-from savedflow.serializer.publishing import finishing, preparing, promoting, rechecking, withdrawing
-from savedflow.serializer.publishing.history import History, read_history
-from savedflow.serializer.publishing.mirroring import Mirror, SyncError, SyncReport
-from savedflow.serializer.publishing.outcomes import PublishReport, RollbackReport
-from savedflow.serializer.publishing.request import PublishRequest
-from savedflow.serializer.publishing.retention import set_pin
 from savedflow.serializer.storage.location import Location, LocationLike, StorageOptions
 from savedflow.serializer.write.commits import abandoning_on_failure
 from savedflow.steps.request import Changing, Place
@@ -47,8 +47,8 @@ def publish_model(runner: Runner, request: PublishRequest) -> PublishReport:
     if report.outcome != "unchanged":
         write(publication.plan, runner)
         with abandoning_on_failure(publication.plan):
-            examination = runner.run(promoting.check_version, publication)
-        report = runner.run(promoting.promote, examination)
+            examination = runner.run(numbering.check_version, publication)
+        report = runner.run(numbering.promote, examination)
     if rechecking.needs_recheck(publication, report):
         report = runner.run(rechecking.recheck, publication, report)
     if request.archive and (plan := runner.run(finishing.plan_archive, publication, report)):

@@ -9,11 +9,11 @@ from typing import Any
 from savedflow.jobs.publishing import publish_model
 from savedflow.jobs.runner import Runner
 from savedflow.jobs.writing import ConvertRequest, convert_model
+from savedflow.releases.request import PublishRequest, Releasing
+from savedflow.releases.watching import jobs, watcher
+from savedflow.releases.watching.options import Watching
+from savedflow.releases.watching.outcomes import Handled, WatchReport
 from savedflow.serializer.errors import InvalidArgumentError
-from savedflow.serializer.publishing.request import PublishRequest, Releasing
-from savedflow.serializer.publishing.watching import jobs, watcher
-from savedflow.serializer.publishing.watching.options import Watching
-from savedflow.serializer.publishing.watching.outcomes import Handled, WatchReport
 from savedflow.serializer.snapshot import Layout
 from savedflow.steps.request import Place
 

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 from savedflow.jobs.calls import call_of
 from savedflow.jobs.runner import THREADS, Runner
+from savedflow.releases.gates.answers import open_checked
+from savedflow.releases.request import ChosenGates
 from savedflow.serializer.options import Compression
-from savedflow.serializer.publishing.gates.answers import open_checked
-from savedflow.serializer.publishing.request import ChosenGates
 from savedflow.serializer.snapshot import Layout, Snapshot
 from savedflow.serializer.storage.location import Location, LocationLike
 from savedflow.serializer.write import commits, plans

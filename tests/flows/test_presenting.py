@@ -12,8 +12,8 @@ import savedflow as sf
 from savedflow import flows
 from savedflow.flows.presenting import artifacts as sending
 from savedflow.flows.presenting import markdown
+from savedflow.releases.outcomes import RefusedError
 from savedflow.serializer.errors import MismatchError
-from savedflow.serializer.publishing.outcomes import RefusedError
 from support.command import savedflow
 from support.prefect_server import eventually
 from support.training import Scaler, export, served, write_checkpoint

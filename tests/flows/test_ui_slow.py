@@ -14,7 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import savedflow as sf
 from savedflow import flows
-from savedflow.serializer.publishing.outcomes import RefusedError
+from savedflow.releases.outcomes import RefusedError
 from support.servers import require_program
 
 AWKWARD = "<img src=x> | **bold** [link](x)"

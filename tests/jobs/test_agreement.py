@@ -13,7 +13,7 @@ from savedflow.jobs.publishing import RollbackRequest
 from savedflow.jobs.reading import LoadRequest
 from savedflow.jobs.watching import WatchRequest
 from savedflow.jobs.writing import ConvertRequest, ExportRequest, SaveRequest
-from savedflow.serializer.publishing.request import PublishRequest
+from savedflow.releases.request import PublishRequest
 
 TABLES = {"gates": sf.Gates, "keep": sf.Retention, "matching": sf.Matching}
 ONLY_IN_PYTHON = {"progress", "custom_objects", "on_result", "on_warning", "stop"}

@@ -5,8 +5,8 @@ import inspect
 import pytest
 
 import savedflow as sf
+from savedflow.releases.request import PublishRequest
 from savedflow.serializer.errors import InvalidArgumentError
-from savedflow.serializer.publishing.request import PublishRequest
 from support import models
 
 CALLS = [sf.save, sf.convert, sf.load, sf.read_variables, sf.inspect, sf.verify, sf.diff]

@@ -11,9 +11,9 @@ from concurrent.futures import ProcessPoolExecutor
 import pytest
 
 import savedflow as sf
+from savedflow.releases.log import Run, read_state
+from savedflow.releases.retention import apply_retention
 from savedflow.serializer import errors
-from savedflow.serializer.publishing.ledger import Run, read_state
-from savedflow.serializer.publishing.retention import apply_retention
 from support import jobs
 from support.stores import mount
 

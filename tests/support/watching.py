@@ -9,7 +9,7 @@ import numpy as np
 import savedflow as sf
 from savedflow.jobs.runner import THREADS
 from savedflow.jobs.watching import WatchRequest, job_of, watch_checkpoints
-from savedflow.serializer.publishing.watching import awaiting, backlog, journal, watcher
+from savedflow.releases.watching import awaiting, backlog, journal, watcher
 from support.training import export, write_checkpoint
 
 

@@ -13,8 +13,8 @@ from pathlib import Path, PureWindowsPath
 import pytest
 
 import savedflow as sf
+from savedflow.releases.mirrors import SyncError
 from savedflow.serializer.errors import InvalidArgumentError, StorageError
-from savedflow.serializer.publishing.mirroring import SyncError
 from savedflow.serializer.storage import disk, retries, system
 from savedflow.serializer.storage.files import MemoryFile
 from savedflow.serializer.storage.location import Location

@@ -1,0 +1,137 @@
+"""What the log alone says of a publication: whether it is known, withdrawn, or out of order."""
+
+import re
+import time
+from dataclasses import replace
+
+from savedflow.releases.log import View, read_at
+from savedflow.releases.outcomes import PublishReport, gate_result, raise_if_failed, storable
+from savedflow.releases.request import PublishRequest
+from savedflow.serializer.formats.records.bases import Gone, Kept
+from savedflow.serializer.snapshot import Snapshot
+
+_NUMBERED_PREFIX = re.compile(r"-([0-9]{1,18})(?:\.index)?$")
+_NAMED_STEP = re.compile(r"(?:ckpt|checkpoint|step|epoch)[-_=.]?([0-9]{1,18})(?![0-9])", re.I)
+
+
+def ordering_step(request: PublishRequest, snapshot: Snapshot) -> int | None:
+    """A counter inside the checkpoint is only shown, since a restart may reset it."""
+    return _step_in_name(snapshot) if request.step is None else int(request.step)
+
+
+def _step_in_name(snapshot: Snapshot) -> int | None:
+    """The 10 of ``ckpt-10`` or ``epoch_10.weights.h5``, but never the 50 of ``resnet50.h5``."""
+    name = snapshot.origin.rpartition("/")[2]
+    prefix = _NUMBERED_PREFIX.search(name) if snapshot.match else None
+    match = prefix or _NAMED_STEP.search(name)
+    return int(match[1]) if match else None
+
+
+def admit(
+    view: View, request: PublishRequest, draft: PublishReport, step: int | None, traced: str = ""
+) -> PublishReport:
+    """``draft``, perhaps as unchanged. Digests are used if they are known yet. A refusal raises.
+
+    ``step`` is the one that the version would be ordered by.
+    """
+
+    def is_same(version: Kept | Gone) -> bool:
+        return version.digest == draft.digest or bool(traced and version.traced_digest == traced)
+
+    report = replace(draft, previous=view.live)
+    findings: dict[str, str] = {}
+    newest = _newest_checkpoint(view, request)
+    if newest and (why := _is_stale(request, newest)) and not request.force:
+        if own := _version_of(view, request, draft.source):
+            return unchanged(report, own, f"That checkpoint is already version {own}.")
+        return unchanged(report, None, why)
+    known = filter(is_same, reversed(view.state.kept))
+    kept = None if request.force else next(filter(view.holds, known), None)
+    if kept and (kept.number == view.live or not _is_later(view, kept, step, request)):
+        return same_as(report, kept.number)
+    stepped = [k for k in view.state.kept if k.step is not None and k.number in view.versions]
+    if stepped and _is_lower(request, last := stepped[-1]):
+        findings["order"] = (
+            f"It is step {request.step}, and version {last.number} is step {last.step}. "
+            "If training has restarted, publish this one with force=True (--force)."
+        )
+    for gone in filter(is_same, view.state.withdrawn):
+        findings["withdrawn"] = f"It is version {gone.number}, which a rollback withdrew."
+    waived = [*findings] if request.force else request.gates.waive
+    gates = tuple(gate_result(name, [found], waived) for name, found in findings.items())
+    report = replace(report, gates=gates)
+    raise_if_failed(report)
+    return report
+
+
+def same_as(report: PublishReport, version: int) -> PublishReport:
+    why = f"It is the same as version {version}, which is live."
+    if version != report.previous:
+        why = (
+            f"It is the same as version {version}, but version {report.previous} is live. "
+            f"To serve it again, roll back to {version} or publish with force=True (--force)."
+        )
+    return unchanged(report, version, why)
+
+
+def unchanged(report: PublishReport, version: int | None, why: str) -> PublishReport:
+    reason = f"Nothing changed in {report.base}: {report.source} is not published. {why}"
+    return replace(report, outcome="unchanged", version=version, reason=reason)
+
+
+def _newest_checkpoint(view: View, request: PublishRequest) -> Kept | None:
+    """The last version whose checkpoint can be compared with the request's."""
+    for kept in reversed(view.state.kept):
+        by_step = request.step is not None and kept.step is not None
+        by_time = request.written is not None and kept.written is not None
+        if (by_step or by_time) and kept.number in view.versions:
+            return kept
+    return None
+
+
+def _version_of(view: View, request: PublishRequest, source: str) -> int | None:
+    """The version that was made from this very checkpoint."""
+    for kept in reversed(view.state.kept):
+        if (kept.step, kept.written) == (request.step, request.written) and view.holds(kept):
+            made = read_at(view.base, kept.record).provenance
+            if made and made.source == storable(source):
+                return kept.number
+    return None
+
+
+def _is_later(view: View, same: Kept, step: int | None, request: PublishRequest) -> bool:
+    """Training may return to earlier weights, as early stopping does. They then count as new."""
+    if step == same.step and request.written in (None, same.written):
+        return False
+    steps = [kept.step for kept in view.state.kept if kept.step is not None]
+    if step is not None and steps and step != steps[-1]:
+        return step > steps[-1]
+    times = [written_of(kept) for kept in view.state.kept if kept.written is not None]
+    return bool(times) and request.written is not None and request.written > times[-1]
+
+
+def written_of(kept: Kept) -> float:
+    """No checkpoint was written after its version, whatever a fast clock has stamped on it."""
+    written = kept.written or 0
+    if kept.unix_ms:
+        return min(written, kept.unix_ms / 1000)
+    return written if written <= time.time() else 0
+
+
+def _is_lower(request: PublishRequest, newest: Kept) -> bool:
+    return request.step is not None and newest.step is not None and request.step < newest.step
+
+
+def _is_stale(request: PublishRequest, newest: Kept) -> str | None:
+    """Why a slower watcher's checkpoint is of no more use, if so."""
+    if request.written is None or newest.written is None:
+        return None
+    by_step = request.step is not None and newest.step is not None
+    if by_step and (request.step, request.written) == (newest.step, newest.written):
+        return f"That checkpoint is already version {newest.number}."
+    if request.written > written_of(newest):
+        return None
+    tied = not by_step or request.step == newest.step
+    if _is_lower(request, newest) or (tied and request.written < newest.written):
+        return f"Version {newest.number} comes from a newer checkpoint."
+    return None

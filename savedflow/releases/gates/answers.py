@@ -1,0 +1,344 @@
+"""The gate that runs a model on the trainer's inputs, and compares with the trainer's outputs.
+
+The inputs may be private, so nothing here quotes one, or an op's message, which might.
+"""
+
+import contextlib
+import functools
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from savedflow.engine.runtime.program import NodeError
+from savedflow.releases.contents import Contents
+from savedflow.releases.gates import closeness, examples
+from savedflow.releases.gates.custom import load_contents
+from savedflow.releases.gates.static import StaticGates
+from savedflow.releases.options import Gates
+from savedflow.releases.outcomes import gate_result
+from savedflow.serializer.arguments import checking_options
+from savedflow.serializer.dtypes import Array, DType
+from savedflow.serializer.errors import (
+    InvalidArgumentError,
+    MismatchError,
+    MissingExtraError,
+    SavedflowError,
+    StorageError,
+    UnsupportedError,
+)
+from savedflow.serializer.formats import names
+from savedflow.serializer.formats.answers import PRECISIONS, Answers, read_answers
+from savedflow.serializer.formats.records.bases import GateResult
+from savedflow.serializer.formats.savedmodel.meta_graphs import Signature
+from savedflow.serializer.formats.serving.examples import Request
+from savedflow.serializer.options import Matching
+from savedflow.serializer.snapshot import AnswersStatus, Snapshot
+from savedflow.serializer.storage.location import LocationLike
+from savedflow.steps.converting import open_snapshot
+
+_CAUSES = (
+    "So this is not the model that was trained. Likely causes: a vocabulary was adapted again, or "
+    "the model's code changed, since the template was made (export it again with `savedflow "
+    "export`); the checkpoint mixes the files of two saves, or its layers were swapped; or the "
+    "answers are not of these weights in inference mode (record them with training=False, and "
+    "from the moving averages if those are served; after SwapEMAWeights(swap_on_epoch=True), "
+    "leave out --moving-averages)."
+)
+
+
+@dataclass(frozen=True, repr=False)
+class Verdict:
+    """``outputs`` are the model's, if it ran. ``differs`` says that they are not the trainer's."""
+
+    result: GateResult
+    warnings: tuple[str, ...] = ()
+    differs: bool = False
+    outputs: examples.Outputs | None = None
+
+    @property
+    def status(self) -> AnswersStatus:
+        return "inconclusive" if self.result.status == "warned" else self.result.status
+
+
+@dataclass(frozen=True, repr=False)
+class Expectation:
+    """Answers under the names, and in the types, of the signature ``key``."""
+
+    origin: str
+    key: str
+    inputs: Mapping[str, Array]
+    outputs: Mapping[str, Array]
+    unrecorded: tuple[str, ...]
+    averaged: Mapping[str, Array]
+    precision: str | None
+
+    @property
+    def example(self) -> Request:
+        return Request(f"The input in {self.origin}", dict(self.inputs), self.key)
+
+
+def expectation(contents: Contents, gates: Gates) -> Expectation | Verdict | None:
+    """The model's answers; a verdict if they are unusable, or absent and required."""
+    snapshot = contents.snapshot
+    try:
+        if file := snapshot.files.get(names.ANSWERS):
+            return _fitted(file.name, read_answers(file), contents.signatures)
+    except StorageError:
+        raise
+    except SavedflowError as error:
+        return Verdict(gate_result(gates.answers_gate, [str(error)], gates.waive))
+    if gates.answers != "required":
+        return None
+    lack = (
+        f"{snapshot.origin} has no answers, and they are required. Have the trainer write them "
+        "with savedflow.record_answers, or give the Keras callback `examples`."
+    )
+    return Verdict(gate_result(gates.answers_gate, [lack], gates.waive))
+
+
+def _fitted(origin: str, answers: Answers, signatures: Mapping[str, Signature]) -> Expectation:
+    key = examples.signature_key(Request(origin, None, answers.signature), signatures)
+    signature = signatures[key]
+    feeds = signature.feeds
+    returned = [part for name, value in signature.outputs.items() for part in value.keywords(name)]
+    required = feeds.keys() - signature.defaults
+    inputs = {**signature.defaults, **_named(answers, "inputs", answers.inputs, required)}
+    outputs = _named(answers, "outputs", answers.outputs, returned)
+    averaged = _named(answers, "outputs", answers.averaged, returned)
+    if inputs.keys() != feeds.keys() or not outputs.keys() <= {*returned}:
+        raise InvalidArgumentError(
+            f"{origin} has the inputs {sorted(answers.inputs)} and the outputs "
+            f"{sorted(answers.outputs)}, but the signature {key!r} takes {sorted(feeds)} and "
+            f"returns {returned}. Record the answers under those names."
+        )
+    for name, feed in feeds.items():
+        given = inputs[name]
+        try:
+            inputs[name] = feed.spec.convert(given)
+        except InvalidArgumentError:
+            raise InvalidArgumentError(
+                f"{origin} has the input {name!r} as {DType.of(given.dtype)} {list(given.shape)}, "
+                f"which does not fit the {feed.spec} that the signature {key!r} takes. Record the "
+                "inputs as the server gets them."
+            ) from None
+    unrecorded = tuple(name for name in returned if name not in outputs)
+    return Expectation(origin, key, inputs, outputs, unrecorded, averaged, answers.precision)
+
+
+def _named(
+    answers: Answers, side: str, values: Mapping[str, Array], wanted: Collection[str]
+) -> dict[str, Array]:
+    """Under the wanted names, if there is only one or the aliases lead to them."""
+    if len(values) == len(wanted) == 1:
+        return dict(zip(wanted, values.values(), strict=True))
+    aliases = zip(*(answers.aliases.get(f"{side}/{name}", ()) for name in values), strict=False)
+    namings = [[name.decode(errors="replace") for name in naming] for naming in aliases]
+    by_rank = dict(zip(_ranked(wanted), wanted, strict=True))
+    renumbered = [[by_rank.get(key, "") for key in _ranked(naming)] for naming in namings]
+    fitting = (n for n in (*namings, *renumbered) if sorted(n) == sorted(wanted))
+    return dict(zip(next(fitting, values), values.values(), strict=True))
+
+
+def _ranked(given: Collection[str]) -> list[tuple[str, int]]:
+    """Keras numbers ``dense_7`` per process, so only the order of such numbers carries over."""
+    split = [(re.sub(r"_[0-9]+$", "", name), len(name), name) for name in given]
+    return [(own[0], sum(other[0] == own[0] and other < own for other in split)) for own in split]
+
+
+@contextlib.contextmanager
+def discreetly(origin: str) -> Iterator[None]:
+    """A failure names its node, and leaves out the op's message."""
+    try:
+        yield
+    except (UnsupportedError, MissingExtraError, StorageError):
+        raise
+    except Exception as error:
+        where = error.where if isinstance(error, NodeError) else type(error).__name__
+        raise MismatchError(
+            f"{origin} makes the model fail ({where}). Likely causes: the vocabulary has grown or "
+            "the code has changed since the template was made, or the inputs are not in the form "
+            "that the server gets."
+        ) from None
+
+
+class AnswersGate:
+    """``source`` is the snapshot as it was opened, which knows its template and its match."""
+
+    def __init__(
+        self, expected: Expectation, source: Snapshot, graph: StaticGates, gates: Gates
+    ) -> None:
+        self._expected, self._source, self._graph, self._gates = expected, source, graph, gates
+        self._guessed = source.match.guessed if source.match else ()
+
+    def judge(self, load: Callable[[], Any]) -> Verdict:
+        try:
+            model = load()
+            outputs = self._call(model)
+            return replace(self._compared(model, self._parts(outputs)), outputs=outputs)
+        except StorageError:
+            raise
+        except SavedflowError as error:
+            return self._verdict([str(error)])
+
+    def _compared(self, model: Any, found: Mapping[str, Array]) -> Verdict:
+        findings = self._findings(found)
+        doubted = findings or self._graph.keeps_state(self._expected.key)
+        again = self._parts(self._call(model)) if doubted else {}
+        if any(self._difference(again[name], found[name]) for name in again):
+            return self._verdict([self._unsteady()])
+        if not findings:
+            return self._agreement()
+        guess = f"The likeliest values were guessed for {_some(self._guessed)}; try --map."
+        causes = [guess, _CAUSES] if self._guessed else [_CAUSES]
+        return replace(self._verdict([*findings[:3], *causes]), differs=True)
+
+    def _agreement(self) -> Verdict:
+        expected, warnings = self._expected, []
+        if expected.unrecorded:
+            warnings.append(f"No answers were recorded for {_some(expected.unrecorded)}.")
+        if self._template_agrees():
+            blind = (
+                f"The template's own weights give the same answers as {expected.origin}, so those "
+                "prove nothing. Record inputs whose outputs training has changed."
+            )
+            if self._guessed:
+                return self._verdict([blind, f"The values for {_some(self._guessed)} are a guess."])
+            return Verdict(self._result([blind], warns=True), tuple(warnings))
+        if self._guessed:
+            warnings.append(
+                f"Names left a doubt about {_some(self._guessed)}. The likeliest values were "
+                "taken, and the answers confirm them."
+            )
+        return Verdict(self._result([]), tuple(warnings))
+
+    def _template_agrees(self) -> bool:
+        if self._source.template is None:
+            return False
+        try:
+            model = load_contents(Contents(self._source.template), self._gates.runtime)
+            return not self._findings(self._parts(self._call(model)))
+        except StorageError:
+            raise
+        except SavedflowError:  # its tables may be empty, or its variables of another size
+            return False
+
+    def _call(self, model: Any) -> examples.Outputs:
+        expected = self._expected
+        with discreetly(expected.example.origin):
+            return examples.call(model, self._gates.runtime, expected.key, expected.inputs)
+
+    def _parts(self, found: examples.Outputs) -> dict[str, Array]:
+        outputs = self._graph.signatures[self._expected.key].outputs
+        return {
+            keyword: part
+            for name, parts in found.items()
+            for keyword, part in zip(outputs[name].keywords(name), parts, strict=True)
+        }
+
+    def _findings(self, found: Mapping[str, Array]) -> list[str]:
+        """None if it is the trainer's model, with either its weights or their moving averages."""
+        averaged = self._expected.averaged
+        if averaged and not any(self._differences(found, averaged)):
+            return []
+        return list(self._differences(found, self._expected.outputs))
+
+    def _differences(
+        self, found: Mapping[str, Array], outputs: Mapping[str, Array]
+    ) -> Iterator[str]:
+        for name, recorded in outputs.items():
+            if recorded.dtype.kind in "fc" and np.isnan(recorded).any():
+                yield f"The trainer's own output {name!r} holds NaN, so training has diverged."
+            elif how := self._difference(found[name], recorded):
+                yield f"The output {name!r} is not as in {self._expected.origin}: {how}."
+
+    def _difference(self, found: Array, recorded: Array) -> str | None:
+        if found.squeeze().shape != recorded.squeeze().shape:
+            return f"it has the shape {list(found.shape)} instead of {list(recorded.shape)}"
+        found = found.reshape(recorded.shape)
+        if (found.dtype == object) != (recorded.dtype == object):
+            return f"it is {DType.of(found.dtype)} instead of {DType.of(recorded.dtype)}"
+        if not found.size or ("float" not in found.dtype.name and found.dtype.kind != "c"):
+            unequal = np.count_nonzero(found != recorded)
+            return f"{unequal} of {found.size} values differ" if unequal else None
+        used = (self._expected.precision, recorded.dtype.name, self._graph.narrowest_float)
+        precision = next(name for name in PRECISIONS if name in used)
+        gap, share = closeness.difference(found, recorded, precision)
+        allowed = self._gates.answers_tolerance
+        allowed = closeness.TOLERANCES[precision] if allowed is None else allowed
+        if share <= allowed:
+            return None
+        hint = "; in mixed precision, record more rows if that is mere rounding"
+        is_thin = precision != "float32" and recorded.size < closeness.FEW
+        return (
+            f"it is off by up to {gap:.3g}, which is {100 * share:.3g}% of its spread, and "
+            f"{100 * allowed:.3g}% is allowed (--answers-tolerance){hint if is_thin else ''}"
+        )
+
+    def _unsteady(self) -> str:
+        return (
+            "The model is random or keeps state: two calls with the same inputs gave different "
+            "outputs, so it cannot be compared with the trainer's. Export it in inference mode "
+            f"or, if that is meant, waive the gate (--waive {self._gates.answers_gate})."
+        )
+
+    def _verdict(self, findings: list[str]) -> Verdict:
+        return Verdict(self._result(findings))
+
+    def _result(self, findings: list[str], *, warns: bool = False) -> GateResult:
+        return gate_result(self._gates.answers_gate, findings, self._gates.waive, warns=warns)
+
+
+def _some(found: Collection[str]) -> str:
+    more = f" and {len(found) - 5} more" if len(found) > 5 else ""
+    return ", ".join(map(repr, list(found)[:5])) + more
+
+
+@checking_options
+def open_checked(
+    source: LocationLike | Snapshot,
+    *,
+    template: LocationLike | None = None,
+    matching: Matching | None = None,
+    drop_optimizer: bool = False,
+    clear_devices: bool = False,
+    custom_objects: Mapping[str, Any] | None = None,
+    gates: Gates | None = None,
+) -> Snapshot:
+    """The stored model, a checkpoint's values in ``template``, or a Keras file's model traced.
+
+    A model that is made here must give the answers that were recorded for its source.
+    """
+    gates = gates or Gates()
+    if gates.needs_a_version:
+        raise InvalidArgumentError(
+            "A conversion runs only the answers gate. For examples and checks, use `publish`."
+        )
+    snapshot = open_snapshot(
+        source,
+        template=template,
+        matching=matching,
+        drop_optimizer=drop_optimizer,
+        clear_devices=clear_devices,
+        custom_objects=custom_objects,
+        may_guess=not gates.waives_answers,
+    )
+    if not (snapshot.match or snapshot.kind == "live" or gates.answers):
+        return snapshot  # a copy, whose answers run when it is published
+    contents = Contents(snapshot)
+    verdict = expectation(contents, gates)
+    if isinstance(verdict, Expectation):
+        load = functools.partial(load_contents, contents, gates.runtime)
+        verdict = AnswersGate(verdict, snapshot, StaticGates(contents), gates).judge(load)
+    if verdict is None:
+        return snapshot
+    if verdict.status == "failed":
+        raise MismatchError(
+            f"{snapshot.origin} was refused, and nothing was written. {verdict.result.detail}\n"
+            "To convert it all the same, waive the gate (--waive answers)."
+        )
+    doubt = [verdict.result.detail] if verdict.result.detail else []
+    warnings = (*snapshot.warnings, *doubt, *verdict.warnings)
+    return replace(snapshot, answers=verdict.status, warnings=warnings)

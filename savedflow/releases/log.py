@@ -1,0 +1,228 @@
+"""A base path's log, its folders, and the one way to change them: decide, record, carry out."""
+
+import secrets
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from savedflow.releases import folders
+from savedflow.serializer.errors import (
+    ConflictError,
+    DestinationExistsError,
+    NotAModelError,
+    NotFoundError,
+    SavedflowError,
+)
+from savedflow.serializer.formats import names
+from savedflow.serializer.formats.records.bases import (
+    Gone,
+    Kept,
+    State,
+    encode_state,
+    read_base_record,
+)
+from savedflow.serializer.sources import version_folders
+from savedflow.serializer.storage.backend import Stat
+from savedflow.serializer.storage.location import Location
+from savedflow.serializer.storage.log import LOG_FOLDER, Log
+from savedflow.serializer.write.targets.removal import remove_leftover
+from savedflow.serializer.write.targets.survey import saved_model_manifest
+
+_REMEMBERED = 64  # earlier discards that a record repeats, in case a slow copier restores a part
+
+
+def read_at(base: Location, number: int) -> State:
+    state = read_base_record(Log(base), number)
+    if state is None:
+        raise _one_model(base)
+    return state
+
+
+def read_state(base: Location, known: State | None = None) -> State:
+    """The newest record. Given a ``known`` one, only later records are looked for."""
+    log = Log(base)
+    if known is None:
+        return read_at(base, log.newest())
+    number = known.number
+    while log.place(number + 1).stat():
+        number += 1
+    return known if number == known.number else read_at(base, number)
+
+
+def is_base(place: Location) -> bool:
+    """Whether the place holds numbered versions, whoever wrote them."""
+    listing = place.list()
+    if listing.keys() & {*names.GRAPH_NAMES}:
+        return False
+    if LOG_FOLDER in listing:
+        return read_base_record(log := Log(place), log.newest()) is not None and not any(
+            map(names.GENERATION.fullmatch, listing)
+        )
+    if any(map(names.VERSION_STAGING.fullmatch, listing)):
+        return True
+    return any(folders.has_graph(place / name) for name in reversed(version_folders(listing)))
+
+
+@dataclass(frozen=True, repr=False)
+class View:
+    """The log's state beside the folders.
+
+    Attributes:
+        versions: The numbered folders that no record has discarded, oldest first.
+        leftovers: Discarded versions of which something remains, oldest first.
+        live: The highest of ``versions`` that has its graph.
+    """
+
+    base: Location
+    state: State
+    listing: Mapping[str, Stat]
+    versions: dict[int, Location]
+    leftovers: tuple[Gone, ...]
+    live: int | None
+
+    def is_current(self) -> bool:
+        return not Log(self.base).place(self.state.number + 1).stat()
+
+    def holds(self, kept: Kept) -> bool:
+        """People also delete and replace versions by hand."""
+        folder = self.versions.get(kept.number)
+        manifest = folder and folders.has_graph(folder) and saved_model_manifest(folder)
+        return bool(manifest and manifest.lineage.id == kept.id)
+
+    @property
+    def next_number(self) -> int:
+        """A server takes even a plain file with a number for a version."""
+        highest = max([self.state.highest, *(names.version_number(n) or 0 for n in self.listing)])
+        if names.version_number(str(highest + 1)) is None:
+            raise DestinationExistsError(
+                f"{self.base} has version {highest}, above which TF Serving knows no number. "
+                "Choose another base path."
+            )
+        return highest + 1
+
+    def require_versions(self) -> None:
+        if not self.listing:
+            raise NotFoundError(f"{self.base} does not exist, or is empty. Check the path.")
+        if not self.versions and not self.state.number:
+            raise NotAModelError(
+                f"{self.base} holds no numbered versions. Give the base path that `publish` writes."
+            )
+
+    def discarding(self, versions: Iterable[Kept]) -> State:
+        """The state without these versions."""
+        gone = {kept.number: kept.gone for kept in versions}
+        earlier = dict.fromkeys([*self.leftovers, *self.state.discarded[-_REMEMBERED:]])
+        return replace(
+            self.state,
+            kept=tuple(kept for kept in self.state.kept if kept.number not in gone),
+            discarded=(*earlier, *gone.values()),
+        )
+
+
+def look(base: Location, known: State | None = None) -> View:
+    """The base as it is. This only reads."""
+    while not (view := _view(base, known := read_state(base, known))).is_current():
+        pass
+    return view
+
+
+def settle(base: Location, durable: bool, known: State | None = None) -> View:
+    """Make the folders match the log, finishing whatever a stopped run has recorded."""
+    while True:
+        known = read_state(base, known)
+        if new := known.published:
+            staged = base / names.version_staging(new.id)
+            folders.install(staged, base / str(new.number), new.id, durable)
+        view = _view(base, known)
+        for run in known.abandoned:
+            remove_leftover(base / names.version_staging(run))
+        if view.live is not None:  # whatever has gone wrong, a base is never emptied
+            for gone in view.leftovers:
+                folders.remove(folder := base / str(gone.number), base / _aside(gone), durable)
+                if gone.number > view.live and folders.has_graph(folder):
+                    break  # without the later ones, a server would turn to this one
+            if view.leftovers:  # what could not be deleted must stay discarded in later records
+                view = _view(base, known)
+        if view.is_current():
+            return view
+
+
+def _view(base: Location, state: State) -> View:
+    listing = base.list()
+    if not listing and (stat := base.stat()) and not stat.is_dir:
+        raise DestinationExistsError(f"{base} is a file. A base path is a folder of versions.")
+    if any(name in names.GRAPH_NAMES or names.GENERATION.fullmatch(name) for name in listing):
+        raise _one_model(base)
+    versions = {int(name): base / name for name in version_folders(listing)}
+    leftovers = []
+    for gone in sorted(state.discarded, key=lambda gone: gone.number):
+        if str(gone.number) in listing and folders.is_ours(base / str(gone.number), gone):
+            versions.pop(gone.number, None)
+            leftovers.append(gone)
+        elif _aside(gone) in listing and gone.number not in versions:
+            leftovers.append(gone)
+    live = next((n for n in reversed(versions) if folders.has_graph(versions[n])), None)
+    return View(base, state, listing, versions, tuple(leftovers), live)
+
+
+def _aside(gone: Gone) -> str:
+    return f"{names.version_staging(gone.id)}.old"
+
+
+def _one_model(base: Location) -> DestinationExistsError:
+    return DestinationExistsError(
+        f"{base} holds one model, not numbered versions. Give a base path: a new or empty folder, "
+        "or the one above the versions."
+    )
+
+
+@dataclass(frozen=True, repr=False)
+class Run:
+    """One change to a base. It finds its own record, after a lost reply, among those ``since``."""
+
+    base: Location
+    durable: bool
+    since: State
+    id: str = field(default_factory=lambda: secrets.token_hex(12))
+
+    def successor(self) -> "Run":
+        """Another change, which need not list the log again."""
+        return Run(self.base, self.durable, self.since)
+
+    def amend(self, action: str, decide: Callable[[View], State | None]) -> State | None:
+        """Record the state that ``decide`` gives, if any, and carry it out.
+
+        ``decide`` is asked again whenever a rival's record comes first.
+        """
+        seen = self.since
+        while True:
+            view = settle(self.base, self.durable, seen)
+            if own := self._own_record(seen, view.state):
+                return own
+            seen = view.state
+            try:
+                state = decide(replace(view, state=replace(seen, abandoned=(), provenance=None)))
+            except SavedflowError:
+                if view.is_current():
+                    raise
+                continue
+            if state is not None:
+                now = round(time.time() * 1000)
+                state = replace(
+                    state, number=seen.number + 1, id=self.id, action=action, unix_ms=now
+                )
+                Log(self.base).append(state.number, encode_state(state), durable=self.durable)
+            elif view.is_current():
+                return None
+
+    def _own_record(self, after: State, newest: State) -> State | None:
+        for number in range(after.number + 1, newest.number + 1):
+            state = newest if number == newest.number else read_at(self.base, number)
+            if state.id == self.id:
+                return state
+            if self.id in state.abandoned:
+                raise ConflictError(
+                    f"This publish to {self.base} was idle for so long that `clean` has discarded "
+                    "it. Run it again."
+                )
+        return None

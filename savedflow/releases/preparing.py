@@ -1,0 +1,116 @@
+"""The first step of a publication: what can be decided before anything is written."""
+
+import time
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+from savedflow.releases.admission import admit, ordering_step
+from savedflow.releases.contents import Contents
+from savedflow.releases.gates.answers import Expectation, Verdict, expectation
+from savedflow.releases.gates.examples import read_examples
+from savedflow.releases.gates.running import GateRunner
+from savedflow.releases.log import Run, settle
+from savedflow.releases.outcomes import PublishReport, raise_if_failed
+from savedflow.releases.request import PublishRequest
+from savedflow.releases.warmup import with_warmup
+from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.formats import names
+from savedflow.serializer.formats.savedmodel.rewiring import rewired
+from savedflow.serializer.formats.serving.examples import Request
+from savedflow.serializer.snapshot import Layout, Snapshot
+from savedflow.serializer.sources.answers import with_answers
+from savedflow.serializer.storage.location import Location
+from savedflow.serializer.write.plans import Plan, plan_into
+from savedflow.serializer.write.staging import Staging
+from savedflow.steps.converting import open_snapshot
+from savedflow.steps.tracing import trace_functions
+
+
+@dataclass(frozen=True)
+class StagingTarget:
+    """A folder in the base whose name is no number. Committing to it makes nothing visible."""
+
+    layout: ClassVar[Layout] = "savedmodel"
+    destination: Location
+    staging: Staging
+    id: str
+
+    def committed(self) -> bool:
+        return False
+
+    def commit(self, manifest: bytes) -> None:
+        """The version gets its number only after the gates."""
+
+    def tidy(self) -> None:
+        """It replaces nothing."""
+
+    def abandon(self, *, resumable: bool) -> None:
+        self.staging.root.remove_tree()
+
+
+@dataclass(frozen=True, repr=False)
+class Publication:
+    """``draft`` is the report so far. If it says unchanged, ``plan`` need not be written."""
+
+    request: PublishRequest
+    run: Run
+    plan: Plan
+    examples: tuple[Request, ...]
+    answers: Expectation | Verdict | None
+    draft: PublishReport
+    started: float
+
+    def __repr__(self) -> str:
+        return f"{self.draft.source} to {self.draft.base}"
+
+    def gate_runner(self, folder: Location) -> GateRunner:
+        gates, source = self.request.gates, self.plan.snapshot
+        return GateRunner(folder, source, gates, self.examples, self.answers, self.draft)
+
+
+def open_candidate(request: PublishRequest) -> Snapshot:
+    """The model to publish, from a location, a snapshot or a live model."""
+    source, changes = request.source, request.passed_to(open_snapshot)
+    if not isinstance(source, Location | Snapshot):
+        source = trace_functions(source)
+    if isinstance(source, Snapshot) and source.graph and not any(changes.values()):
+        return with_answers(source)
+    return open_snapshot(source, **changes, may_guess=not request.gates.waives_answers)
+
+
+def plan_version(snapshot: Snapshot, request: PublishRequest) -> Publication:
+    """Finish what earlier runs have recorded, and plan the staging of a new version."""
+    started, base, contents = time.time(), request.base, Contents(snapshot)
+    if (mended := rewired(snapshot, contents.meta_graphs)) is not snapshot:
+        snapshot, contents = mended, Contents(mended)
+    gates, step = request.gates, ordering_step(request, snapshot)
+    examples = read_examples(gates.examples, request.storage_options)
+    draft = PublishReport(
+        "published",
+        str(base),
+        snapshot.origin,
+        template=str(request.template) if request.template else None,
+        step=snapshot.match.step if step is None and snapshot.match else step,
+        digest=contents.digest if snapshot.digest else None,
+        tensors=len(snapshot.tensors),
+        metrics=request.metrics,
+        match=snapshot.match,
+        warnings=snapshot.warnings,
+    )
+    answers = expectation(contents, gates)
+    if isinstance(answers, Verdict):
+        raise_if_failed(replace(draft, gates=(answers.result,), answers=answers.status))
+    recorded = [answers.example] if isinstance(answers, Expectation) else []
+    if gates.tolerance is not None and not (examples or recorded):
+        raise InvalidArgumentError("`tolerance` compares outputs, so give `examples` too.")
+    view = settle(base, request.durable)
+    draft = admit(view, request, draft, step)
+    if draft.outcome != "unchanged":
+        live = None if view.live is None else view.versions[view.live]
+        vetted = [] if gates.waives_answers else recorded
+        snapshot = with_warmup(contents, examples, vetted, live, gates)
+        draft = replace(draft, warnings=snapshot.warnings)
+    run = Run(base, request.durable, view.state)
+    staging = Staging(base / names.version_staging(run.id), request.durable)
+    plan = plan_into(snapshot, StagingTarget(base, staging, run.id), callback=request.progress)
+    return Publication(request, run, plan, tuple(examples), answers, draft, started)

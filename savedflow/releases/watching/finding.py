@@ -1,0 +1,256 @@
+"""The checkpoints and exports in a location, from its listing alone."""
+
+import contextlib
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from posixpath import dirname
+
+from savedflow.releases.watching.naming import compile_pattern, guess_step
+from savedflow.releases.watching.options import Watching
+from savedflow.serializer.errors import AccessDeniedError
+from savedflow.serializer.formats import names
+from savedflow.serializer.formats.answers import SUFFIX, answers_place
+from savedflow.serializer.formats.checkpoints.readers import (
+    READERS,
+    checkpoint_of,
+    is_main_file,
+    stem,
+)
+from savedflow.serializer.storage.backend import Stat, walk_by_listing
+from savedflow.serializer.storage.files import hash_bytes
+from savedflow.serializer.storage.location import Location
+from savedflow.serializer.storage.log import LOG_FOLDER
+
+# Where TensorFlow, Estimator, Orbax, rsync and savedflow write before they rename.
+_TEMPORARY = re.compile(
+    r"(^|/)(\.|temp-[0-9]|__MACOSX/)|(_temp(_[0-9a-f]+)?|\.tmp|-tmp-[0-9]+)/"
+    r"|\.part-[0-9]{5}-of-|\.tmp\.[^/]*$"
+)
+_MODEL_MARK = re.compile(
+    rf"(.*?)(?:^|/)(?:saved_model\.pb(?:txt)?$|variables/variables[._]|{names.GENERATION.pattern}/)"
+)
+# Given a path, np.savez adds its own suffix.
+MISNAMED_ANSWERS = f"{SUFFIX}.npz"
+_ANSWERS = (SUFFIX, MISNAMED_ANSWERS)
+_EXPORTS_REVISITED = 8  # past exports that each listing enters again
+_CLOCK_SKEW = 60.0  # seconds by which a true date may be ahead of the disk's clock
+
+Files = Mapping[str, Stat]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """
+    Attributes:
+        name: Its path below the watched location; for TensorFlow's files, their prefix.
+        key: Differs for any other name, and whenever one of its files is rewritten.
+        step: ``None`` if it has none, or if checkpoints are ordered by time.
+        written: When its last file was, in Unix time, if the storage says.
+        sealed: Its writer ended with a file that has the checksums of the rest.
+        answers: The revision of the answers beside it, which is empty if there are none.
+        answers_file: Where they are, or are expected.
+        files: As they were listed.
+        backdated: It is new whatever ``written`` says, as it has overwritten another.
+    """
+
+    name: str
+    location: Location
+    key: str
+    step: int | None
+    written: float | None
+    sealed: bool
+    answers: str
+    answers_file: Location
+    files: Files = field(compare=False, repr=False)
+    backdated: bool = False
+
+
+class Finder:
+    """Lists ``source``, leaving out the places in ``outside``.
+
+    Attributes:
+        saw_answers: Whether the last listing held the answers of any checkpoint.
+    """
+
+    def __init__(self, source: Location, options: Watching, outside: Sequence[Location]) -> None:
+        self._source, self._order = source, options.order
+        self._pattern = compile_pattern(options.pattern) if options.pattern else None
+        root = source.resolved().url
+        inside = [place.resolved().url for place in outside if source.contains(place)]
+        self._excluded = tuple(f"{url.removeprefix(root).strip('/')}/" for url in inside)
+        self._exports: dict[tuple[str, str], dict[str, Stat]] = {}
+        self.saw_answers = False
+
+    def find(self) -> list[Checkpoint]:
+        """Oldest first."""
+        root, files = self._files()
+        groups = _group(files)
+        exports = tuple(f"{name}/" for name in groups)
+        answers = {
+            root / path: stat
+            for path, stat in files.items()
+            if path.endswith(_ANSWERS) and not path.startswith(exports)
+        }
+        if "" in groups:  # the location is one export, so its answers lie outside it
+            place = answers_place(root)
+            answers = {place: stat} if (stat := _stat_if_allowed(place)) else {}
+        self.saw_answers = bool(answers)
+        crowds = Counter(map(dirname, groups))
+        found = [
+            checkpoint
+            for name, own in groups.items()
+            if (checkpoint := self._describe(root, name, own, answers, crowds[dirname(name)] == 1))
+        ]
+        found.sort(key=lambda c: (c.written or 0, c.step or 0, c.name))
+        if self._order == "time":
+            return [replace(checkpoint, step=None) for checkpoint in found]
+        by_step = sorted(found, key=lambda c: -1 if c.step is None else c.step)
+        if self._order == "step":
+            return by_step
+        # One with no step keeps its place in time, and does not upset the order of the others.
+        numbered = (c for c in by_step if c.step is not None)
+        return [c if c.step is None else next(numbered) for c in found]
+
+    def is_missing(self) -> bool:
+        return not (self._source.list() or _stat_if_allowed(self._source))
+
+    def _describe(
+        self,
+        root: Location,
+        name: str,
+        files: Files,
+        answers: Mapping[Location, Stat],
+        is_alone: bool,
+    ) -> Checkpoint | None:
+        """One that ``is_alone`` in its folder also goes by that folder's name."""
+        place, name = (root / name, name) if name else (root, root.name)
+        step = guess_step(name)
+        if self._pattern:
+            if not (match := self._pattern.search(name) or self._pattern.search(stem(name))):
+                return None
+            step = int(match["step"]) if "step" in match.groupdict() else step
+        times = {path: _written(stat) for path, stat in files.items()}
+        places = [answers_place(place), *([answers_place(place.parent)] if is_alone else [])]
+        answers_file = next((file for file in places if file in answers), places[0])
+        beside = answers.get(answers_file)
+        return Checkpoint(
+            name,
+            place,
+            _revision(root, files),
+            step,
+            max(filter(None, times.values()), default=None),
+            sealed=any(reader.is_finished(name, times) for reader in READERS),
+            answers=_revision(root, {"": beside}) if beside else "",
+            answers_file=answers_file,
+            files=files,
+        )
+
+    def _files(self) -> tuple[Location, Files]:
+        source = self._source
+        if is_main_file(source.name):  # one file, which its trainer overwrites
+            beside = {name: stat for name, stat in source.parent.list().items() if not stat.is_dir}
+            if own := _group(beside).get(source.name):
+                answers = {source.name + end for end in _ANSWERS} & beside.keys()
+                return source.parent, {**own, **{name: beside[name] for name in answers}}
+        files = self._walk_disk() if source.is_local else source.walk()
+        return source, {path: stat for path, stat in files.items() if self._is_wanted(path)}
+
+    def _is_wanted(self, path: str) -> bool:
+        return not path.startswith(self._excluded) and not _TEMPORARY.search(path)
+
+    def _walk_disk(self) -> Files:
+        """A disk takes one listing for each folder, so past exports are entered only in turns.
+
+        Saving over an export renames a file in it, which changes its stamp and shows at once.
+        Copying over its files does not.
+        """
+        known = dict(list(self._exports.items())[_EXPORTS_REVISITED:])  # longest unvisited first
+        entered: dict[tuple[str, str], dict[str, Stat]] = {}
+        stamps: dict[str, str] = {}
+
+        def listing(folder: str) -> dict[str, Stat]:
+            key = (folder, stamps.get(folder, ""))
+            if key in known:
+                return known[key]
+            place = self._source / folder if folder else self._source
+            entries = place.list()
+            if folder and any(name in entries for name in names.GRAPH_NAMES):
+                entries = place.walk()
+                if guess_step(folder) is not None:
+                    entered[key] = entries
+                return entries
+            paths = {name: f"{folder}/{name}".removeprefix("/") for name in entries}
+            stamps.update((paths[name], stat.stamp) for name, stat in entries.items())
+            return {
+                name: stat
+                for name, stat in entries.items()
+                if not stat.is_dir or self._may_enter(paths[name])
+            }
+
+        files = walk_by_listing(listing)
+        self._exports = {key: known[key] for key in known if stamps.get(key[0]) == key[1]} | entered
+        return files
+
+    def _may_enter(self, folder: str) -> bool:
+        """A link such as ``latest`` would show a checkpoint twice, or lead round in a circle."""
+        place = self._source / folder
+        target = place.resolved()
+        is_link = target != place.parent.resolved() / place.name
+        repeats = is_link and (self._source.contains(target) or target.contains(self._source))
+        return self._is_wanted(f"{folder}/") and not repeats
+
+    def forget(self, checkpoints: Iterable[Checkpoint]) -> None:
+        """These may still be changing, so the next listing looks at all of their files."""
+        changing = {checkpoint.name for checkpoint in checkpoints}
+        self._exports = {key: v for key, v in self._exports.items() if key[0] not in changing}
+
+
+def _revision(root: Location, files: Files) -> str:
+    """A disk's stamp holds the inode, which another machine or mount may number differently."""
+    marks = [
+        (path, stat.size, stat.modified, "" if root.is_local else stat.stamp)
+        for path, stat in sorted(files.items())
+    ]
+    return hash_bytes(ascii(marks).encode()).hex()
+
+
+def _written(stat: Stat) -> float | None:
+    """A file that is dated after it was last touched has a false date, however long ago that is."""
+    is_ahead = stat.modified and stat.touched and stat.modified > stat.touched + _CLOCK_SKEW
+    return stat.touched if is_ahead else stat.modified
+
+
+def _stat_if_allowed(place: Location) -> Stat | None:
+    """Credentials may be limited to the watched prefix."""
+    with contextlib.suppress(AccessDeniedError):
+        return place.stat()
+    return None
+
+
+def _group(files: Files) -> dict[str, Files]:
+    """The files of each checkpoint, by its name. An export that is the location itself has none."""
+    models = {found[1] for path in files if (found := _MODEL_MARK.match(path))}
+    groups: dict[str, dict[str, Stat]] = defaultdict(dict)
+    for path, stat in files.items():
+        if (name := _owner(path, models, files)) is not None:
+            groups[name][path] = stat
+    return dict(groups)
+
+
+def _owner(path: str, models: set[str], files: Files) -> str | None:
+    parts = path.split("/")
+    for depth in range(len(parts)):
+        if (folder := "/".join(parts[:depth])) in models:
+            inner = parts[depth]
+            # An archive changes when its log does, not while a generation is being written.
+            if names.GENERATION.fullmatch(inner):
+                return None
+            if (
+                folder
+                or inner == LOG_FOLDER
+                or inner in {*names.SAVED_MODEL_PARTS, *names.GRAPH_NAMES}
+            ):
+                return folder
+    return None if path.endswith(_ANSWERS) else checkpoint_of(path, files)

@@ -1,0 +1,126 @@
+"""Rolling back. A server loads the highest number, so every later version has to go."""
+
+import itertools
+from dataclasses import dataclass, replace
+
+from savedflow.releases import folders
+from savedflow.releases.log import Run, View, look, read_at, settle
+from savedflow.releases.outcomes import RollbackReport
+from savedflow.releases.retention import no_such_version
+from savedflow.reports.verification import verify
+from savedflow.serializer.errors import (
+    ConflictError,
+    InvalidArgumentError,
+    SavedflowError,
+    StorageError,
+)
+from savedflow.serializer.formats.records.bases import Kept, State
+from savedflow.serializer.storage.location import Location
+from savedflow.serializer.write.targets.removal import remove_graphs
+
+
+@dataclass(frozen=True, repr=False)
+class Rollback:
+    """``unfinished`` is the record of a stopped rollback, which this one only has to finish."""
+
+    run: Run
+    to: int
+    unfinished: State | None = None
+
+    def __repr__(self) -> str:
+        return f"{self.run.base} to version {self.to}"
+
+
+def plan_rollback(base: Location, to: int | None = None, durable: bool = True) -> Rollback:
+    """Choose the version, and read all of it, since the good ones above it are about to go."""
+    view = look(base)
+    view.require_versions()
+    if _ends_in_rollback(view) and view.live is not None and to in (None, view.live):
+        return Rollback(Run(base, durable, view.state), view.live, view.state)
+    view = settle(base, durable, view.state)
+    if to is None:
+        whole = (n for n in reversed(view.versions) if folders.has_graph(view.versions[n]))
+        to = next(itertools.islice(whole, 1, None), None)
+    if to is None:
+        raise InvalidArgumentError(
+            f"{base} has no earlier version to roll back to. Publish the model that should be "
+            "live, and keep more versions from now on."
+        )
+    if _later(view, to):
+        try:
+            verify(view.versions[to])
+        except SavedflowError:
+            _later(look(base, view.state), to)  # retention may have removed it meanwhile
+            raise
+    return Rollback(Run(base, durable, view.state), to)
+
+
+def withdraw(rollback: Rollback) -> RollbackReport:
+    """Record the rollback, remove the later versions, and see that a server would follow."""
+    run = rollback.run
+
+    def decide(view: View) -> State | None:
+        later = [] if rollback.unfinished else _later(view, rollback.to)
+        gone = (kept.gone for kept in later)
+        state = replace(view.discarding(later), withdrawn=(*view.state.withdrawn, *gone))
+        return state if later else None
+
+    record = run.amend("rollback", decide) or rollback.unfinished
+    view = look(run.base, record or run.since)
+    _confirm(view, rollback.to, record)
+    if view.leftovers:  # the next rollback would take them for a sign that this one was stopped
+        run.successor().amend("clean", lambda now: now.state if _ends_in_rollback(now) else None)
+    new = record.withdrawn[len(read_at(run.base, record.number - 1).withdrawn) :] if record else ()
+    return RollbackReport(str(run.base), rollback.to, tuple(gone.number for gone in new))
+
+
+def _ends_in_rollback(view: View) -> bool:
+    """Whether the last record is a rollback that has not been seen to its end."""
+    return view.state.action == "rollback" and bool(view.leftovers)
+
+
+def _confirm(view: View, to: int, record: State | None) -> None:
+    """Raises unless version ``to`` is live, or a later run has changed that."""
+    for gone in view.leftovers:
+        folder = view.base / str(gone.number)
+        if gone.number <= (view.live or 0) or not folders.has_graph(folder):
+            continue
+        try:
+            remove_graphs(folder)
+        except StorageError as error:
+            raise type(error)(
+                f"Version {to} is not live, since a server still loads {folder}. {error} Then "
+                "roll back again."
+            ) from error
+        if folders.has_graph(folder):
+            raise ConflictError(
+                f"Version {to} is not live, since {folder} is still there after it was deleted. "
+                "Stop whatever puts it back, and roll back again."
+            )
+    if record and view.state.number == record.number and view.live != to and view.is_current():
+        raise ConflictError(
+            f"Version {to} of {view.base} is not live, since its folders were changed during the "
+            "rollback. See what it holds with `savedflow show`, and roll back again."
+        )
+
+
+def _later(view: View, to: int) -> list[Kept]:
+    """The versions to withdraw. Raises if one of them must stay."""
+    if to not in view.versions or not folders.has_graph(view.versions[to]):
+        raise no_such_version(view, to)
+    for number, folder in view.versions.items():
+        if number <= to:
+            continue
+        kept = view.state.find(number)
+        if not kept or not folders.is_ours(folder, kept.gone):
+            raise InvalidArgumentError(
+                f"Making version {to} live means removing {folder}, which savedflow did not "
+                f"write. Move it out of the base path, or publish {view.versions[to]} with "
+                "force=True (--force), which gives it a higher number."
+            )
+        if kept.pinned:
+            raise InvalidArgumentError(
+                f"Making version {to} live means removing {folder}, which is pinned. "
+                f"Unpin it first (savedflow unpin BASE {number})."
+            )
+    return [kept for kept in view.state.kept if kept.number > to]
