@@ -18,7 +18,7 @@ from savedflow.serializer.errors import ServerError
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.secrets import redact
 from savedflow.serializer.version import VERSION
-from savedflow.serializer.write.plans import Batch, Plan
+from savedflow.serializer.write.plans import Batch, WritePlan
 from savedflow.serializer.write.portability import check_machine
 from savedflow.serializer.write.progress import Progress
 from savedflow.serializer.write.writing import Receipt
@@ -51,7 +51,7 @@ class _Signalled(Progress):
 
 
 def write_on_cluster(
-    address: str, plan: Plan, batches: Sequence[Batch], written: Sequence[Receipt]
+    address: str, plan: WritePlan, batches: Sequence[Batch], written: Sequence[Receipt]
 ) -> list[Receipt]:
     """``written`` is what this process has staged, by which workers show that they share it."""
     staged = next(file for receipt in written for file in receipt.files)

@@ -15,7 +15,7 @@ from savedflow.jobs.runner import Runner, StepCall
 from savedflow.serializer.arguments import check_fields
 from savedflow.serializer.extras import require
 from savedflow.serializer.write import writing
-from savedflow.serializer.write.plans import Plan
+from savedflow.serializer.write.plans import WritePlan
 from savedflow.serializer.write.portability import is_portable
 from savedflow.serializer.write.progress import Progress
 from savedflow.steps.request import Request
@@ -56,7 +56,7 @@ class Tasks(Runner):
             raise
         return [future.result() for future in futures]
 
-    def write(self, plan: Plan) -> list[writing.Receipt]:
+    def write(self, plan: WritePlan) -> list[writing.Receipt]:
         if not self.dask:
             return super().write(plan)
         require("prefect_dask", "dask", "Running on a Dask cluster")

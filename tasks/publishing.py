@@ -17,7 +17,7 @@ plan_version = step_task(
 check_version = step_task(numbering.check_version, "check version", _base)
 recheck = step_task(rechecking.recheck, "check version", _base)
 promote = step_task(
-    numbering.promote, "promote", lambda p: short_name(p["examination"].publication.request.base)
+    numbering.promote, "promote", lambda p: short_name(p["gate_run"].publication.request.base)
 )
 plan_archive = step_task(finishing.plan_archive, "plan archive", _base)
 retire = step_task(finishing.retire, "retire", _base)

@@ -7,7 +7,7 @@ from savedflow.steps import converting, factories, tracing
 from savedflow.tasks.defining import short_name, step_task
 
 
-def _destination(parameters: dict[str, plans.Plan]) -> str:
+def _destination(parameters: dict[str, plans.WritePlan]) -> str:
     """A version is only staged by these tasks, and nobody should take it for a served one."""
     target = parameters["plan"].target
     return ("staging for " if isinstance(target, StagingTarget) else "") + short_name(

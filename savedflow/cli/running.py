@@ -68,9 +68,9 @@ def run(
         say(f"Wrote {', '.join(outputs)} to {target}.")
 
 
-def _requests(inputs: str | None, common: Common) -> list[examples.Request]:
+def _requests(inputs: str | None, common: Common) -> list[examples.Example]:
     if inputs is None:
-        return [examples.Request("the command line", {})]
+        return [examples.Example("the command line", {})]
     if inputs == "-":
         return [examples.parse_request(sys.stdin.buffer.read(), "standard input")]
     if inputs.lstrip().startswith(("{", "[")) and not os.path.exists(inputs):

@@ -47,8 +47,8 @@ def publish_model(runner: Runner, request: PublishRequest) -> PublishReport:
     if report.outcome != "unchanged":
         write(publication.plan, runner)
         with abandoning_on_failure(publication.plan):
-            examination = runner.run(numbering.check_version, publication)
-        report = runner.run(numbering.promote, examination)
+            gate_run = runner.run(numbering.check_version, publication)
+        report = runner.run(numbering.promote, gate_run)
     if rechecking.needs_recheck(publication, report):
         report = runner.run(rechecking.recheck, publication, report)
     if request.archive and (plan := runner.run(finishing.plan_archive, publication, report)):

@@ -7,7 +7,7 @@ from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar
 
 from savedflow.serializer.storage.retries import retry_step
 from savedflow.serializer.write import WORKERS, writing
-from savedflow.serializer.write.plans import Plan
+from savedflow.serializer.write.plans import WritePlan
 from savedflow.serializer.write.progress import Progress
 from savedflow.steps.request import Request
 
@@ -25,7 +25,7 @@ class Runner(Protocol):
     def gather(self, calls: Sequence[StepCall], progress: Progress) -> list[Any]:
         """Runs them side by side. After a failure the others stop before it is raised."""
 
-    def write(self, plan: Plan) -> list[writing.Receipt]:
+    def write(self, plan: WritePlan) -> list[writing.Receipt]:
         """Fills the plan's staging folder."""
         return self.gather(writing.calls(plan, plan.batches), plan.progress)
 

@@ -12,7 +12,7 @@ from savedflow.serializer.snapshot import Layout, Snapshot
 from savedflow.serializer.storage.location import Location, LocationLike
 from savedflow.serializer.write import commits, plans
 from savedflow.serializer.write.commits import SaveReport
-from savedflow.serializer.write.plans import Plan
+from savedflow.serializer.write.plans import WritePlan
 from savedflow.steps import converting
 from savedflow.steps.factories import Factory, build_model
 from savedflow.steps.request import Changing, Opening, Place, Reporting
@@ -128,7 +128,7 @@ def store(runner: Runner, snapshot: Snapshot, place: Location, request: Storing)
     return write(plan, runner)
 
 
-def write(plan: Plan, runner: Runner = THREADS) -> SaveReport:
+def write(plan: WritePlan, runner: Runner = THREADS) -> SaveReport:
     with commits.abandoning_on_failure(plan):
         return runner.run(commits.commit, plan, runner.write(plan))
 

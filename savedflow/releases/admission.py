@@ -7,7 +7,7 @@ from dataclasses import replace
 from savedflow.releases.log import View, read_at
 from savedflow.releases.outcomes import PublishReport, gate_result, raise_if_failed, storable
 from savedflow.releases.request import PublishRequest
-from savedflow.serializer.formats.records.bases import Gone, Kept
+from savedflow.serializer.formats.records.bases import RemovedVersion, StoredVersion
 from savedflow.serializer.snapshot import Snapshot
 
 _NUMBERED_PREFIX = re.compile(r"-([0-9]{1,18})(?:\.index)?$")
@@ -35,7 +35,7 @@ def admit(
     ``step`` is the one that the version would be ordered by.
     """
 
-    def is_same(version: Kept | Gone) -> bool:
+    def is_same(version: StoredVersion | RemovedVersion) -> bool:
         return version.digest == draft.digest or bool(traced and version.traced_digest == traced)
 
     report = replace(draft, previous=view.live)
@@ -79,7 +79,7 @@ def unchanged(report: PublishReport, version: int | None, why: str) -> PublishRe
     return replace(report, outcome="unchanged", version=version, reason=reason)
 
 
-def _newest_checkpoint(view: View, request: PublishRequest) -> Kept | None:
+def _newest_checkpoint(view: View, request: PublishRequest) -> StoredVersion | None:
     """The last version whose checkpoint can be compared with the request's."""
     for kept in reversed(view.state.kept):
         by_step = request.step is not None and kept.step is not None
@@ -99,7 +99,7 @@ def _version_of(view: View, request: PublishRequest, source: str) -> int | None:
     return None
 
 
-def _is_later(view: View, same: Kept, step: int | None, request: PublishRequest) -> bool:
+def _is_later(view: View, same: StoredVersion, step: int | None, request: PublishRequest) -> bool:
     """Training may return to earlier weights, as early stopping does. They then count as new."""
     if step == same.step and request.written in (None, same.written):
         return False
@@ -110,7 +110,7 @@ def _is_later(view: View, same: Kept, step: int | None, request: PublishRequest)
     return bool(times) and request.written is not None and request.written > times[-1]
 
 
-def written_of(kept: Kept) -> float:
+def written_of(kept: StoredVersion) -> float:
     """No checkpoint was written after its version, whatever a fast clock has stamped on it."""
     written = kept.written or 0
     if kept.unix_ms:
@@ -118,11 +118,11 @@ def written_of(kept: Kept) -> float:
     return written if written <= time.time() else 0
 
 
-def _is_lower(request: PublishRequest, newest: Kept) -> bool:
+def _is_lower(request: PublishRequest, newest: StoredVersion) -> bool:
     return request.step is not None and newest.step is not None and request.step < newest.step
 
 
-def _is_stale(request: PublishRequest, newest: Kept) -> str | None:
+def _is_stale(request: PublishRequest, newest: StoredVersion) -> str | None:
     """Why a slower watcher's checkpoint is of no more use, if so."""
     if request.written is None or newest.written is None:
         return None

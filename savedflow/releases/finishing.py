@@ -17,7 +17,7 @@ from savedflow.serializer.write import plans
 from savedflow.serializer.write.targets.survey import survey
 
 
-def plan_archive(publication: Publication, report: PublishReport) -> plans.Plan | None:
+def plan_archive(publication: Publication, report: PublishReport) -> plans.WritePlan | None:
     """Plan the version's copy in the Zarr layout, if one is wanted and not there yet."""
     request, number = publication.request, report.version
     if request.archive is None or number is None:
@@ -42,7 +42,7 @@ def plan_archive(publication: Publication, report: PublishReport) -> plans.Plan 
 
 
 @contextlib.contextmanager
-def yielding_to_rival(plan: plans.Plan) -> Iterator[None]:
+def yielding_to_rival(plan: plans.WritePlan) -> Iterator[None]:
     """Two watchers may both archive one version, and either's copy will do."""
     try:
         yield

@@ -9,7 +9,7 @@ import os
 
 from savedflow.serializer.errors import ConflictError, NotFoundError
 from savedflow.serializer.formats import names
-from savedflow.serializer.formats.records.bases import Gone, read_base_record
+from savedflow.serializer.formats.records.bases import RemovedVersion, read_base_record
 from savedflow.serializer.sources.models import graph_is_arriving
 from savedflow.serializer.storage.backend import Stat
 from savedflow.serializer.storage.files import BlockHasher, StoredFile, hash_bytes
@@ -33,7 +33,7 @@ def file_mark(path: str, hashes: bytes) -> bytes:
     return hash_bytes(os.fsencode(path) + hashes)
 
 
-def is_ours(folder: Location, version: Gone) -> bool:
+def is_ours(folder: Location, version: RemovedVersion) -> bool:
     """Whether the folder is that version, or what is left of it."""
     if manifest := saved_model_manifest(folder):
         return manifest.lineage.id == version.id

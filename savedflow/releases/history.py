@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias, cast
 
 from savedflow.releases.log import View, look, read_at
 from savedflow.serializer.arguments import check_count
-from savedflow.serializer.formats.records.bases import GateResult, Kept, State
+from savedflow.serializer.formats.records.bases import GateResult, State, StoredVersion
 from savedflow.serializer.report import Report
 from savedflow.serializer.snapshot import AnswersStatus
 from savedflow.serializer.storage.location import Location
@@ -114,7 +114,7 @@ def _describe(view: View, number: int, record: State | None) -> VersionReport:
     )
 
 
-def answers_status(kept: Kept | None, record: State) -> AnswersStatus:
+def answers_status(kept: StoredVersion | None, record: State) -> AnswersStatus:
     """``record`` is the one that published the version."""
     late, first = kept and kept.late_answers, record.provenance and record.provenance.answers
     return cast(AnswersStatus, late or first or "unchecked")

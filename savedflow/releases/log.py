@@ -15,9 +15,9 @@ from savedflow.serializer.errors import (
 )
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.records.bases import (
-    Gone,
-    Kept,
+    RemovedVersion,
     State,
+    StoredVersion,
     encode_state,
     read_base_record,
 )
@@ -77,13 +77,13 @@ class View:
     state: State
     listing: Mapping[str, Stat]
     versions: dict[int, Location]
-    leftovers: tuple[Gone, ...]
+    leftovers: tuple[RemovedVersion, ...]
     live: int | None
 
     def is_current(self) -> bool:
         return not Log(self.base).place(self.state.number + 1).stat()
 
-    def holds(self, kept: Kept) -> bool:
+    def holds(self, kept: StoredVersion) -> bool:
         """People also delete and replace versions by hand."""
         folder = self.versions.get(kept.number)
         manifest = folder and folders.has_graph(folder) and saved_model_manifest(folder)
@@ -108,7 +108,7 @@ class View:
                 f"{self.base} holds no numbered versions. Give the base path that `publish` writes."
             )
 
-    def discarding(self, versions: Iterable[Kept]) -> State:
+    def discarding(self, versions: Iterable[StoredVersion]) -> State:
         """The state without these versions."""
         gone = {kept.number: kept.gone for kept in versions}
         earlier = dict.fromkeys([*self.leftovers, *self.state.discarded[-_REMEMBERED:]])
@@ -126,7 +126,7 @@ def look(base: Location, known: State | None = None) -> View:
     return view
 
 
-def settle(base: Location, durable: bool, known: State | None = None) -> View:
+def reconcile(base: Location, durable: bool, known: State | None = None) -> View:
     """Make the folders match the log, finishing whatever a stopped run has recorded."""
     while True:
         known = read_state(base, known)
@@ -165,7 +165,7 @@ def _view(base: Location, state: State) -> View:
     return View(base, state, listing, versions, tuple(leftovers), live)
 
 
-def _aside(gone: Gone) -> str:
+def _aside(gone: RemovedVersion) -> str:
     return f"{names.version_staging(gone.id)}.old"
 
 
@@ -196,7 +196,7 @@ class Run:
         """
         seen = self.since
         while True:
-            view = settle(self.base, self.durable, seen)
+            view = reconcile(self.base, self.durable, seen)
             if own := self._own_record(seen, view.state):
                 return own
             seen = view.state

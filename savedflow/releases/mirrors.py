@@ -132,7 +132,7 @@ class Mirror:
         has_manifest = (copy / names.SAVED_MODEL_MANIFEST).stat()
         for path in [names.SAVED_MODEL_MANIFEST] if has_manifest else _TELLING_FILES:
             stat, own = (source / path).stat(), (copy / path).stat()
-            if stat and stat.stamp and self._compared.get((number, path)) == (stat, own):
+            if stat and stat.revision and self._compared.get((number, path)) == (stat, own):
                 continue
             if (stat and (source / path).read()) == (own and (copy / path).read()):
                 self._compared[number, path] = stat, own

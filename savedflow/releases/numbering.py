@@ -24,10 +24,10 @@ from savedflow.serializer.errors import (
     SavedflowError,
     TransientStorageError,
 )
-from savedflow.serializer.formats.records.bases import Kept, Provenance, State
+from savedflow.serializer.formats.records.bases import Provenance, State, StoredVersion
 
 
-class Examination:
+class GateRun:
     """A staged version and all that is known of it. ``report`` is the latest judgement."""
 
     def __init__(self, publication: Publication) -> None:
@@ -98,7 +98,7 @@ class Examination:
         if report.outcome == "unchanged":
             return None
         request, number = publication.request, view.next_number
-        new = Kept(
+        new = StoredVersion(
             number,
             publication.run.id,
             self._gates.contents.digest,
@@ -127,30 +127,30 @@ class Examination:
         return replace(view.state, highest=number, kept=kept, provenance=provenance)
 
 
-def check_version(publication: Publication) -> Examination:
+def check_version(publication: Publication) -> GateRun:
     """Run the gates on the staged version."""
-    examination = Examination(publication)
-    publication.run.amend("check", examination.judge)
-    return examination
+    gate_run = GateRun(publication)
+    publication.run.amend("check", gate_run.judge)
+    return gate_run
 
 
-def promote(examination: Examination) -> PublishReport:
+def promote(gate_run: GateRun) -> PublishReport:
     """Give the version its number. If the live one has changed, it is compared again first."""
-    publication = examination.publication
+    publication = gate_run.publication
     run, target = publication.run, publication.plan.target
     try:
-        record = run.amend("publish", examination.decide)
+        record = run.amend("publish", gate_run.decide)
     except RefusedError:
         with contextlib.suppress(SavedflowError):
             target.abandon(resumable=False)
         raise
     if record is None or record.published is None:
         target.abandon(resumable=False)
-        return examination.report
+        return gate_run.report
     new, view = record.published, look(run.base, record)
     if view.state.find(new.number) and not view.holds(new) and view.is_current():
         folder = run.base / str(new.number)
         cause = "its staging was removed" if folders.is_ours(folder, new.gone) else "it was taken"
         raise ConflictError(f"{folder} could not be written, as {cause} meanwhile. Publish again.")
-    reason = f"Published {examination.report.source} as version {new.number} of {run.base}."
-    return replace(examination.report, version=new.number, reason=reason)
+    reason = f"Published {gate_run.report.source} as version {new.number} of {run.base}."
+    return replace(gate_run.report, version=new.number, reason=reason)

@@ -9,18 +9,18 @@ from savedflow.releases.contents import Contents
 from savedflow.releases.gates.answers import Expectation, Verdict, expectation
 from savedflow.releases.gates.examples import read_examples
 from savedflow.releases.gates.running import GateRunner
-from savedflow.releases.log import Run, settle
+from savedflow.releases.log import Run, reconcile
 from savedflow.releases.outcomes import PublishReport, raise_if_failed
 from savedflow.releases.request import PublishRequest
 from savedflow.releases.warmup import with_warmup
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.savedmodel.rewiring import rewired
-from savedflow.serializer.formats.serving.examples import Request
+from savedflow.serializer.formats.serving.examples import Example
 from savedflow.serializer.snapshot import Layout, Snapshot
 from savedflow.serializer.sources.answers import with_answers
 from savedflow.serializer.storage.location import Location
-from savedflow.serializer.write.plans import Plan, plan_into
+from savedflow.serializer.write.plans import WritePlan, plan_into
 from savedflow.serializer.write.staging import Staging
 from savedflow.steps.converting import open_snapshot
 from savedflow.steps.tracing import trace_functions
@@ -54,8 +54,8 @@ class Publication:
 
     request: PublishRequest
     run: Run
-    plan: Plan
-    examples: tuple[Request, ...]
+    plan: WritePlan
+    examples: tuple[Example, ...]
     answers: Expectation | Verdict | None
     draft: PublishReport
     started: float
@@ -103,7 +103,7 @@ def plan_version(snapshot: Snapshot, request: PublishRequest) -> Publication:
     recorded = [answers.example] if isinstance(answers, Expectation) else []
     if gates.tolerance is not None and not (examples or recorded):
         raise InvalidArgumentError("`tolerance` compares outputs, so give `examples` too.")
-    view = settle(base, request.durable)
+    view = reconcile(base, request.durable)
     draft = admit(view, request, draft, step)
     if draft.outcome != "unchanged":
         live = None if view.live is None else view.versions[view.live]

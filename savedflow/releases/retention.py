@@ -7,7 +7,7 @@ from savedflow.releases.log import Run, View, look, read_at
 from savedflow.releases.options import Retention
 from savedflow.serializer.arguments import check_count
 from savedflow.serializer.errors import InvalidArgumentError
-from savedflow.serializer.formats.records.bases import Kept, State
+from savedflow.serializer.formats.records.bases import State, StoredVersion
 from savedflow.serializer.storage.location import Location
 
 
@@ -25,7 +25,7 @@ def apply_retention(run: Run, retention: Retention) -> tuple[int, ...]:
     return tuple(kept.number for kept in before.kept if not record.find(kept.number))
 
 
-def _expired(view: View, retention: Retention) -> list[Kept]:
+def _expired(view: View, retention: Retention) -> list[StoredVersion]:
     newest = view.state.kept[::-1]
     metric, sign = retention.metric or "", -1 if retention.mode == "max" else 1
     measured = (kept for kept in newest if metric in kept.metrics)

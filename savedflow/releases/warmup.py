@@ -11,7 +11,7 @@ from savedflow.releases.options import Gates
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import TransientStorageError
 from savedflow.serializer.formats import names
-from savedflow.serializer.formats.serving.examples import Request
+from savedflow.serializer.formats.serving.examples import Example
 from savedflow.serializer.formats.serving.warmup import decode_warmup
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.storage.files import MemoryFile
@@ -20,8 +20,8 @@ from savedflow.serializer.storage.location import Location
 
 def with_warmup(
     contents: Contents,
-    given: Sequence[Request],
-    recorded: Sequence[Request],
+    given: Sequence[Example],
+    recorded: Sequence[Example],
     live: Location | None,
     gates: Gates,
 ) -> Snapshot:

@@ -4,7 +4,7 @@ import itertools
 from dataclasses import dataclass, replace
 
 from savedflow.releases import folders
-from savedflow.releases.log import Run, View, look, read_at, settle
+from savedflow.releases.log import Run, View, look, read_at, reconcile
 from savedflow.releases.outcomes import RollbackReport
 from savedflow.releases.retention import no_such_version
 from savedflow.reports.verification import verify
@@ -14,7 +14,7 @@ from savedflow.serializer.errors import (
     SavedflowError,
     StorageError,
 )
-from savedflow.serializer.formats.records.bases import Kept, State
+from savedflow.serializer.formats.records.bases import State, StoredVersion
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.write.targets.removal import remove_graphs
 
@@ -37,7 +37,7 @@ def plan_rollback(base: Location, to: int | None = None, durable: bool = True) -
     view.require_versions()
     if _ends_in_rollback(view) and view.live is not None and to in (None, view.live):
         return Rollback(Run(base, durable, view.state), view.live, view.state)
-    view = settle(base, durable, view.state)
+    view = reconcile(base, durable, view.state)
     if to is None:
         whole = (n for n in reversed(view.versions) if folders.has_graph(view.versions[n]))
         to = next(itertools.islice(whole, 1, None), None)
@@ -104,7 +104,7 @@ def _confirm(view: View, to: int, record: State | None) -> None:
         )
 
 
-def _later(view: View, to: int) -> list[Kept]:
+def _later(view: View, to: int) -> list[StoredVersion]:
     """The versions to withdraw. Raises if one of them must stay."""
     if to not in view.versions or not folders.has_graph(view.versions[to]):
         raise no_such_version(view, to)

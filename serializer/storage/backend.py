@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Stat:
-    """``stamp`` changes whenever the file is rewritten; ``modified`` is Unix time, if known.
+    """``revision`` changes whenever the file is rewritten; ``modified`` is Unix time, if known.
 
     A copy can set ``modified`` to anything. It cannot set ``touched``, which only a disk has: the
     time of the last change to the file or to its name, links or permissions.
@@ -23,7 +23,7 @@ class Stat:
 
     is_dir: bool
     size: int = 0
-    stamp: str = ""
+    revision: str = ""
     modified: float | None = None
     touched: float | None = field(default=None, compare=False)
 

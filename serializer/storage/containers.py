@@ -117,7 +117,7 @@ class _Contents:
             raise self._damaged(f"it holds {name!r} twice")
         limits.check_limit(len(self.files) + 1, limits.MAX_MEMBERS, where, "or more members")
         limits.check_limit(path.count("/"), limits.MAX_FOLDER_DEPTH, where, "levels of folders")
-        entry = self.files[path] = Stat(False, size, outer.stamp, outer.modified)
+        entry = self.files[path] = Stat(False, size, outer.revision, outer.modified)
         below = path
         while below:
             below, _, last = below.rpartition("/")
@@ -172,18 +172,18 @@ class _Contents:
             return self._copies.get(path, size, lambda: self._zip.open(info))
 
 
-_stamped = functools.lru_cache(maxsize=4)(_Contents)
-_unstamped = functools.lru_cache(maxsize=4)(_Contents)
+_by_revision = functools.lru_cache(maxsize=4)(_Contents)
+_without_revision = functools.lru_cache(maxsize=4)(_Contents)
 
 
-def forget_unstamped() -> None:
+def forget_without_revision() -> None:
     """Nothing shows that a file without an ETag or a time has changed, so it is fetched anew."""
-    _unstamped.cache_clear()
+    _without_revision.cache_clear()
 
 
 class Inside(ReadOnly):
     def __init__(self, container: Container, path: str) -> None:
-        contents = _stamped if container.stat.stamp else _unstamped
+        contents = _by_revision if container.stat.revision else _without_revision
         with _opening:
             self._contents, self._path = contents(container), path.strip("/")
 

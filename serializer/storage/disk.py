@@ -20,8 +20,10 @@ _PROBE = ".savedflow-probe"
 
 
 def _stat(found: os.stat_result) -> Stat:
-    stamp = f"{found.st_ino}-{found.st_mtime_ns}"
-    return Stat(stat.S_ISDIR(found.st_mode), found.st_size, stamp, found.st_mtime, found.st_ctime)
+    revision = f"{found.st_ino}-{found.st_mtime_ns}"
+    return Stat(
+        stat.S_ISDIR(found.st_mode), found.st_size, revision, found.st_mtime, found.st_ctime
+    )
 
 
 def sync_tree(path: Path) -> None:

@@ -129,7 +129,7 @@ class StoredFile(File):
         self.name, self.size, self.verified = str(location), stat.size, hashes is not None
 
     def check_unchanged(self, now: Stat | None) -> None:
-        if now is None or (now.size, now.stamp) != (self.stat.size, self.stat.stamp):
+        if now is None or (now.size, now.revision) != (self.stat.size, self.stat.revision):
             raise ConflictError(
                 f"{self.name} was {'changed' if now else 'deleted'} while it was being read. "
                 "Try again once its writer has finished."

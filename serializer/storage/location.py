@@ -122,7 +122,7 @@ class Location:
 
     def unpacked(self) -> "Location":
         """The top of the zip or tar file that this names; anything else is returned as it is."""
-        containers.forget_unstamped()
+        containers.forget_without_revision()
         for protocol, suffixes in containers.SUFFIXES.items():
             if self.name.lower().endswith(suffixes) and (stat := self.stat()) and not stat.is_dir:
                 return self._at(f"{protocol}://::{self.url}")

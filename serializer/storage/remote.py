@@ -31,8 +31,8 @@ def _stat(info: Mapping[str, Any]) -> Stat:
     when = next((t for t in times if isinstance(t, datetime | float | int)), None)
     modified = when.timestamp() if isinstance(when, datetime) else when
     tag = info.get("ETag") or info.get("etag") or (modified and f"{modified:.6f}")
-    stamp = str(tag or "").strip('"')
-    return Stat(info["type"] == "directory", info.get("size") or 0, stamp, modified)
+    revision = str(tag or "").strip('"')
+    return Stat(info["type"] == "directory", info.get("size") or 0, revision, modified)
 
 
 def check_protocols(url: str) -> None:

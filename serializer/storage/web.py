@@ -58,11 +58,11 @@ class _Links(HTMLParser):
 
 
 @functools.lru_cache(maxsize=64)
-def _downloads(url: str, options: str, stamp: str, size: str | None) -> Copies:
+def _downloads(url: str, options: str, revision: str, size: str | None) -> Copies:
     return Copies()
 
 
-def _stamp(response: requests.Response) -> str:
+def _revision(response: requests.Response) -> str:
     return response.headers.get("ETag") or response.headers.get("Last-Modified") or ""
 
 
@@ -95,8 +95,8 @@ class Web(ReadOnly):
     @contextlib.contextmanager
     def _download(self, response: requests.Response) -> Iterator[Disk]:
         """The whole file from a server that ignores ranges, kept for as long as it is current."""
-        size, stamp = response.headers.get("Content-Length"), _stamp(response)
-        copies = _downloads(self.url, repr(self.options), stamp, size) if stamp else Copies()
+        size, revision = response.headers.get("Content-Length"), _revision(response)
+        copies = _downloads(self.url, repr(self.options), revision, size) if revision else Copies()
         response.raw.decode_content = True
         yield copies.get(redact(self.url), int(size or 0), lambda: response.raw)
 
@@ -122,7 +122,7 @@ class Web(ReadOnly):
                     size = copy.stat().size
             date = headers.get("Last-Modified")
             modified = parsedate_to_datetime(date).timestamp() if date else None
-            return Stat(False, size, _stamp(response), modified)
+            return Stat(False, size, _revision(response), modified)
 
     def list(self) -> dict[str, Stat]:
         """What the folder's page links to directly below itself; nothing if it has no page."""

@@ -31,7 +31,7 @@ from savedflow.serializer.report import Report
 from savedflow.serializer.snapshot import AnswersStatus, Snapshot
 from savedflow.serializer.storage.files import BlockHasher
 from savedflow.serializer.version import VERSION
-from savedflow.serializer.write.plans import Plan
+from savedflow.serializer.write.plans import WritePlan
 from savedflow.serializer.write.targets.archive import ArchiveTarget
 from savedflow.serializer.write.writing import Receipt
 
@@ -53,7 +53,7 @@ class SaveReport(Report):
     warnings: tuple[str, ...] = ()
 
 
-def commit(plan: Plan, receipts: Sequence[Receipt]) -> SaveReport:
+def commit(plan: WritePlan, receipts: Sequence[Receipt]) -> SaveReport:
     """Check that the receipts add up to the model, then make it the destination's."""
     snapshot, target = plan.snapshot, plan.target
     digests = _tensor_digests(plan, receipts)
@@ -92,7 +92,7 @@ def commit(plan: Plan, receipts: Sequence[Receipt]) -> SaveReport:
 
 
 @contextlib.contextmanager
-def abandoning_on_failure(plan: Plan) -> Iterator[None]:
+def abandoning_on_failure(plan: WritePlan) -> Iterator[None]:
     """Wraps a run's steps, all of which must have ended when an error leaves it."""
     try:
         yield
@@ -114,7 +114,7 @@ def check_sources(snapshot: Snapshot) -> None:
             file.check_unchanged(file.location.stat())
 
 
-def _tensor_digests(plan: Plan, receipts: Sequence[Receipt]) -> dict[str, bytes]:
+def _tensor_digests(plan: WritePlan, receipts: Sequence[Receipt]) -> dict[str, bytes]:
     tensors = plan.snapshot.tensors
     try:
         read = check_receipts(tensors, (found for receipt in receipts for found in receipt.ranges))
@@ -124,7 +124,7 @@ def _tensor_digests(plan: Plan, receipts: Sequence[Receipt]) -> dict[str, bytes]
     return {key: tensor_digest(tensor, read[key]) for key, tensor in tensors.items()}
 
 
-def _index(plan: Plan, receipts: Sequence[Receipt]) -> dict[str, bytes]:
+def _index(plan: WritePlan, receipts: Sequence[Receipt]) -> dict[str, bytes]:
     """The file that says where each tensor is, by path."""
     if plan.target.layout == "zarr":
         places = {key: place for receipt in receipts for key, place in receipt.places.items()}
@@ -133,7 +133,7 @@ def _index(plan: Plan, receipts: Sequence[Receipt]) -> dict[str, bytes]:
     return {names.BUNDLE_INDEX: encode_index(entries, len(plan.batches))} if entries else {}
 
 
-def _complete_staging(plan: Plan, manifest: Manifest, index: dict[str, bytes]) -> bytes:
+def _complete_staging(plan: WritePlan, manifest: Manifest, index: dict[str, bytes]) -> bytes:
     """Write the index and, once every file is seen to be there, the manifest."""
     target = plan.target
     root, durable, archive = target.staging.root, target.staging.durable, target.layout == "zarr"
@@ -152,8 +152,8 @@ def _complete_staging(plan: Plan, manifest: Manifest, index: dict[str, bytes]) -
                 f"another save to {target.destination}. Run this one again."
             )
     if archive and not root.is_local:
-        stamps = {path: stat.stamp for path, stat in present.items() if path not in index}
-        files = (replace(file, stamp=stamps.get(file.path, "")) for file in manifest.files)
+        revisions = {path: stat.revision for path, stat in present.items() if path not in index}
+        files = (replace(file, revision=revisions.get(file.path, "")) for file in manifest.files)
         manifest = replace(manifest, files=tuple(files))
     data = encode_manifest(manifest)
     if not place.stat() or place.read() != data:

@@ -66,7 +66,7 @@ class Batch:
 
 
 @dataclass(frozen=True, repr=False)
-class Plan:
+class WritePlan:
     snapshot: Snapshot
     target: Target
     batches: tuple[Batch, ...]
@@ -89,7 +89,7 @@ def plan(
     compression: Compression = None,
     progress: ProgressCallback | None = None,
     reuse: Sequence[Location] = (),
-) -> Plan:
+) -> WritePlan:
     """Check the destination and share out the work. Nothing is written yet.
 
     ``reuse`` names archives on the same storage whose chunks may be linked or copied.
@@ -113,7 +113,7 @@ def plan_into(
     target: Target,
     compression: Compression = None,
     callback: ProgressCallback | None = None,
-) -> Plan:
+) -> WritePlan:
     graph_of(snapshot)
     for name in snapshot.files:
         if not is_safe_path(name) or _UNSTORABLE.search(name):
@@ -135,7 +135,7 @@ def plan_into(
             for number, group in enumerate(shards)
         ]
     progress.total = sum(batch.nbytes for batch in batches)
-    return Plan(snapshot, target, tuple(batches), compression, progress)
+    return WritePlan(snapshot, target, tuple(batches), compression, progress)
 
 
 def _check_destination(snapshot: Snapshot, root: Location) -> None:

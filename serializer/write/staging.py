@@ -55,20 +55,20 @@ class Staging:
                 )
 
     def _candidates(self, entry: FileEntry) -> Iterator[tuple[Location, str]]:
-        """Files that may equal ``entry``, each with the stamp that it had when it did."""
+        """Files that may equal ``entry``, each with the revision that it had when it did."""
         for neighbour in self.neighbours:
             known = _known_files(neighbour)
             if known is None:  # unfinished, and planned as this run is
                 yield neighbour / entry.path, ""
             elif found := known.get(entry.hashes):
-                yield neighbour / found.path, found.stamp
+                yield neighbour / found.path, found.revision
 
-    def _adopt(self, entry: FileEntry, candidate: Location, stamp: str) -> bool:
+    def _adopt(self, entry: FileEntry, candidate: Location, revision: str) -> bool:
         """Link or copy ``candidate``. Saving again must mend damage, so nothing is assumed.
 
         It is checked before the copy, since a step that runs twice may do so after the commit.
         """
-        if file := _if_equal(entry, candidate, stamp):
+        if file := _if_equal(entry, candidate, revision):
             with _raising_only_if_transient():  # it has just been discarded, or cannot be copied
                 (self.root / entry.path).copy_from(candidate, durable=self.durable)
                 file.check_unchanged(candidate.stat())
@@ -80,13 +80,13 @@ def _is_one_entry(root: Location, *paths: str) -> bool:
     return all((root / path).stat() for path in paths) and not root.walk().keys() >= {*paths}
 
 
-def _if_equal(entry: FileEntry, place: Location, stamp: str = "") -> StoredFile | None:
-    """The file at ``place`` if it has ``stamp``, or else turns out to hold the entry's bytes."""
+def _if_equal(entry: FileEntry, place: Location, revision: str = "") -> StoredFile | None:
+    """The file at ``place`` if it has ``revision``, or else turns out to hold the entry's bytes."""
     stat = place.stat()
     if stat and stat.size == entry.size:
         file = StoredFile(place, stat, entry.hashes)
         with _raising_only_if_transient():
-            if not (stamp and stamp == stat.stamp):
+            if not (revision and revision == stat.revision):
                 for _ in file.blocks():
                     pass
             return file

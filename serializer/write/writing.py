@@ -18,7 +18,7 @@ from savedflow.serializer.formats.tensors.reading import (
 from savedflow.serializer.sources import graph_of
 from savedflow.serializer.storage.backend import Buffer
 from savedflow.serializer.storage.files import File
-from savedflow.serializer.write.plans import Batch, Plan
+from savedflow.serializer.write.plans import Batch, WritePlan
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,7 +34,7 @@ class Receipt:
         return f"{len(self.files)} files, {sum(file.size for file in self.files):,} bytes"
 
 
-def calls(plan: Plan, batches: Sequence[Batch]) -> list[tuple[Callable[[Any], Receipt], Any]]:
+def calls(plan: WritePlan, batches: Sequence[Batch]) -> list[tuple[Callable[[Any], Receipt], Any]]:
     """The steps that write the model's files and these batches, which may run side by side."""
     return [(copy_assets, plan), (write_metadata, plan), *((write_variables, b) for b in batches)]
 
@@ -43,19 +43,19 @@ def write_variables(batch: Batch) -> Receipt:
     return _write_chunks(batch) if batch.chunks else _write_shard(batch)
 
 
-def copy_assets(plan: Plan) -> Receipt:
+def copy_assets(plan: WritePlan) -> Receipt:
     """Copy the files in the model's folders: assets, and whatever else the source held."""
     return _copy(plan, {name: file for name, file in plan.snapshot.files.items() if "/" in name})
 
 
-def write_metadata(plan: Plan) -> Receipt:
+def write_metadata(plan: WritePlan) -> Receipt:
     """Write the graph and the files beside it, such as ``keras_metadata.pb``."""
     snapshot = plan.snapshot
     beside = {name: file for name, file in snapshot.files.items() if "/" not in name}
     return _copy(plan, {**beside, snapshot.graph_name: graph_of(snapshot)})
 
 
-def _copy(plan: Plan, files: Mapping[str, File]) -> Receipt:
+def _copy(plan: WritePlan, files: Mapping[str, File]) -> Receipt:
     receipt = Receipt()
     for name, file in files.items():
         path = names.archive_path(name) if plan.target.layout == "zarr" else name

@@ -216,12 +216,12 @@ def test_what_a_slow_copier_puts_back_goes_with_the_next_command(tmp_path):
 def test_cleaning_discards_only_idle_stagings_which_then_get_no_number(tmp_path, monkeypatch):
     base, promote = Location(tmp_path), numbering.promote
 
-    def clean_first(examination):
+    def clean_first(gate_run):
         with pytest.raises(errors.UnfinishedModelError):
             sf.load(base)
         assert clean_base(base) == []
         assert len(clean_base(base, idle_seconds=0)) == 1
-        return promote(examination)
+        return promote(gate_run)
 
     monkeypatch.setattr(numbering, "promote", clean_first)
     with pytest.raises(errors.ConflictError, match="`clean` has discarded"):

@@ -6,7 +6,7 @@ from typing import Any
 
 from savedflow.engine.objects.arguments import Fit, Parameters, show
 from savedflow.engine.objects.calls import LoadedTrace, tensor_specs
-from savedflow.engine.objects.signatures import Signature
+from savedflow.engine.objects.signatures import LoadedSignature
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats.savedmodel.object_graph import (
     ConcreteFunctionObject,
@@ -57,7 +57,7 @@ class LoadedFunction:
         )
 
 
-class ConcreteFunction(Signature):
+class ConcreteFunction(LoadedSignature):
     """One trace: a signature, or a concrete function that was saved as an attribute.
 
     With ``nested``, it also takes its arguments as the Python function did.

@@ -26,7 +26,7 @@ _NAMELESS = (Constant, InnerTensor)  # nodes that only functions refer to
 
 
 @dataclasses.dataclass(eq=False)
-class Entry:
+class GatheredObject:
     """One node of the object graph to be. ``path`` is for messages."""
 
     obj: Any
@@ -55,8 +55,8 @@ class Gathering:
 
     def __init__(self, root: object, context: SaveContext) -> None:
         self.session = Session()
-        self.entries: list[Entry] = []
-        self.gradients: dict[str, Entry] = {}
+        self.entries: list[GatheredObject] = []
+        self.gradients: dict[str, GatheredObject] = {}
         self._context = context
         self._numbers: dict[Hashable, int] = {}
         self._expanded = 0
@@ -82,7 +82,7 @@ class Gathering:
             obj = Variable.of(obj)
         number = self._numbers.setdefault(_key(obj), len(self.entries))
         if number == len(self.entries):
-            self.entries.append(Entry(obj, path))
+            self.entries.append(GatheredObject(obj, path))
         return number
 
     def _expand(self) -> None:
@@ -92,7 +92,7 @@ class Gathering:
             if not isinstance(entry.obj, _NAMELESS):
                 self._link(entry)
 
-    def _link(self, entry: Entry) -> None:
+    def _link(self, entry: GatheredObject) -> None:
         found = children(entry.obj)
         entry.description = self._context.describe(entry.obj, entry.path)
         if entry.description:
@@ -113,14 +113,14 @@ class Gathering:
 
     def trace(self, others: Mapping[str, Any]) -> dict[str, Sequence[Trace]]:
         """Trace every function, and add what they capture. ``others``, by path, get no node."""
-        outside = [Entry(function, path) for path, function in others.items()]
+        outside = [GatheredObject(function, path) for path, function in others.items()]
         count = 0
         while count < len(self.entries) + len(self.session.adopted):
             count = len(self.entries) + len(self.session.adopted)
             functions = [e for e in (*self.entries, *outside) if isinstance(e.obj, FUNCTIONS)]
             self._trace(functions)
             self.gradients = {
-                name: Entry(loaded, "a custom gradient", traces=[self._adopt(loaded)])
+                name: GatheredObject(loaded, "a custom gradient", traces=[self._adopt(loaded)])
                 for name, loaded in used_gradients(self.session).items()
             }
             self._add_slots()
@@ -128,7 +128,7 @@ class Gathering:
             self._expand()
         return {entry.path: entry.traces for entry in outside}
 
-    def _trace(self, entries: Sequence[Entry]) -> None:
+    def _trace(self, entries: Sequence[GatheredObject]) -> None:
         new = trace_all(self.session, (e.obj for e in entries if isinstance(e.obj, TracedFunction)))
         for entry in entries:
             if isinstance(entry.obj, TracedFunction):
@@ -155,7 +155,7 @@ class Gathering:
                 if (number := self.number(variable)) is not None
             ]
 
-    def _add_captures(self, functions: Iterable[Entry]) -> None:
+    def _add_captures(self, functions: Iterable[GatheredObject]) -> None:
         """TensorFlow restores only what the root leads to, so strays go in a list on the root."""
         for entry in functions:
             for capture in (capture for trace in entry.traces for capture in trace.captures):
@@ -166,14 +166,14 @@ class Gathering:
                         strays[str(len(strays))] = number
 
     @functools.cached_property
-    def _strays(self) -> Entry:
+    def _strays(self) -> GatheredObject:
         root = self.entries[0]
         name = unique_name(CAPTURED, root.children)
         root.children[name] = self.add([], f"root.{name}")
         return self.entries[-1]
 
 
-def _path(parent: Entry, name: str) -> str:
+def _path(parent: GatheredObject, name: str) -> str:
     if isinstance(parent.obj, Mapping):
         return f"{parent.path}[{name!r}]"
     return f"{parent.path}[{name}]" if name.isdecimal() else f"{parent.path}.{name}"

@@ -10,7 +10,7 @@ from savedflow.engine.objects.asset import Asset
 from savedflow.engine.objects.graph_session import GraphSession
 from savedflow.engine.objects.graph_state import GraphState
 from savedflow.engine.objects.module import LoadedObject
-from savedflow.engine.objects.signatures import Signature, Signatures
+from savedflow.engine.objects.signatures import LoadedSignature, Signatures
 from savedflow.engine.objects.variable import Variable
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats.savedmodel import meta_graphs
@@ -24,7 +24,7 @@ from savedflow.serializer.storage.files import damaged
 from savedflow.serializer.storage.location import Location, LocationLike, StorageOptions
 
 
-class GraphSignature(Signature):
+class GraphSignature(LoadedSignature):
     """An output of a composite type that savedflow does not know is the list of its parts."""
 
     def __init__(self, name: str, stored: meta_graphs.Signature, session: GraphSession) -> None:

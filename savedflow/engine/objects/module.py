@@ -11,7 +11,7 @@ from savedflow.engine.objects.asset import Asset
 from savedflow.engine.objects.functions import LoadedFunction
 from savedflow.engine.objects.protocol import saver_for
 from savedflow.engine.objects.saveables import Saveable
-from savedflow.engine.objects.signatures import Signature, Signatures
+from savedflow.engine.objects.signatures import LoadedSignature, Signatures
 from savedflow.engine.objects.variable import Variable
 from savedflow.engine.tracing import attributes
 from savedflow.engine.tracing.blame import refusal
@@ -20,7 +20,7 @@ from savedflow.engine.tracing.functions import TracedFunction
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats.savedmodel.object_graph import GENERIC, UserObject
 
-FUNCTIONS = (TracedFunction, LoadedFunction, Signature)
+FUNCTIONS = (TracedFunction, LoadedFunction, LoadedSignature)
 _PLAIN = frozenset({type(None), bool, int, float, str, bytes})
 
 

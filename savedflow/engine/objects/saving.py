@@ -10,7 +10,7 @@ from savedflow.engine.objects.graph_model import GraphModel
 from savedflow.engine.objects.module import FUNCTIONS, LoadedObject, Module, is_tracked, links
 from savedflow.engine.objects.protocol import SaveContext, saver_for
 from savedflow.engine.objects.stored import StoredModel
-from savedflow.engine.objects.writing import Writing
+from savedflow.engine.objects.writing import ModelWriter
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats.names import ASSETS, GRAPH_NAMES, WARMUP
 from savedflow.serializer.formats.savedmodel import keras_metadata
@@ -37,7 +37,7 @@ def snapshot(model: Any, options: TraceOptions) -> Snapshot:
     gathering = Gathering(root, SaveContext(options))
     given = options.signatures if options.signatures is not None else _own_signatures(root, stored)
     functions = _implied(gathering) if given is None else chosen_functions(given)
-    written = Writing(gathering, functions, implied=given is None)
+    written = ModelWriter(gathering, functions, implied=given is None)
     files: dict[str, File] = {name: MemoryFile(name, data) for name, data in written.assets.items()}
     if stored:
         files |= _other_files(stored, gathering)

@@ -9,7 +9,7 @@ from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.graph.specs import TensorSpec
 
 
-class Signature(abc.ABC):
+class LoadedSignature(abc.ABC):
     """Takes its inputs by keyword, and a lone one also by position.
 
     Attributes:

@@ -10,7 +10,7 @@ from typing import Any
 from savedflow.engine.objects.asset import Asset
 from savedflow.engine.objects.exports import Export, export, function_spec
 from savedflow.engine.objects.functions import ConcreteFunction
-from savedflow.engine.objects.gathering import SIGNATURES, Entry, Gathering
+from savedflow.engine.objects.gathering import SIGNATURES, GatheredObject, Gathering
 from savedflow.engine.objects.gradients import InnerTensor
 from savedflow.engine.objects.module import FUNCTIONS, LoadedObject, Module
 from savedflow.engine.objects.reviving import Constant
@@ -39,7 +39,7 @@ _CONTAINERS = {
 }
 
 
-class Writing:
+class ModelWriter:
     """``implied`` says that the user did not choose ``signatures``.
 
     Attributes:
@@ -161,13 +161,13 @@ class Writing:
             for item in entry.traces
         }
 
-    def _node(self, entry: Entry) -> stored.ObjectNode:
+    def _node(self, entry: GatheredObject) -> stored.ObjectNode:
         add = functools.partial(self._gathering.add, path="")
         saveables = {item.name: (add(item.save), add(item.restore)) for item in entry.saveables}
         kind = self._kind(entry.obj, add(entry.obj), entry)
         return stored.ObjectNode(kind, entry.children, tuple(entry.slots), saveables=saveables)
 
-    def _kind(self, obj: Any, number: int, entry: Entry) -> stored.Kind:
+    def _kind(self, obj: Any, number: int, entry: GatheredObject) -> stored.Kind:
         names = tuple(item.function.name for item in entry.traces)
         if isinstance(obj, Variable):
             name = _scope_name(obj.name)
@@ -207,7 +207,7 @@ def _storable(spec: stored.FunctionSpec | None, path: str) -> stored.FunctionSpe
     return spec
 
 
-def _user_object(entry: Entry) -> stored.UserObject:
+def _user_object(entry: GatheredObject) -> stored.UserObject:
     obj, description = entry.obj, entry.description
     if description:
         metadata = "" if description.metadata is None else json.dumps(description.metadata)

@@ -12,7 +12,7 @@ from savedflow.engine.runtime.cells import TableCell, VariableCell, content
 from savedflow.engine.runtime.environment import Checkpoints, Environment, resource_name
 from savedflow.engine.runtime.frames import DEAD
 from savedflow.engine.runtime.lowering import Lowering
-from savedflow.engine.runtime.program import Plan
+from savedflow.engine.runtime.program import Program
 from savedflow.engine.runtime.registry import bind, kernels
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import ExecutionError, InvalidArgumentError, UnsupportedError
@@ -39,7 +39,7 @@ class Executor:
     ) -> None:
         self.library = library
         self._environment = Environment(checkpoints)
-        self._plans: dict[int, tuple[Function, Plan]] = {}  # the function keeps its id in use
+        self._plans: dict[int, tuple[Function, Program]] = {}  # the function keeps its id in use
         self._runnable: set[int] = set()
         self._compiling = threading.RLock()
         for path in files:
@@ -108,7 +108,7 @@ class Executor:
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise damaged_node(node, error) from error
 
-    def _checked_plan(self, function: Function) -> Plan:
+    def _checked_plan(self, function: Function) -> Program:
         if id(function) in self._runnable:
             return self._plan(function)
         with collecting_afterwards():
@@ -123,7 +123,7 @@ class Executor:
         self._runnable.add(id(function))
         return plan
 
-    def _plan(self, function: Function) -> Plan:
+    def _plan(self, function: Function) -> Program:
         if id(function) not in self._plans:
             with self._compiling:
                 if id(function) not in self._plans:
@@ -131,5 +131,5 @@ class Executor:
                     self._plans[id(function)] = function, lowering.compile(function)
         return self._plans[id(function)][1]
 
-    def _plan_by_name(self, name: str) -> Plan:
+    def _plan_by_name(self, name: str) -> Program:
         return self._plan(self.library.function(name))

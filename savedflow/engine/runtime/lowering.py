@@ -6,7 +6,7 @@ from typing import Any
 from savedflow.engine.runtime import frames, reuse
 from savedflow.engine.runtime.cells import VariableCell, frozen
 from savedflow.engine.runtime.environment import Environment
-from savedflow.engine.runtime.program import Plan, Step, Value, blame
+from savedflow.engine.runtime.program import Program, StaticValue, Step, blame
 from savedflow.engine.runtime.pruning import TOP_LEVEL, has_effect, live_nodes
 from savedflow.engine.runtime.registry import Run, bind, kernels
 from savedflow.serializer.dtypes import DType
@@ -44,18 +44,18 @@ def _converting(run: Run, dtypes: Sequence[DType]) -> Run:
 class _Body:
     """The values of one function's nodes while it is being lowered."""
 
-    def __init__(self, function: Function, inputs: Sequence[Value]) -> None:
+    def __init__(self, function: Function, inputs: Sequence[StaticValue]) -> None:
         self.name = function.name
         self.scope = "" if TOP_LEVEL in function.attrs else function.name
         if len(inputs) != len(function.inputs):
             raise self.damaged(f"takes {len(function.inputs)} inputs, but is given {len(inputs)}")
         self.results = {a.name: [value] for a, value in zip(function.inputs, inputs, strict=True)}
-        self.tokens: dict[str, Value] = {}  # dead if the node of that name was skipped
+        self.tokens: dict[str, StaticValue] = {}  # dead if the node of that name was skipped
 
     def damaged(self, cause: str) -> CorruptModelError:
         return CorruptModelError(f"The function {self.name!r} {cause}. Export the model again.")
 
-    def value(self, output: Output) -> Value:
+    def value(self, output: Output) -> StaticValue:
         try:
             return self.results[output.node][output.position]
         except LookupError:
@@ -66,16 +66,16 @@ class Lowering:
     """Compiles one function. ``plans`` gives the plan of another, for calls made at run time."""
 
     def __init__(
-        self, library: Library, environment: Environment, plans: Callable[[str], Plan]
+        self, library: Library, environment: Environment, plans: Callable[[str], Program]
     ) -> None:
         self._library, self._environment, self._plans = library, environment, plans
         self._steps: list[Step] = []
-        self._awaited: set[Value] = set()
+        self._awaited: set[StaticValue] = set()
         self._inlining: list[str] = []
 
-    def compile(self, function: Function, *, iteration: bool = False) -> Plan:
+    def compile(self, function: Function, *, iteration: bool = False) -> Program:
         """With ``iteration``, it is the body of a TF1 loop, whose values may be dead."""
-        inputs = [Value(mortal=iteration) for _ in function.inputs]
+        inputs = [StaticValue(mortal=iteration) for _ in function.inputs]
         outputs = self._inline(function, inputs, keep_references=iteration)
         steps = self._needed_steps(outputs)
         unfed = [step.node.name for step in steps if step.node.op == "Placeholder"]
@@ -86,9 +86,9 @@ class Lowering:
                 "as an input."
             )
         reuse.overwrite_spent_inputs(steps, outputs)
-        return Plan(inputs, steps, outputs)
+        return Program(inputs, steps, outputs)
 
-    def _needed_steps(self, outputs: Sequence[Value]) -> list[Step]:
+    def _needed_steps(self, outputs: Sequence[StaticValue]) -> list[Step]:
         needed, kept = self._awaited.union(outputs), []
         for step in reversed(self._steps):
             if step.required or not needed.isdisjoint(step.outputs):
@@ -97,8 +97,8 @@ class Lowering:
         return kept[::-1]
 
     def _inline(
-        self, function: Function, inputs: Sequence[Value], *, keep_references: bool = False
-    ) -> list[Value]:
+        self, function: Function, inputs: Sequence[StaticValue], *, keep_references: bool = False
+    ) -> list[StaticValue]:
         body = _Body(function, inputs)
         nodes = frames.collapse(function, live_nodes(self._library, function))
         awaited = {*function.effects, *(name for node in nodes for name in node.controls)}
@@ -114,7 +114,7 @@ class Lowering:
             for output, value in zip(function.returns, outputs, strict=True)
         ]
 
-    def _lower(self, node: Node, body: _Body, awaited: bool) -> list[Value]:
+    def _lower(self, node: Node, body: _Body, awaited: bool) -> list[StaticValue]:
         if node.op == "ControlTrigger":  # it only waits, and is alive even after what is dead
             return []
         inputs = [body.value(output) for output in node.inputs]
@@ -141,17 +141,19 @@ class Lowering:
             return None
         return self._library.function(name)
 
-    def _read(self, value: Value, reader: Node, body: _Body) -> Value:
+    def _read(self, value: StaticValue, reader: Node, body: _Body) -> StaticValue:
         if not value.reference:
             return value
-        content = Value(settled=not value.mortal, mortal=value.mortal)
+        content = StaticValue(settled=not value.mortal, mortal=value.mortal)
         self._steps.append(Step(reader, body.name, _dereference, [value], [content]))
         return content
 
-    def _loop(self, frame: frames.Frame, body: _Body, inputs: list[Value]) -> list[Value]:
+    def _loop(
+        self, frame: frames.Frame, body: _Body, inputs: list[StaticValue]
+    ) -> list[StaticValue]:
         inner = Lowering(self._library, self._environment, self._plans)
         run = frame.loop(inner.compile(frame.body, iteration=True))
-        outputs = [Value(mortal=True) for _ in range(frame.exits)]
+        outputs = [StaticValue(mortal=True) for _ in range(frame.exits)]
         self._steps.append(Step(frame, body.name, run, inputs, outputs, required=True))
         return outputs
 
@@ -159,10 +161,10 @@ class Lowering:
         self,
         node: Node,
         body: _Body,
-        inputs: list[Value],
-        guards: list[Value] | None,
+        inputs: list[StaticValue],
+        guards: list[StaticValue] | None,
         awaited: bool,
-    ) -> list[Value]:
+    ) -> list[StaticValue]:
         """Add the node's own step. ``guards`` is ``None`` if it runs whatever branch is taken."""
         signature = self._library.require_signature(node.op)
         attrs = signature.with_defaults(node.attrs)
@@ -178,7 +180,7 @@ class Lowering:
         ]
         mortal = guards is not None or node.op in frames.SWITCHES
         # References of a fixed type are the handles of old tables, and need no reading.
-        outputs = [Value(reference=p.is_ref and not p.dtype, mortal=mortal) for p in gives]
+        outputs = [StaticValue(reference=p.is_ref and not p.dtype, mortal=mortal) for p in gives]
         step = Step(node, body.name, self._bind(node, signature, body, inputs), inputs, outputs)
         stateful = has_effect(self._library, node) or any(port.is_ref for port in takes)
         step.required = stateful or (awaited and not outputs)
@@ -194,7 +196,9 @@ class Lowering:
         self._steps.append(step)
         return outputs
 
-    def _bind(self, node: Node, signature: OpSignature, body: _Body, inputs: list[Value]) -> Run:
+    def _bind(
+        self, node: Node, signature: OpSignature, body: _Body, inputs: list[StaticValue]
+    ) -> Run:
         if node.op in self._library.functions:
             plans = self._plans
             return lambda *values: plans(node.op)(values)
@@ -214,13 +218,13 @@ class Lowering:
         return run if found.built_in else _converting(run, self._library.output_types(node))
 
     @staticmethod
-    def _guard(step: Step, guards: list[Value]) -> Value:
+    def _guard(step: Step, guards: list[StaticValue]) -> StaticValue:
         if step.node.op in frames.MERGES:
             step.run = frames.merging(step.run)
         else:
             step.run = frames.guarded(step.run, len(step.inputs), len(step.outputs))
             step.inputs = step.inputs + guards
-        step.outputs = [*step.outputs, Value(mortal=True)]
+        step.outputs = [*step.outputs, StaticValue(mortal=True)]
         return step.outputs[-1]
 
     def _is_pure(self, node: Node, signature: OpSignature) -> bool:

@@ -18,7 +18,7 @@ from savedflow.serializer.graph.ir import Node
 
 
 @dataclass(eq=False, slots=True)
-class Value:
+class StaticValue:
     """What is known about a tensor before anything runs.
 
     Attributes:
@@ -41,8 +41,8 @@ class Step:
     node: Node
     function: str
     run: Run
-    inputs: list[Value]
-    outputs: list[Value]
+    inputs: list[StaticValue]
+    outputs: list[StaticValue]
     required: bool = False
 
 
@@ -69,11 +69,11 @@ def _getter(slots: Sequence[int]) -> Callable[[list[Any]], Sequence[Any]]:
     return itemgetter(slice(slots[0], slots[0] + 1) if slots else slice(0))
 
 
-class Plan:
+class Program:
     """Holds no state of a call, so that any number of threads can run it."""
 
     def __init__(
-        self, inputs: Sequence[Value], steps: Sequence[Step], outputs: Sequence[Value]
+        self, inputs: Sequence[StaticValue], steps: Sequence[Step], outputs: Sequence[StaticValue]
     ) -> None:
         made = [*inputs, *(value for step in steps for value in step.outputs)]
         used = [*outputs, *(value for step in steps for value in step.inputs)]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from savedflow.engine.runtime.program import Step, Value
+from savedflow.engine.runtime.program import StaticValue, Step
 from savedflow.engine.runtime.registry import Run
 from savedflow.serializer.dtypes import Array
 
@@ -76,10 +76,10 @@ def remember(step: Step) -> None:
         value.settled = True
 
 
-def overwrite_spent_inputs(steps: Sequence[Step], outputs: Sequence[Value]) -> None:
+def overwrite_spent_inputs(steps: Sequence[Step], outputs: Sequence[StaticValue]) -> None:
     """Let elementwise steps write into an input that is used for the last time."""
     last_user = {value: step for step in steps for value in step.inputs}
-    unshared: set[Value] = set()
+    unshared: set[StaticValue] = set()
     for step in steps:
         op = step.node.op
         if op not in _ALLOCATORS or any(v.settled or v.mortal for v in step.outputs):

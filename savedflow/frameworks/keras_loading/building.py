@@ -33,7 +33,7 @@ from savedflow.frameworks.keras_loading.vocabularies import restore_adapted, wit
 
 
 @dataclass
-class Choices:
+class Lessons:
     """What earlier attempts have taught.
 
     Attributes:
@@ -68,7 +68,7 @@ def reason_of(error: Exception) -> str:
 class Builder:
     """One attempt at a whole model. ``revived`` lists inner layers before those that hold them."""
 
-    def __init__(self, root: SavedLayer, names: Names, choices: Choices) -> None:
+    def __init__(self, root: SavedLayer, names: Names, choices: Lessons) -> None:
         self._root, self._names, self._choices = root, names, choices
         self._described: dict[object, SavedLayer] = {}
         self._followers: dict[SavedLayer, list[Any]] = {}

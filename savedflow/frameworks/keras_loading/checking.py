@@ -89,26 +89,26 @@ def disagreement(
 
 
 @dataclass(frozen=True)
-class Reference:
+class SavedCall:
     """The saved function that computes the whole model. ``specs`` are the model's arguments."""
 
     specs: Arguments
     run: Callable[[Arguments], Any]
 
 
-def find_reference(saved: SavedLayer) -> Reference | None:
+def find_reference(saved: SavedLayer) -> SavedCall | None:
     """What the default signature calls. One that the user wrote may compute anything."""
     function = getattr(saved.node, "_default_save_signature" if saved.keras2 else "serve", None)
     for trace in getattr(function, "concrete_functions", [function] if function else []):
         args, kwargs = plain(trace.structured_input_signature)
         specs = tuple(args), {k: v for k, v in kwargs.items() if k != "training"}
-        return Reference(specs, functools.partial(run_concrete, trace))
+        return SavedCall(specs, functools.partial(run_concrete, trace))
     if (whole := saved.trace) is not None:
-        return Reference(next(whole.examples()), lambda sample: whole.run(*sample, False).outputs)
+        return SavedCall(next(whole.examples()), lambda sample: whole.run(*sample, False).outputs)
     return _default_signature(saved)
 
 
-def _default_signature(saved: SavedLayer) -> Reference | None:
+def _default_signature(saved: SavedLayer) -> SavedCall | None:
     """Without traces, Keras 2 leaves only the signature, keyed by the names of the layers."""
     signature = saved.node.signatures.get("serving_default")
     if signature is None or not saved.keras2:
@@ -127,14 +127,14 @@ def _default_signature(saved: SavedLayer) -> Reference | None:
     flat_keys = tf.nest.flatten(keys)
     if set(flat_keys) != set(by_name):
         return None
-    return Reference(
+    return SavedCall(
         ((tf.nest.map_structure(by_name.get, keys),), {}),
         lambda sample: signature(**dict(zip(flat_keys, tf.nest.flatten(sample), strict=True))),
     )
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Comparison:
     """``problem`` is how the whole model disagrees. ``suspects`` are layers that do, and how."""
 
     problem: str | None
@@ -144,7 +144,7 @@ class Verdict:
 class Checker:
     """Holds the samples and the saved model's answers, which serve every attempt."""
 
-    def __init__(self, root: SavedLayer, reference: Reference | None, sampler: Sampler) -> None:
+    def __init__(self, root: SavedLayer, reference: SavedCall | None, sampler: Sampler) -> None:
         self._root, self._reference, self._sampler = root, reference, sampler
         self._changing = root.changing_variables()
         self.samples = list(sampler.accepted(reference.specs, self._answer)) if reference else []
@@ -154,7 +154,7 @@ class Checker:
         with unchanged(self._changing):
             return self._reference.run(sample)
 
-    def check(self, model: Any, revived: dict[SavedLayer, Any]) -> Verdict:
+    def check(self, model: Any, revived: dict[SavedLayer, Any]) -> Comparison:
         present = {id(layer) for layer in all_layers(model)} - {id(model)}
         watched = {
             saved: layer
@@ -168,7 +168,7 @@ class Checker:
                 problem = self._compare(model, sample, want) or problem
         for saved in reversed(watched):
             self._check_alone(saved, watched[saved], watch)
-        return Verdict(problem, watch.suspects)
+        return Comparison(problem, watch.suspects)
 
     def _compare(self, model: Any, sample: Arguments, want: Any) -> str | None:
         args, kwargs = fresh(sample)

@@ -10,7 +10,7 @@ from typing import Any
 import h5py
 import keras
 
-from savedflow.frameworks.keras_loading.building import Builder, Choices, StartOverError, reason_of
+from savedflow.frameworks.keras_loading.building import Builder, Lessons, StartOverError, reason_of
 from savedflow.frameworks.keras_loading.file_vocabularies import (
     check_token_counts,
     escaped_asset,
@@ -119,7 +119,7 @@ def _read_keras2(entry: Json, names: Names, contents: WeightFile) -> Any:
     if version.startswith("1.") or (backend == "theano" and "Conv" in repr(entry)):
         raise RevivalError(f"Keras {version} on {backend} laid out its weights in another way")
     root = SavedLayer(entry, keras2=True, is_model=True)
-    choices = Choices(keras2_masks=any(sign in repr(entry) for sign in _SIGNS_OF_MASKS))
+    choices = Lessons(keras2_masks=any(sign in repr(entry) for sign in _SIGNS_OF_MASKS))
     while True:
         builder = Builder(root, names, choices)
         try:

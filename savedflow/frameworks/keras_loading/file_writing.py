@@ -8,7 +8,7 @@ import keras
 from savedflow.frameworks.keras_loading.building import reason_of
 from savedflow.frameworks.keras_loading.checking import disagreement, tolerance_for
 from savedflow.frameworks.keras_loading.operations import TensorFlowOp
-from savedflow.frameworks.keras_loading.reviving import Revival
+from savedflow.frameworks.keras_loading.reviving import KerasRevival
 from savedflow.frameworks.keras_loading.stand_ins import STAND_INS
 from savedflow.frameworks.keras_loading.vocabularies import move_vocabularies_into_configs
 from savedflow.frameworks.keras_loading.weights import all_layers
@@ -16,7 +16,7 @@ from savedflow.serializer.errors import UnsupportedError
 from savedflow.serializer.storage.files import LocalFolder
 
 
-def write_keras_file(revival: Revival, custom_objects: Mapping[str, Any] | None) -> bytes:
+def write_keras_file(revival: KerasRevival, custom_objects: Mapping[str, Any] | None) -> bytes:
     """The file's bytes, once Keras has loaded them and given the same outputs."""
     _refuse_stand_ins(revival)
     folder = LocalFolder()
@@ -39,7 +39,7 @@ def write_keras_file(revival: Revival, custom_objects: Mapping[str, Any] | None)
     return path.read_bytes()
 
 
-def _refuse_stand_ins(revival: Revival) -> None:
+def _refuse_stand_ins(revival: KerasRevival) -> None:
     lines = revival.fallbacks
     for layer in all_layers(revival.model):
         if isinstance(layer, TensorFlowOp):
@@ -55,7 +55,7 @@ def _refuse_stand_ins(revival: Revival) -> None:
         )
 
 
-def _difference(revival: Revival, copy: Any) -> str | None:
+def _difference(revival: KerasRevival, copy: Any) -> str | None:
     def outputs(model: Any, args: Any, kwargs: Any) -> list[Any]:
         for layer in all_layers(model):
             if isinstance(layer, keras.layers.RNN) and layer.stateful:

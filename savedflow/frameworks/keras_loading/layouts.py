@@ -45,7 +45,7 @@ def listed(node: Any, name: str) -> list[Any]:
     return [v for child in tf.train.TrackableView.children(value) for v in listed(value, child)]
 
 
-class Layout:
+class ModelLayout:
     """``root`` is what ``tf.saved_model.load`` gave for the model in ``catalog``."""
 
     def __init__(self, catalog: Catalog, root: Any, tensors: Mapping[str, ArrayTensor]) -> None:

@@ -6,10 +6,10 @@ from typing import Any
 
 from savedflow.frameworks import keras_internals, loading
 from savedflow.frameworks.keras_internals import is_builtin
-from savedflow.frameworks.keras_loading.building import Builder, Choices, StartOverError
+from savedflow.frameworks.keras_loading.building import Builder, Lessons, StartOverError
 from savedflow.frameworks.keras_loading.catalog import Catalog
 from savedflow.frameworks.keras_loading.checking import Arguments, Checker, find_reference
-from savedflow.frameworks.keras_loading.layouts import Layout
+from savedflow.frameworks.keras_loading.layouts import ModelLayout
 from savedflow.frameworks.keras_loading.names import Names
 from savedflow.frameworks.keras_loading.operations import OPERATION_CLASSES
 from savedflow.frameworks.keras_loading.samples import Sampler
@@ -28,7 +28,7 @@ _PLAIN_MODELS = ("Functional", "Model", "Sequential")
 
 
 @dataclass
-class Revival:
+class KerasRevival:
     """``samples`` are arguments that the model takes. ``notes`` say what it has lost."""
 
     origin: str
@@ -55,10 +55,10 @@ class Revival:
 
 def revive(
     fetched: FetchedModel, catalog: Catalog, options: RestoreOptions, *, for_file: bool = False
-) -> Revival:
-    layout = Layout(catalog, loading.restore(fetched, options), fetched.tensors)
+) -> KerasRevival:
+    layout = ModelLayout(catalog, loading.restore(fetched, options), fetched.tensors)
     root, names = layout.layer(0), Names(options.custom_objects)
-    attempts = _Attempts(root, names, Choices(explicit_masks=for_file))
+    attempts = _Attempts(root, names, Lessons(explicit_masks=for_file))
     try:
         model, weights = attempts.first_that_agrees()
     except RevivalError as error:
@@ -71,7 +71,7 @@ def revive(
     for layer in all_layers(model):
         keras_internals.added_losses(layer).clear()
     samples = [sample for sample, _ in attempts.checker.samples]
-    revival = Revival(fetched.origin, model, samples, weights.notes + training.notes)
+    revival = KerasRevival(fetched.origin, model, samples, weights.notes + training.notes)
     if not samples and not isinstance(model, TracedLayer):
         revival.notes.append(
             "The model could not be compared with its saved signature, which is custom or refused "
@@ -81,7 +81,7 @@ def revive(
 
 
 class _Attempts:
-    def __init__(self, root: SavedLayer, names: Names, first: Choices) -> None:
+    def __init__(self, root: SavedLayer, names: Names, first: Lessons) -> None:
         self._root, self._names, self._first = root, names, first
         self._reference = find_reference(root)
         self.checker = Checker(root, self._reference, Sampler(some_tokens(root)))
@@ -101,7 +101,7 @@ class _Attempts:
                 return model, weights
         raise RevivalError(problem)
 
-    def _alternatives(self) -> list[Choices]:
+    def _alternatives(self) -> list[Lessons]:
         """Keras 2 leaves some things to be guessed, and only the whole model can tell."""
         layers = list(self._root.descendants())
         alternatives = [self._first]
@@ -116,7 +116,7 @@ class _Attempts:
             ]
         return alternatives
 
-    def _settle(self, choices: Choices) -> tuple[Any, Weights, str | None]:
+    def _settle(self, choices: Lessons) -> tuple[Any, Weights, str | None]:
         """Each round distrusts another layer, or is the last."""
         while True:
             builder = Builder(self._root, self._names, choices)

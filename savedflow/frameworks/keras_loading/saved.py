@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
-from savedflow.frameworks.keras_loading.traces import Trace
+from savedflow.frameworks.keras_loading.traces import LayerTrace
 from savedflow.frameworks.keras_saving import anatomy
 
 Json: TypeAlias = dict[str, Any]
@@ -32,7 +32,7 @@ class SavedLayer:
     keras2: bool
     is_model: bool = False
     node: Any = None
-    trace: Trace | None = None
+    trace: LayerTrace | None = None
     layers: list["SavedLayer"] = field(default_factory=list)
     weights: list[Any] = field(default_factory=list)
     states: list[Any] = field(default_factory=list)

@@ -26,7 +26,7 @@ class Reference:
 
 
 @dataclass(frozen=True)
-class Call:
+class LayerCall:
     layer: str
     index: int
     args: tuple[Any, ...]
@@ -55,7 +55,7 @@ class Topology:
         self._names = names
         read = self._keras2_call if keras2 else self._keras3_call
         self._calls = [
-            Call(name, index, *read(entry, node))
+            LayerCall(name, index, *read(entry, node))
             for name, entry in self.entries.items()
             for index, node in enumerate(entry["inbound_nodes"])
         ]

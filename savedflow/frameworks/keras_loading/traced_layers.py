@@ -10,7 +10,7 @@ import tensorflow as tf
 from savedflow.frameworks import keras_internals
 from savedflow.frameworks.keras_internals import mask_of
 from savedflow.frameworks.keras_loading.saved import SavedLayer, legal_name
-from savedflow.frameworks.keras_loading.traces import Trace, symbolic
+from savedflow.frameworks.keras_loading.traces import LayerTrace, symbolic
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Source:
     """
 
     saved: SavedLayer
-    trace: Trace
+    trace: LayerTrace
     reason: str
     root: Any
     guess_masks: bool
@@ -107,7 +107,7 @@ def _resources(saved: SavedLayer) -> list[Any]:
     return [item for item in found if isinstance(item, kinds)]
 
 
-def _signature(trace: Trace) -> inspect.Signature:
+def _signature(trace: LayerTrace) -> inspect.Signature:
     """Keras refuses tensors beside plain values within one parameter, so each gets its own."""
     examples = list(trace.examples())
     positional = [f"input_{index}" for index in range(max(len(args) for args, _ in examples))]

@@ -141,7 +141,7 @@ def _dtypes(arguments: Any) -> list[str]:
     return [str(getattr(i.dtype, "name", i.dtype)) for i in items if _is_tensor(i) or is_spec(i)]
 
 
-class Trace(abc.ABC):
+class LayerTrace(abc.ABC):
     """One saved function, with a trace for each way in which the layer was called."""
 
     def __init__(self, function: Any) -> None:
@@ -209,7 +209,7 @@ def _as_lists(value: Any) -> Any:
     return [_as_lists(item) for item in value] if isinstance(value, list | tuple) else value
 
 
-class Keras3Trace(Trace):
+class Keras3Trace(LayerTrace):
     """Takes ``(args, kwargs, masks, training)``; see the saver in ``frameworks``."""
 
     def __init__(self, function: Any) -> None:
@@ -237,7 +237,7 @@ class Keras3Trace(Trace):
         return Result(returned["outputs"], list(returned["masks"]), list(returned["losses"]))
 
 
-class Keras2Trace(Trace):
+class Keras2Trace(LayerTrace):
     """Takes what the layer's ``call`` took, and returns its outputs and losses."""
 
     FUNCTION = "call_and_return_conditional_losses"

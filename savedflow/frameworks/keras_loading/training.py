@@ -7,7 +7,7 @@ import numpy as np
 
 from savedflow.frameworks import keras_internals
 from savedflow.frameworks.keras_loading.building import reason_of
-from savedflow.frameworks.keras_loading.layouts import Layout, listed
+from savedflow.frameworks.keras_loading.layouts import ModelLayout, listed
 from savedflow.frameworks.keras_loading.names import Names, is_object
 from savedflow.frameworks.keras_loading.saved import Json, RevivalError, SavedLayer, legal_name
 from savedflow.frameworks.keras_loading.translation import function_entry, translate
@@ -98,7 +98,9 @@ def _keras2_objective(value: Any, names: Names) -> Any:
 class Training:
     """Failures become ``notes``: a model that cannot be compiled still predicts."""
 
-    def __init__(self, saved: SavedLayer, layout: Layout, weights: Weights, names: Names) -> None:
+    def __init__(
+        self, saved: SavedLayer, layout: ModelLayout, weights: Weights, names: Names
+    ) -> None:
         self._saved, self._layout, self._weights, self._names = saved, layout, weights, names
         self.notes: list[str] = []
 

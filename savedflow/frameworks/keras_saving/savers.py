@@ -12,7 +12,7 @@ import tensorflow as tf
 from savedflow.engine.objects.protocol import Description, SaveContext, register_saver, saver_for
 from savedflow.frameworks import keras_internals, tensorflow_internals
 from savedflow.frameworks.keras_saving import anatomy, configs
-from savedflow.frameworks.keras_saving.signatures import Serving, input_names
+from savedflow.frameworks.keras_saving.signatures import ServingFunctions, input_names
 from savedflow.frameworks.keras_saving.traces import Traces
 from savedflow.serializer.errors import ConflictError, TracingError
 from savedflow.serializer.options import TraceOptions
@@ -34,7 +34,7 @@ class KerasContext(SaveContext):
         options: TraceOptions,
         model: Any,
         classes: dict[int, dict[str, Any]],
-        serving: Serving,
+        serving: ServingFunctions,
         traces: dict[int, Traces],
     ) -> None:
         super().__init__(options)

@@ -21,7 +21,7 @@ from savedflow.serializer.errors import InvalidArgumentError, TracingError
 _GENERATED_NAME = re.compile(r"(keras_tensor|input_layer)(_\d+)?")
 
 
-class Serving:
+class ServingFunctions:
     """The signatures, and ``serve``, which is ``None`` if only the user's signatures trace.
 
     Attributes:
@@ -35,17 +35,17 @@ class Serving:
         self.variables = list(chain(*self.served, _variables(serve) if serve else []))
 
 
-def trace_serving(model: Any, signatures: Any) -> Serving:
+def trace_serving(model: Any, signatures: Any) -> ServingFunctions:
     if signatures is None:
         serve = _serve(model)
-        return Serving({"serve": serve, "serving_default": serve}, serve)
+        return ServingFunctions({"serve": serve, "serving_default": serve}, serve)
     if not isinstance(signatures, Mapping):
         signatures = {"serving_default": signatures}
     traced = {key: _retraced(model, key, function) for key, function in signatures.items()}
     try:
-        return Serving(traced, _serve(model))
+        return ServingFunctions(traced, _serve(model))
     except TracingError:
-        return Serving(traced, None)
+        return ServingFunctions(traced, None)
 
 
 def input_names(model: Any) -> dict[int, str]:

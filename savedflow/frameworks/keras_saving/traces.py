@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from savedflow.frameworks import keras_internals
 from savedflow.frameworks.keras_saving import anatomy
-from savedflow.frameworks.keras_saving.watching import Call, Watcher
+from savedflow.frameworks.keras_saving.watching import CallSpecs, Watcher
 from savedflow.frameworks.preserving import preserved
 
 _STORABLE = (tf.TypeSpec, tf.DType, bool, int, float, str, type(None))
@@ -57,7 +57,7 @@ def _modes(layer: Any) -> list[bool]:
     return [False] if ignores_training else [False, True]
 
 
-def _add(traces: Traces, layer: Any, call: Call) -> None:
+def _add(traces: Traces, layer: Any, call: CallSpecs) -> None:
     for training in list(traces.modes):
         try:
             _trace(traces, call, training)
@@ -71,7 +71,7 @@ def _add(traces: Traces, layer: Any, call: Call) -> None:
                 _trace(traces, replace(call, masks=[None] * len(call.masks)), training)
 
 
-def _trace(traces: Traces, call: Call, training: bool) -> None:
+def _trace(traces: Traces, call: CallSpecs, training: bool) -> None:
     for item in tf.nest.flatten([call.args, call.kwargs]):
         if not isinstance(item, _STORABLE):
             raise TypeError(f"a SavedModel cannot store its {type(item).__name__} argument")

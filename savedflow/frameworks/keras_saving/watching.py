@@ -20,7 +20,7 @@ from savedflow.frameworks.refusals import unbuilt
 
 
 @dataclass(frozen=True)
-class Call:
+class CallSpecs:
     """A layer's arguments, without ``training``, and the mask of each. Tensors are specs."""
 
     args: list[Any]
@@ -28,7 +28,7 @@ class Call:
     masks: list[Any]
 
     @classmethod
-    def of(cls, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "Call":
+    def of(cls, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "CallSpecs":
         given = _plain([args, {name: kwargs[name] for name in kwargs if name != "training"}])
         masks = [keras_internals.mask_of(item) for item in tf.nest.flatten(given)]
         parts = [*given, masks]
@@ -47,10 +47,10 @@ class Watcher:
         self._layers = layers
         self._thread = threading.get_ident()
         self._depth = 0
-        self._calls: dict[int, dict[str, Call]] = {id(layer): {} for layer in layers}
+        self._calls: dict[int, dict[str, CallSpecs]] = {id(layer): {} for layer in layers}
         self._unbaked = {id(layer) for layer in layers if _has_current_statistics(layer)}
 
-    def calls(self, layer: Any) -> list[Call]:
+    def calls(self, layer: Any) -> list[CallSpecs]:
         return list(self._calls[id(layer)].values())
 
     @contextlib.contextmanager
@@ -84,7 +84,7 @@ class Watcher:
     ) -> Any:
         if any(isinstance(item, keras.KerasTensor) for item in keras.tree.flatten([args, kwargs])):
             return method(layer, *args, **kwargs)
-        call = Call.of(args, kwargs)
+        call = CallSpecs.of(args, kwargs)
         if not self._depth and kwargs.get("training") is None:
             kwargs = {**kwargs, "training": False}
         _check_text_input(layer, call)
@@ -122,7 +122,7 @@ def _refusal(layer: Any) -> Callable[..., NoReturn]:
     return refuse
 
 
-def _check_text_input(layer: Any, call: Call) -> None:
+def _check_text_input(layer: Any, call: CallSpecs) -> None:
     """TensorFlow traces a cast from numbers to text, and fails only when it is served."""
     reads_text = isinstance(layer, keras.layers.TextVectorization) or (
         isinstance(layer, keras.layers.StringLookup) and not layer.invert

@@ -33,7 +33,7 @@ from savedflow.serializer.formats import names
 from savedflow.serializer.formats.answers import PRECISIONS, Answers, read_answers
 from savedflow.serializer.formats.records.bases import GateResult
 from savedflow.serializer.formats.savedmodel.meta_graphs import Signature
-from savedflow.serializer.formats.serving.examples import Request
+from savedflow.serializer.formats.serving.examples import Example
 from savedflow.serializer.options import Matching
 from savedflow.serializer.snapshot import AnswersStatus, Snapshot
 from savedflow.serializer.storage.location import LocationLike
@@ -76,8 +76,8 @@ class Expectation:
     precision: str | None
 
     @property
-    def example(self) -> Request:
-        return Request(f"The input in {self.origin}", dict(self.inputs), self.key)
+    def example(self) -> Example:
+        return Example(f"The input in {self.origin}", dict(self.inputs), self.key)
 
 
 def expectation(contents: Contents, gates: Gates) -> Expectation | Verdict | None:
@@ -100,7 +100,7 @@ def expectation(contents: Contents, gates: Gates) -> Expectation | Verdict | Non
 
 
 def _fitted(origin: str, answers: Answers, signatures: Mapping[str, Signature]) -> Expectation:
-    key = examples.signature_key(Request(origin, None, answers.signature), signatures)
+    key = examples.signature_key(Example(origin, None, answers.signature), signatures)
     signature = signatures[key]
     feeds = signature.feeds
     returned = [part for name, value in signature.outputs.items() for part in value.keywords(name)]

@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 
 from savedflow.releases.gates.static import count_not_finite
-from savedflow.releases.gates.warming import Call, Caller, warmup_calls
+from savedflow.releases.gates.warming import Caller, SignatureCall, warmup_calls
 from savedflow.releases.gates.warming import Outputs as Outputs
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import InvalidArgumentError, SavedflowError
 from savedflow.serializer.formats.savedmodel.meta_graphs import Signature
 from savedflow.serializer.formats.serving.example_files import read_requests
-from savedflow.serializer.formats.serving.examples import Request
+from savedflow.serializer.formats.serving.examples import Example
 from savedflow.serializer.formats.serving.warmup import can_warm, encode_warmup
 from savedflow.serializer.graph import nesting
 from savedflow.serializer.storage.location import Location, StorageOptions
 
 
-def read_examples(given: Any, options: StorageOptions | None) -> list[Request]:
+def read_examples(given: Any, options: StorageOptions | None) -> list[Example]:
     if given is None:
         return []
     found = []
@@ -31,7 +31,7 @@ def read_examples(given: Any, options: StorageOptions | None) -> list[Request]:
                 requests = read_requests(Location.of(item, options))
                 found += [replace(each, signature=key or each.signature) for each in requests]
             elif isinstance(item, Mapping) and key is not None:
-                found.append(Request(f"Example {number}", dict(item), key))
+                found.append(Example(f"Example {number}", dict(item), key))
             else:
                 raise InvalidArgumentError(
                     "`examples` takes files, or inputs by signature and name, as in "
@@ -42,7 +42,7 @@ def read_examples(given: Any, options: StorageOptions | None) -> list[Request]:
     return found
 
 
-def signature_key(example: Request, signatures: Mapping[str, Signature]) -> str:
+def signature_key(example: Example, signatures: Mapping[str, Signature]) -> str:
     lone = next(iter(signatures)) if len(signatures) == 1 else "serving_default"
     key = example.signature or lone
     if key not in signatures:
@@ -53,7 +53,7 @@ def signature_key(example: Request, signatures: Mapping[str, Signature]) -> str:
     return key
 
 
-def bind(example: Request, signatures: Mapping[str, Signature]) -> tuple[str, dict[str, Array]]:
+def bind(example: Example, signatures: Mapping[str, Signature]) -> tuple[str, dict[str, Array]]:
     """The signature that the example calls, and its inputs in that signature's types."""
     key = signature_key(example, signatures)
     feeds = signatures[key].feeds
@@ -70,7 +70,7 @@ def bind(example: Request, signatures: Mapping[str, Signature]) -> tuple[str, di
 
 
 def warmup_file(
-    examples: Sequence[Request], signatures: Mapping[str, Signature], caller: Caller | None = None
+    examples: Sequence[Example], signatures: Mapping[str, Signature], caller: Caller | None = None
 ) -> bytes:
     """Batches are cut into rows. ``caller`` runs the model, to show that each row runs alone."""
     calls = []
@@ -78,7 +78,7 @@ def warmup_file(
         with contextlib.suppress(SavedflowError):  # the gate reports it
             key, inputs = bind(example, signatures)
             if can_warm(signatures[key]):
-                calls.append(Call(key, signatures[key], inputs))
+                calls.append(SignatureCall(key, signatures[key], inputs))
     return encode_warmup(warmup_calls(calls, caller))
 
 
@@ -91,13 +91,13 @@ def call(model: Any, runtime: str, key: str, inputs: Mapping[str, Array]) -> Out
     return {name: list(map(np.asarray, nesting.flatten(value))) for name, value in outputs.items()}
 
 
-def not_finite(example: Request, outputs: Outputs) -> Iterator[str]:
+def not_finite(example: Example, outputs: Outputs) -> Iterator[str]:
     for name, parts in outputs.items():
         if count := sum(map(count_not_finite, parts)):
             yield f"{example.origin} gives NaN or infinity in {count} values of {name!r}."
 
 
-def drift(example: Request, new: Outputs, live: Outputs, tolerance: float) -> Iterator[str]:
+def drift(example: Example, new: Outputs, live: Outputs, tolerance: float) -> Iterator[str]:
     for name, old in live.items():
         parts = new.get(name, [])
         if [(p.shape, p.dtype) for p in parts] != [(p.shape, p.dtype) for p in old]:

@@ -16,7 +16,7 @@ from savedflow.releases.options import Check, Gates
 from savedflow.releases.outcomes import PublishReport, gate_result
 from savedflow.serializer.errors import SavedflowError, TransientStorageError
 from savedflow.serializer.formats.records.bases import GateResult
-from savedflow.serializer.formats.serving.examples import Request
+from savedflow.serializer.formats.serving.examples import Example
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.sources import open_source
 from savedflow.serializer.storage.location import Location
@@ -53,7 +53,7 @@ class GateRunner:
         folder: Location,
         source: Snapshot,
         gates: Gates,
-        requests: Sequence[Request],
+        requests: Sequence[Example],
         answers: Expectation | Verdict | None,
         draft: PublishReport,
     ) -> None:
@@ -106,7 +106,7 @@ class GateRunner:
         return StaticGates(self.contents)
 
     @functools.cached_property
-    def _requests(self) -> Sequence[Request]:
+    def _requests(self) -> Sequence[Example]:
         """The recorded inputs stand in only once they have run, as an op's error may quote them."""
         if self._given or not (isinstance(self._answers, Expectation) and self.verdict):
             return self._given

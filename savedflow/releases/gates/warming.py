@@ -13,28 +13,28 @@ Outputs: TypeAlias = Mapping[str, list[Array]]  # each output's dense parts
 Caller: TypeAlias = Callable[[str, Mapping[str, Array]], Outputs]
 
 
-class Call(NamedTuple):
+class SignatureCall(NamedTuple):
     key: str
     signature: Signature
     inputs: Mapping[str, Array]
 
-    def rows(self, start: int, stop: int) -> "Call":
+    def rows(self, start: int, stop: int) -> "SignatureCall":
         return self._replace(inputs={name: v[start:stop] for name, v in self.inputs.items()})
 
 
-def warmup_calls(calls: Sequence[Call], caller: Caller | None) -> Iterator[Call]:
+def warmup_calls(calls: Sequence[SignatureCall], caller: Caller | None) -> Iterator[SignatureCall]:
     """Signatures take turns, and so do the examples of each, so that the limit starves none."""
-    by_key: dict[str, list[Iterator[Call]]] = {}
+    by_key: dict[str, list[Iterator[SignatureCall]]] = {}
     for call in calls:
         by_key.setdefault(call.key, []).append(_pieces(call, caller))
     return _in_turn([_in_turn(pieces) for pieces in by_key.values()])
 
 
-def _in_turn(sources: list[Iterator[Call]]) -> Iterator[Call]:
+def _in_turn(sources: list[Iterator[SignatureCall]]) -> Iterator[SignatureCall]:
     return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*sources)))
 
 
-def _pieces(call: Call, caller: Caller | None) -> Iterator[Call]:
+def _pieces(call: SignatureCall, caller: Caller | None) -> Iterator[SignatureCall]:
     """Each row that runs by itself, or the whole call if it is no batch or none does."""
     count, cut = _batch_size(call), False
     if count > 1 and _answers_each_row(call.rows(0, 2), caller):
@@ -46,7 +46,7 @@ def _pieces(call: Call, caller: Caller | None) -> Iterator[Call]:
         yield call
 
 
-def _batch_size(call: Call) -> int:
+def _batch_size(call: SignatureCall) -> int:
     """The number of rows, or 0 unless the first axis of every input and output is left open."""
     values = [*call.signature.inputs.values(), *call.signature.outputs.values()]
     shapes = [part.spec.shape for value in values for part in value.parts]
@@ -55,7 +55,7 @@ def _batch_size(call: Call) -> int:
     return sizes.pop() if is_open and len(sizes) == 1 else 0
 
 
-def _answers_each_row(call: Call, caller: Caller | None) -> bool:
+def _answers_each_row(call: SignatureCall, caller: Caller | None) -> bool:
     """Whether it runs, and gives one row for each that it got, as a batching server demands."""
     if caller is None:
         return True

@@ -163,15 +163,15 @@ class Finder:
     def _walk_disk(self) -> Files:
         """A disk takes one listing for each folder, so past exports are entered only in turns.
 
-        Saving over an export renames a file in it, which changes its stamp and shows at once.
+        Saving over an export renames a file in it, which changes its revision and shows at once.
         Copying over its files does not.
         """
         known = dict(list(self._exports.items())[_EXPORTS_REVISITED:])  # longest unvisited first
         entered: dict[tuple[str, str], dict[str, Stat]] = {}
-        stamps: dict[str, str] = {}
+        revisions: dict[str, str] = {}
 
         def listing(folder: str) -> dict[str, Stat]:
-            key = (folder, stamps.get(folder, ""))
+            key = (folder, revisions.get(folder, ""))
             if key in known:
                 return known[key]
             place = self._source / folder if folder else self._source
@@ -182,7 +182,7 @@ class Finder:
                     entered[key] = entries
                 return entries
             paths = {name: f"{folder}/{name}".removeprefix("/") for name in entries}
-            stamps.update((paths[name], stat.stamp) for name, stat in entries.items())
+            revisions.update((paths[name], stat.revision) for name, stat in entries.items())
             return {
                 name: stat
                 for name, stat in entries.items()
@@ -190,7 +190,9 @@ class Finder:
             }
 
         files = walk_by_listing(listing)
-        self._exports = {key: known[key] for key in known if stamps.get(key[0]) == key[1]} | entered
+        self._exports = {
+            key: known[key] for key in known if revisions.get(key[0]) == key[1]
+        } | entered
         return files
 
     def _may_enter(self, folder: str) -> bool:
@@ -208,9 +210,9 @@ class Finder:
 
 
 def _revision(root: Location, files: Files) -> str:
-    """A disk's stamp holds the inode, which another machine or mount may number differently."""
+    """A disk's revision holds the inode, which another machine or mount may number differently."""
     marks = [
-        (path, stat.size, stat.modified, "" if root.is_local else stat.stamp)
+        (path, stat.size, stat.modified, "" if root.is_local else stat.revision)
         for path, stat in sorted(files.items())
     ]
     return hash_bytes(ascii(marks).encode()).hex()

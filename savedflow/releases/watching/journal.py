@@ -22,7 +22,7 @@ _LAYOUT = "layout-"
 
 
 @dataclass(frozen=True)
-class Entry:
+class JournalEntry:
     """That a checkpoint was handled, at ``time``, with that revision of its ``answers``."""
 
     file: str
@@ -48,7 +48,7 @@ class Journal:
         watched = hash_bytes(ascii((str(source), pattern)).encode())[:8].hex()
         self._folder = destination / JOURNAL_FOLDER / watched
         self._files: dict[str, list[str]] = {}
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, JournalEntry] = {}
         self.waits: dict[str, float] = {}
         self.layouts: set[str] = set()
 
@@ -59,7 +59,9 @@ class Journal:
         for name, stat in sorted(listing.items(), key=lambda item: item[1].modified or 0):
             if found := _ENTRY.fullmatch(name):
                 key, refused = found["key"], found["end"] == "refused"
-                self.entries[key] = Entry(name, key, found["answers"] or "", refused, stat.modified)
+                self.entries[key] = JournalEntry(
+                    name, key, found["answers"] or "", refused, stat.modified
+                )
             elif found := _WAIT.fullmatch(name):
                 key, since = found["key"], int(found["milliseconds"]) / 1000
                 if since <= time.time():  # or it is by a clock that is ahead of ours
@@ -68,7 +70,7 @@ class Journal:
                 continue
             self._files[key].append(name)
 
-    def result(self, entry: Entry) -> Handled | None:
+    def result(self, entry: JournalEntry) -> Handled | None:
         """``None`` if a rival has removed it, or it is damaged."""
         with contextlib.suppress(NotFoundError, ValueError, TypeError):
             stored = json.loads((self._folder / entry.file).read())
@@ -87,7 +89,7 @@ class Journal:
         self._files[key] = [other for other in self._files[key] if other != name]
         self.forget([key])
         self._files[key] = [name]
-        self.entries[key] = Entry(name, key, checkpoint.answers, refused, time.time())
+        self.entries[key] = JournalEntry(name, key, checkpoint.answers, refused, time.time())
 
     def begin_wait(self, checkpoint: Checkpoint) -> None:
         now = self.waits[checkpoint.key] = time.time()

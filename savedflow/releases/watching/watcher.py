@@ -309,8 +309,10 @@ def _finds_no_answers(opened: Snapshot | None) -> bool:
 
 def _is_as_listed(checkpoint: Checkpoint, opened: Snapshot | None) -> bool:
     """A file that differs from its listing has not been seen to settle."""
-    listed = {(stat.size, stat.stamp) for stat in checkpoint.files.values()}
-    return opened is not None and all((f.stat.size, f.stat.stamp) in listed for f in opened.sources)
+    listed = {(stat.size, stat.revision) for stat in checkpoint.files.values()}
+    return opened is not None and all(
+        (f.stat.size, f.stat.revision) in listed for f in opened.sources
+    )
 
 
 def _is_its_fault(error: Exception, checkpoint: Checkpoint, opened: Snapshot | None) -> bool:

@@ -10,7 +10,7 @@ from savedflow.serializer.formats.checkpoints import WeightFile
 from savedflow.serializer.formats.savedmodel.keras_keys import KeyTable
 from savedflow.transforms.matching import naming
 from savedflow.transforms.matching.architecture import all_layers, model_layers
-from savedflow.transforms.matching.naming import Member, Named
+from savedflow.transforms.matching.naming import ListPlace, Named
 from savedflow.transforms.matching.sides import Found, Side
 from savedflow.transforms.matching.walking import WEIGHTED
 
@@ -51,17 +51,17 @@ def named_datasets(weights: WeightFile, keys: list[str]) -> Iterator[Named]:
     """Files without the layers' names have those that Keras would give: class and counter."""
     for key in keys:
         parts = group_of(key).split("/") if group_of(key) else []
-        chain, position = [_name(weights, "")], list[Member | str]()
+        chain, position = [_name(weights, "")], list[ListPlace | str]()
         parent = weights.config
         for end, part in enumerate(parts):
             group = below(*parts[: end + 1])
             in_list = below(*parts[:end], "vars") not in weights.attributes
-            position.append(Member(*naming.split_number(part)) if in_list else part)
+            position.append(ListPlace(*naming.split_number(part)) if in_list else part)
             if below(group, "vars") in weights.attributes:
                 chain.append(_name(weights, group) or part)
                 number, parent = _described(parent, _name(weights, group))
                 if number is not None:  # a config has all classes in one order
-                    position[-1] = Member("", number)
+                    position[-1] = ListPlace("", number)
         yield Named(key, (*chain, key.rpartition("/")[2]), tuple(position))
 
 
@@ -187,7 +187,11 @@ def legacy_layers(weights: WeightFile) -> dict[str, list[Named]] | None:
         inner = [item["config"]["name"] for item in all_layers(configs.get(layer))]
         names.sort(key=functools.partial(_rank, {name: n for n, name in enumerate(inner)}))
         variables = [
-            Named(key, tuple(name.removesuffix(":0").split("/")), (Member("", at), Member("", n)))
+            Named(
+                key,
+                tuple(name.removesuffix(":0").split("/")),
+                (ListPlace("", at), ListPlace("", n)),
+            )
             for n, name in enumerate(names)
             if (key := below(top, layer, name)) in weights.tensors
         ]

@@ -27,14 +27,14 @@ _T = TypeVar("_T")
 Chain: TypeAlias = tuple[str, ...]
 
 
-class Member(NamedTuple):
+class ListPlace(NamedTuple):
     """A place in a list. Only the places of one ``kind`` are known to be in order."""
 
     kind: str
     number: int
 
 
-Position: TypeAlias = tuple[Member | str, ...]  # text is an attribute's name
+Position: TypeAlias = tuple[ListPlace | str, ...]  # text is an attribute's name
 
 
 class Named(NamedTuple):
@@ -121,11 +121,11 @@ def _fork(first: Sequence[_T], second: Sequence[_T]) -> tuple[_T, _T] | None:
 
 
 def _agrees(
-    one: _Layer, other: _Layer, fork: tuple[Member | str, Member | str] | None
+    one: _Layer, other: _Layer, fork: tuple[ListPlace | str, ListPlace | str] | None
 ) -> bool | None:
     """Whether our two layers are in the order of the checkpoint's, if that has one."""
     match fork:
-        case Member(kind, number), Member(other_kind, other_number) if kind == other_kind:
+        case ListPlace(kind, number), ListPlace(other_kind, other_number) if kind == other_kind:
             return (number < other_number) == (one.order < other.order)
     return None
 
@@ -257,7 +257,7 @@ class _Naming:
         elif (agrees := _agrees(one, other, fork)) is not None:
             sure = agrees
         else:
-            in_lists = all(isinstance(place, Member) for place in fork)
+            in_lists = all(isinstance(place, ListPlace) for place in fork)
             sure = in_lists and self._part_alike((one, other), (its, others))
         if not sure:
             variables = [item for layer in first[0] + second[0] for item in layer.variables]

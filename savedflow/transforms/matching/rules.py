@@ -8,7 +8,7 @@ from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats.checkpoints import WeightFile
 from savedflow.serializer.formats.savedmodel.checkpoint_graph import TABLE_PARTS
 from savedflow.transforms.matching import keras_files, naming, walking
-from savedflow.transforms.matching.naming import Member, Named
+from savedflow.transforms.matching.naming import ListPlace, Named
 from savedflow.transforms.matching.purposes import weight_paths
 from savedflow.transforms.matching.sides import Found, Side, in_natural_order, short_key
 
@@ -88,7 +88,7 @@ def _by_full_names(source: Side, template: Side, root: str | None) -> Found:
     order = model_order(template)
     if source.scopes and template.scopes and not start:  # two graphs show what runs when
         keys, order = _as_run(source, keys), _as_run(template, order)
-        positions = {key: (Member("", number),) for number, key in enumerate(keys)}
+        positions = {key: (ListPlace("", number),) for number, key in enumerate(keys)}
     theirs = [item._replace(position=positions[item.key]) for item in naming.named(source, keys)]
     ours = naming.named(template, order, scoped=source.is_flat)  # a checkpoint has no scopes
     found = naming.by_names(theirs, template, ours)
@@ -105,9 +105,9 @@ def _as_run(side: Side, keys: list[str]) -> list[str]:
     return sorted(keys, key=lambda key: ranks.get(key, len(ranks)))
 
 
-def _position(name: str) -> Member | str:
+def _position(name: str) -> ListPlace | str:
     match = _IN_LIST.fullmatch(name)
-    return Member(match[1], int(match[2])) if match else name
+    return ListPlace(match[1], int(match[2])) if match else name
 
 
 def _by_hdf5(source: Side, file: WeightFile, keys: list[str], template: Side, root: str) -> Found:

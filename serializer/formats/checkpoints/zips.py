@@ -11,7 +11,7 @@ import zlib
 from typing import Any
 
 from savedflow.serializer.errors import UnsupportedError
-from savedflow.serializer.formats.tensors.ranges import CheckedRange, Guard, Range
+from savedflow.serializer.formats.tensors.ranges import CheckedRange, FileRange, Guard
 from savedflow.serializer.storage.backend import is_safe_path
 from savedflow.serializer.storage.files import BLOCK_SIZE, File
 from savedflow.serializer.storage.zip_directory import member_name, open_zip
@@ -75,7 +75,7 @@ class Member(File):
             or not (deflated or self.size == info.compress_size)
         ):
             raise archive.damaged(f"its member {what} is not as its directory says")
-        stored = Range(archive, self.name, start, info.compress_size)
+        stored = FileRange(archive, self.name, start, info.compress_size)
         self.unchecked = _Inflated(stored, self.size) if deflated else stored
         self._checked = CheckedRange(self.unchecked, "it", 0, self.size, info.CRC, zlib.crc32)
 

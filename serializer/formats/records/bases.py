@@ -34,7 +34,7 @@ class Provenance:
 
 
 @dataclass(frozen=True)
-class Gone:
+class RemovedVersion:
     number: int
     id: str
     digest: str
@@ -43,7 +43,7 @@ class Gone:
 
 
 @dataclass(frozen=True)
-class Kept:
+class StoredVersion:
     number: int
     id: str
     digest: str
@@ -57,8 +57,8 @@ class Kept:
     late_answers: str = ""
 
     @property
-    def gone(self) -> Gone:
-        return Gone(self.number, self.id, self.digest, self.record, self.traced_digest)
+    def gone(self) -> RemovedVersion:
+        return RemovedVersion(self.number, self.id, self.digest, self.record, self.traced_digest)
 
 
 @dataclass(frozen=True)
@@ -70,18 +70,18 @@ class State:
     action: str = ""
     unix_ms: int = 0
     highest: int = 0
-    kept: tuple[Kept, ...] = ()
-    withdrawn: tuple[Gone, ...] = ()
-    discarded: tuple[Gone, ...] = ()
+    kept: tuple[StoredVersion, ...] = ()
+    withdrawn: tuple[RemovedVersion, ...] = ()
+    discarded: tuple[RemovedVersion, ...] = ()
     abandoned: tuple[str, ...] = ()
     provenance: Provenance | None = None
 
     @property
-    def published(self) -> Kept | None:
+    def published(self) -> StoredVersion | None:
         """The version that this very record adds."""
         return self.kept[-1] if self.provenance else None
 
-    def find(self, number: int | None) -> Kept | None:
+    def find(self, number: int | None) -> StoredVersion | None:
         return next((kept for kept in reversed(self.kept) if kept.number == number), None)
 
 
@@ -118,8 +118,8 @@ def read_base_record(log: Log, number: int) -> State | None:
     )
 
 
-def _kept(stored: manifest_pb2.KeptVersion) -> Kept:
-    return Kept(
+def _kept(stored: manifest_pb2.KeptVersion) -> StoredVersion:
+    return StoredVersion(
         stored.number,
         stored.id,
         stored.digest,
@@ -134,8 +134,10 @@ def _kept(stored: manifest_pb2.KeptVersion) -> Kept:
     )
 
 
-def _gone(stored: manifest_pb2.GoneVersion) -> Gone:
-    return Gone(stored.number, stored.id, stored.digest, stored.record, stored.traced_digest)
+def _gone(stored: manifest_pb2.GoneVersion) -> RemovedVersion:
+    return RemovedVersion(
+        stored.number, stored.id, stored.digest, stored.record, stored.traced_digest
+    )
 
 
 def _provenance(stored: manifest_pb2.Provenance) -> Provenance:

@@ -23,7 +23,7 @@ class FileEntry:
     size: int
     hashes: bytes
     name: str = ""
-    stamp: str = ""
+    revision: str = ""
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def encode_manifest(manifest: Manifest) -> bytes:
         lineage=asdict(manifest.lineage),
     )
     for e in manifest.files:
-        message.files.add(path=e.path, size=e.size, hashes=e.hashes, name=e.name, stamp=e.stamp)
+        message.files.add(path=e.path, size=e.size, hashes=e.hashes, name=e.name, stamp=e.revision)
     data = seal(message, MANIFEST_VERSION)
     limits.check_limit(len(data), MAX_MANIFEST_BYTES, "The model", "manifest bytes")
     return data

@@ -5,7 +5,7 @@ import zlib
 
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats import names
-from savedflow.serializer.formats.serving.examples import Request, parse_numpy, parse_request
+from savedflow.serializer.formats.serving.examples import Example, parse_numpy, parse_request
 from savedflow.serializer.formats.serving.tfrecords import decode_records, starts_with_record
 from savedflow.serializer.formats.serving.warmup import decode_warmup, is_logged_request
 from savedflow.serializer.storage.location import Location
@@ -13,7 +13,7 @@ from savedflow.serializer.storage.location import Location
 _GZIP = b"\x1f\x8b"
 
 
-def read_requests(place: Location) -> list[Request]:
+def read_requests(place: Location) -> list[Example]:
     """One or more. TFRecord files have no agreed suffix, so their first checksum tells them."""
     name, data, origin = place.name.lower(), place.read(), str(place)
     if name.endswith((".npy", ".npz")):
@@ -27,7 +27,7 @@ def read_requests(place: Location) -> list[Request]:
         raise InvalidArgumentError(f"{origin} is empty. Write one or more records to it.")
     if is_logged_request(records[0]):
         return decode_warmup(data, origin)
-    return [Request(origin, records, by_rows=True, serialized=True)]
+    return [Example(origin, records, by_rows=True, serialized=True)]
 
 
 def _expand(data: bytes, origin: str) -> bytes:

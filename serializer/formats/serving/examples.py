@@ -25,7 +25,7 @@ _OTHER_KEYS = {"instances": set(), "inputs": set(), "examples": {"context"}}
 
 
 @dataclass(frozen=True)
-class Request:
+class Example:
     """``values`` is a dict by input name, or the value of a lone input.
 
     ``by_rows`` says that they came as ``instances``, so that the answer is ``predictions``.
@@ -69,7 +69,7 @@ def _shaped(records: list[bytes], shape: Dims) -> Any:
     return [[record] for record in records] if shape and len(shape) == 2 else records
 
 
-def parse_request(data: bytes, origin: str) -> Request:
+def parse_request(data: bytes, origin: str) -> Example:
     try:
         body = json.loads(data, object_pairs_hook=_object)
     except (ValueError, TypeError, RecursionError) as error:
@@ -83,17 +83,17 @@ def parse_request(data: bytes, origin: str) -> Request:
         raise InvalidArgumentError(f"{origin} has the unknown key {min(unknown)!r}. {_FORMS}")
     signature = str(body.get("signature_name") or "") or None
     if "inputs" in body:
-        return Request(origin, body["inputs"], signature)
+        return Example(origin, body["inputs"], signature)
     if not isinstance(rows := body[forms[0]], list) or not rows:
         raise InvalidArgumentError(f'"{forms[0]}" in {origin} must be a list of one or more.')
     if "instances" in body:
-        return Request(origin, _columns(rows, origin), signature, by_rows=True)
+        return Example(origin, _columns(rows, origin), signature, by_rows=True)
     context = write_example(body.get("context", {}), f"The context in {origin}")
     records = [  # joined messages merge, and the later one's features win
         context + write_example(row, f"Example {number} in {origin}")
         for number, row in enumerate(rows, 1)
     ]
-    return Request(origin, records, signature, by_rows=True, serialized=True)
+    return Example(origin, records, signature, by_rows=True, serialized=True)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> Any:
@@ -115,10 +115,10 @@ def _columns(rows: list[Any], origin: str) -> Any:
     return {name: [row[name] for row in rows] for name in rows[0]}
 
 
-def parse_numpy(data: bytes, origin: str) -> Request:
+def parse_numpy(data: bytes, origin: str) -> Example:
     try:
         found = np.load(io.BytesIO(data), allow_pickle=False)
-        return Request(origin, found if isinstance(found, np.ndarray) else dict(found))
+        return Example(origin, found if isinstance(found, np.ndarray) else dict(found))
     except Exception as error:  # NumPy passes on the errors of zipfile, zlib and tokenize
         raise InvalidArgumentError(
             f"{origin} is damaged or holds pickled objects, which are never loaded. Save it again "
@@ -126,7 +126,7 @@ def parse_numpy(data: bytes, origin: str) -> Request:
         ) from error
 
 
-def encode_response(outputs: Mapping[str, Any], request: Request) -> str:
+def encode_response(outputs: Mapping[str, Any], request: Example) -> str:
     """The JSON that TF Serving would answer; a lone output goes without its name."""
     if request.serialized and (results := _results(outputs, len(request.values))):
         return json.dumps({"results": results})

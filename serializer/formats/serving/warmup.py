@@ -10,7 +10,7 @@ from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import InvalidArgumentError, SavedflowError
 from savedflow.serializer.formats.savedmodel.meta_graphs import Signature
 from savedflow.serializer.formats.savedmodel.tensor_protos import decode_tensor, encode_tensor
-from savedflow.serializer.formats.serving.examples import Request
+from savedflow.serializer.formats.serving.examples import Example
 from savedflow.serializer.formats.serving.tfrecords import decode_records, encode_records
 from savedflow.serializer.graph.specs import TensorSpec
 
@@ -45,7 +45,7 @@ def is_logged_request(record: bytes) -> bool:
         return False
 
 
-def decode_warmup(data: bytes, origin: str) -> list[Request]:
+def decode_warmup(data: bytes, origin: str) -> list[Example]:
     """The requests in a warmup file. A MultiInference request gives one for each of its tasks."""
     requests = []
     for number, record in enumerate(decode_records(data, origin), 1):
@@ -65,16 +65,16 @@ def decode_warmup(data: bytes, origin: str) -> list[Request]:
     return requests
 
 
-def _requests(log: PredictionLog, origin: str) -> list[Request]:
+def _requests(log: PredictionLog, origin: str) -> list[Example]:
     kind = log.WhichOneof("log_type")
     if kind is None or kind in ("session_run_log", "predict_streamed_log"):
         return []
     request = getattr(log, kind).request
     if kind == "predict_log":
         inputs = {name: decode_tensor(tensor) for name, tensor in request.inputs.items()}
-        return [Request(origin, inputs, request.model_spec.signature_name or None)]
+        return [Example(origin, inputs, request.model_spec.signature_name or None)]
     shared = request.input.example_list_with_context
     records = [*request.input.example_list.examples, *(shared.context + e for e in shared.examples)]
     tasks = request.tasks if kind == "multi_inference_log" else [request]
     keys = [task.model_spec.signature_name or None for task in tasks if records]
-    return [Request(origin, records, key, by_rows=True, serialized=True) for key in keys]
+    return [Example(origin, records, key, by_rows=True, serialized=True) for key in keys]

@@ -43,7 +43,7 @@ class Guard:
         return Guard, ()
 
 
-class Range(File):
+class FileRange(File):
     """Part of a file, under its own name."""
 
     def __init__(self, file: File, name: str, offset: int, size: int) -> None:
@@ -53,7 +53,7 @@ class Range(File):
         self._file.read_into(self._offset + offset, buffer)
 
 
-class CheckedRange(Range):
+class CheckedRange(FileRange):
     """Bytes with one checksum for all of them, which is verified before any is handed out.
 
     A first read of only a part streams the whole range once. ``extend`` takes more bytes and the

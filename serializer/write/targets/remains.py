@@ -67,7 +67,7 @@ def _listed(root: Location) -> set[str]:
 
 def _mark(path: str, stat: Stat) -> bytes:
     """Another file that is later put under the same name has another mark."""
-    return hash_bytes(os.fsencode(f"{path}\0{stat.size}\0{stat.stamp}"))
+    return hash_bytes(os.fsencode(f"{path}\0{stat.size}\0{stat.revision}"))
 
 
 def _lateness(path: str) -> int:

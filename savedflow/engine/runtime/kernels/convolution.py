@@ -7,7 +7,14 @@ import numpy as np
 
 from savedflow.engine.runtime.kernels.operands import require_shape
 from savedflow.engine.runtime.kernels.precision import lowest, widen
-from savedflow.engine.runtime.kernels.windows import Axis, Layout, counts, overlaps, slide, windows
+from savedflow.engine.runtime.kernels.windows import (
+    Axis,
+    AxisOrder,
+    counts,
+    overlaps,
+    slide,
+    windows,
+)
 from savedflow.engine.runtime.registry import kernel
 from savedflow.serializer.dtypes import Array
 
@@ -18,7 +25,7 @@ _SIGNAL_TAPS = 128
 def _axes(
     shape: Sequence[int],
     weights: Array,
-    layout: Layout,
+    layout: AxisOrder,
     strides: Sequence[int],
     padding: bytes,
     dilations: Sequence[int],
@@ -115,7 +122,7 @@ def _forward(compute: Callable[[Array, Array, Sequence[Axis]], Array]) -> Callab
         explicit_paddings: Sequence[int] = (),
         batch_dims: int = 1,
     ) -> Array:
-        layout, batch = Layout(data_format), x.shape[:batch_dims]
+        layout, batch = AxisOrder(data_format), x.shape[:batch_dims]
         images = widen(x).reshape(math.prod(batch), *x.shape[batch_dims:])
         images = layout.enter(images, len(strides))
         axes = _axes(images.shape, weights, layout, strides, padding, dilations, explicit_paddings)
@@ -156,7 +163,7 @@ def _transposed(*, depthwise: bool = False) -> Callable[..., Array]:
         data_format: bytes = b"NDHWC",
         explicit_paddings: Sequence[int] = (),
     ) -> Array:
-        layout = Layout(data_format)
+        layout = AxisOrder(data_format)
         source = layout.enter(widen(y), len(strides))
         given = sizes.tolist()
         shape = (len(y), *given, weights.shape[-2]) if len(given) == 2 else layout.order(given)
@@ -188,7 +195,7 @@ def _filter_gradient(
     data_format: bytes,
     explicit_paddings: Sequence[int],
 ) -> Array:
-    layout = Layout(data_format)
+    layout = AxisOrder(data_format)
     images, slopes = (layout.enter(widen(each), 4) for each in (x, dy))
     out = np.zeros(sizes.tolist(), images.dtype)
     axes = _axes(images.shape, out, layout, strides, padding, dilations, explicit_paddings)
@@ -200,7 +207,7 @@ def _filter_gradient(
     return out.astype(x.dtype, copy=False)
 
 
-_CHANNELS_LAST = Layout(b"NHWC")
+_CHANNELS_LAST = AxisOrder(b"NHWC")
 
 
 @kernel("ExtractImagePatches", "ExtractVolumePatches")

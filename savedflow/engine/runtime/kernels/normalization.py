@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from savedflow.engine.runtime.kernels.precision import widen
-from savedflow.engine.runtime.kernels.windows import Layout
+from savedflow.engine.runtime.kernels.windows import AxisOrder
 from savedflow.engine.runtime.registry import kernel
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.graph.ir import Node
@@ -13,7 +13,7 @@ from savedflow.serializer.graph.ir import Node
 
 def _per_channel(vector: Array, x: Array, data_format: bytes) -> Array:
     """``vector`` shaped to broadcast along the channels of ``x``."""
-    axis = 1 if Layout(data_format).channels_first else x.ndim - 1
+    axis = 1 if AxisOrder(data_format).channels_first else x.ndim - 1
     if x.ndim < 2 or vector.shape != (x.shape[axis],):
         raise ValueError(f"shape {vector.shape} is not one value for each channel of {x.shape}")
     return vector.reshape(len(vector), *[1] * (x.ndim - 1 - axis))
@@ -43,7 +43,7 @@ def _fused_batch_norm(
         raise ValueError(f"the input must have rank 4 or 5, but has shape {x.shape}")
     wide, used, running = widen(x), (mean, variance), (mean, variance)
     if is_training:
-        channels = np.moveaxis(wide, 1 if Layout(data_format).channels_first else -1, 0)
+        channels = np.moveaxis(wide, 1 if AxisOrder(data_format).channels_first else -1, 0)
         axes, count = tuple(range(1, x.ndim)), math.prod(channels.shape[1:])
         if count:
             used = (
@@ -81,7 +81,7 @@ def _fused_batch_norm_grad(
     data_format: bytes,
     is_training: bool,
 ) -> tuple[Array, ...]:
-    layout = Layout(data_format)
+    layout = AxisOrder(data_format)
     slopes, wide = (layout.enter(widen(each), x.ndim) for each in (dy, x))
     axes, inverse = tuple(range(x.ndim - 1)), 1 / np.sqrt(variance + epsilon)
     normal = (wide - _per_channel(mean, wide, b"NHWC")) * inverse
@@ -98,7 +98,7 @@ def _fused_batch_norm_grad(
 def _local_response_norm(
     x: Array, *, depth_radius: int, bias: float, alpha: float, beta: float
 ) -> Array:
-    wide = widen(Layout(b"NHWC").enter(x, 4))
+    wide = widen(AxisOrder(b"NHWC").enter(x, 4))
     channels = np.arange(x.shape[-1])
     band = (abs(channels[:, None] - channels) <= depth_radius).astype(wide.dtype)
     result: Array = wide * (bias + alpha * np.tensordot(wide * wide, band, 1)) ** -beta

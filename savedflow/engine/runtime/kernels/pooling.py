@@ -8,7 +8,7 @@ import numpy as np
 
 from savedflow.engine.runtime.kernels.operands import require_shape, sizes
 from savedflow.engine.runtime.kernels.precision import lowest, widen
-from savedflow.engine.runtime.kernels.windows import Axis, Layout, counts, overlaps, slide
+from savedflow.engine.runtime.kernels.windows import Axis, AxisOrder, counts, overlaps, slide
 from savedflow.engine.runtime.registry import kernel
 from savedflow.serializer.dtypes import Array, DType
 
@@ -37,7 +37,7 @@ def _max_pool(
     data_format: bytes,
     explicit_paddings: Sequence[int] = (),
 ) -> Array:
-    layout = Layout(data_format)
+    layout = AxisOrder(data_format)
     images = layout.enter(widen(x), len(ksize))
     explicit = layout.paddings(explicit_paddings)
     axes = slide(images.shape, layout.order(ksize), layout.order(strides), padding, (), explicit)
@@ -65,7 +65,7 @@ def _window_sizes(axes: Sequence[Axis], like: Array) -> Array:
 def _average_pool(
     x: Array, *, ksize: Sequence[int], strides: Sequence[int], padding: bytes, data_format: bytes
 ) -> Array:
-    layout = Layout(data_format)
+    layout = AxisOrder(data_format)
     images = layout.enter(widen(x), len(ksize))
     axes = slide(images.shape, layout.order(ksize), layout.order(strides), padding)
     divisor = _window_sizes(axes[1:-1], images)
@@ -82,7 +82,7 @@ def _max_pool_with_argmax(
     include_batch_in_index: bool,
     Targmax: DType,
 ) -> tuple[Array, Array]:
-    layout = Layout(b"NHWC")
+    layout = AxisOrder(b"NHWC")
     x = layout.enter(x, 4)
     axes = slide(x.shape[1:3], layout.spatial(ksize), layout.spatial(strides), padding)
     numbered = x.shape if include_batch_in_index else (1, *x.shape[1:])
@@ -106,7 +106,7 @@ def _average_pool_grad(
     padding: bytes,
     data_format: bytes,
 ) -> Array:
-    layout = Layout(data_format)
+    layout = AxisOrder(data_format)
     dims, slopes = layout.order(sizes(shape)), layout.enter(widen(dy), len(ksize))
     axes = slide(dims[1:-1], layout.spatial(ksize), layout.spatial(strides), padding)
     require_shape(slopes, (dims[0], *counts(axes), dims[-1]), "grad")
@@ -129,7 +129,7 @@ def _max_pool_grad(
     explicit_paddings: Sequence[int],
 ) -> Array:
     """Of equal items in a window, the first gets the gradient."""
-    layout = Layout(data_format)
+    layout = AxisOrder(data_format)
     x, y, slopes = (layout.enter(widen(each), 4) for each in (x, y, dy))
     explicit = layout.paddings(explicit_paddings)[1:-1]
     taps, steps = layout.spatial(ksize), layout.spatial(strides)

@@ -10,7 +10,7 @@ from savedflow.serializer.dtypes import Array
 
 
 @dataclass(frozen=True)
-class Layout:
+class AxisOrder:
     """Kernels compute with the channels last; this converts from and to an op's data format."""
 
     data_format: bytes
