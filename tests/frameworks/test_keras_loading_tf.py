@@ -284,7 +284,7 @@ def test_without_keras_the_error_names_the_extra_and_the_template():
     script = """
 import sys
 sys.modules.update(tensorflow=None, keras=None)
-from savedflow.serializer.frameworks.keras_loading import open_keras_file
+from savedflow.frameworks.keras_loading import open_keras_file
 open_keras_file(None, None)
 """
     error = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
