@@ -18,7 +18,7 @@ SWEEP = timedelta(minutes=10)
 _SOURCES = ("factory", "model", "checkpoints")
 _ONLY_CHECKPOINTS = ("policy", "pattern", "order", "settle", "answers_timeout", "events", "convert")
 _ONLY_STORED = ("template", "matching", "clear_devices", "source_options")
-_ONLY_VERSIONS = ("keep", "archive")
+_ONLY_VERSIONS = ("keep", "archive", "label")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 _CRON_FIELDS = ("minute", "hour", "day of the month", "month", "day of the week")
 _CRON_WORDS = {
@@ -180,6 +180,7 @@ class Pipeline(Table):
     keep: Annotated[KeepTable, BeforeValidator(_retention)] | None = None
     gates: GatesTable | None = None
     archive: Text | None = None
+    label: Text | None = None
     durable: bool = True
     dask: Text | None = None
     storage_options: dict[str, Any] = {}

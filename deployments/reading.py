@@ -103,6 +103,7 @@ class Pipelines:
         )
         if settings.checkpoints:
             at("destination", lambda _: check_destination(source, destination))
+        at("label", lambda _: Releasing(label=settings.label))
         at("archive", lambda _: Releasing(archive=archive).check_archive(destination))
         return Resolved(settings, source, destination, template, archive, gates, places)
 

@@ -74,6 +74,15 @@ class Tasks(Runner):
             receipts += write_on_cluster(self.dask, plan, list(sent.values()), receipts)
         return receipts
 
+    def actor(self) -> str:
+        """Behind a run that no deployment made, there is also whoever called the flow."""
+        context = FlowRunContext.get()
+        if not (context and (run := context.flow_run)):
+            return super().actor()
+        name = f"flow run {run.name} ({run.id})"
+        is_called = not (run.deployment_id or run.parent_task_run_id)
+        return f"{super().actor()} in {name}" if is_called else name
+
     def log(self, level: int, message: str) -> None:
         if FlowRunContext.get():
             get_run_logger().log(level, "%s", message)

@@ -85,7 +85,14 @@ class ArchiveState(_message.Message):
     def __init__(self, generation: _Optional[str] = ..., manifest_hash: _Optional[bytes] = ..., discarded: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class BaseState(_message.Message):
-    __slots__ = ("id", "action", "unix_ms", "highest", "kept", "withdrawn", "discarded", "abandoned", "provenance")
+    __slots__ = ("id", "action", "unix_ms", "highest", "kept", "withdrawn", "discarded", "abandoned", "provenance", "change", "labels", "holds", "parent", "dropped")
+    class HoldsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
     ID_FIELD_NUMBER: _ClassVar[int]
     ACTION_FIELD_NUMBER: _ClassVar[int]
     UNIX_MS_FIELD_NUMBER: _ClassVar[int]
@@ -95,6 +102,11 @@ class BaseState(_message.Message):
     DISCARDED_FIELD_NUMBER: _ClassVar[int]
     ABANDONED_FIELD_NUMBER: _ClassVar[int]
     PROVENANCE_FIELD_NUMBER: _ClassVar[int]
+    CHANGE_FIELD_NUMBER: _ClassVar[int]
+    LABELS_FIELD_NUMBER: _ClassVar[int]
+    HOLDS_FIELD_NUMBER: _ClassVar[int]
+    PARENT_FIELD_NUMBER: _ClassVar[int]
+    DROPPED_FIELD_NUMBER: _ClassVar[int]
     id: str
     action: str
     unix_ms: int
@@ -104,7 +116,38 @@ class BaseState(_message.Message):
     discarded: _containers.RepeatedCompositeFieldContainer[GoneVersion]
     abandoned: _containers.RepeatedScalarFieldContainer[str]
     provenance: Provenance
-    def __init__(self, id: _Optional[str] = ..., action: _Optional[str] = ..., unix_ms: _Optional[int] = ..., highest: _Optional[int] = ..., kept: _Optional[_Iterable[_Union[KeptVersion, _Mapping]]] = ..., withdrawn: _Optional[_Iterable[_Union[GoneVersion, _Mapping]]] = ..., discarded: _Optional[_Iterable[_Union[GoneVersion, _Mapping]]] = ..., abandoned: _Optional[_Iterable[str]] = ..., provenance: _Optional[_Union[Provenance, _Mapping]] = ...) -> None: ...
+    change: Change
+    labels: _containers.RepeatedCompositeFieldContainer[Label]
+    holds: _containers.ScalarMap[str, int]
+    parent: int
+    dropped: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, id: _Optional[str] = ..., action: _Optional[str] = ..., unix_ms: _Optional[int] = ..., highest: _Optional[int] = ..., kept: _Optional[_Iterable[_Union[KeptVersion, _Mapping]]] = ..., withdrawn: _Optional[_Iterable[_Union[GoneVersion, _Mapping]]] = ..., discarded: _Optional[_Iterable[_Union[GoneVersion, _Mapping]]] = ..., abandoned: _Optional[_Iterable[str]] = ..., provenance: _Optional[_Union[Provenance, _Mapping]] = ..., change: _Optional[_Union[Change, _Mapping]] = ..., labels: _Optional[_Iterable[_Union[Label, _Mapping]]] = ..., holds: _Optional[_Mapping[str, int]] = ..., parent: _Optional[int] = ..., dropped: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class Change(_message.Message):
+    __slots__ = ("actor", "reason", "version", "label", "previous", "removed")
+    ACTOR_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    PREVIOUS_FIELD_NUMBER: _ClassVar[int]
+    REMOVED_FIELD_NUMBER: _ClassVar[int]
+    actor: str
+    reason: str
+    version: int
+    label: str
+    previous: int
+    removed: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, actor: _Optional[str] = ..., reason: _Optional[str] = ..., version: _Optional[int] = ..., label: _Optional[str] = ..., previous: _Optional[int] = ..., removed: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class Label(_message.Message):
+    __slots__ = ("name", "trail", "highest")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    TRAIL_FIELD_NUMBER: _ClassVar[int]
+    HIGHEST_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    trail: _containers.RepeatedScalarFieldContainer[int]
+    highest: int
+    def __init__(self, name: _Optional[str] = ..., trail: _Optional[_Iterable[int]] = ..., highest: _Optional[int] = ...) -> None: ...
 
 class KeptVersion(_message.Message):
     __slots__ = ("number", "id", "digest", "record", "pinned", "step", "written", "metrics", "traced_digest", "unix_ms", "late_answers")

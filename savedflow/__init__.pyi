@@ -16,6 +16,7 @@ from .jobs.background import save_async as save_async
 from .jobs.cleaning import clean as clean
 from .jobs.publishing import history as history
 from .jobs.publishing import pin as pin
+from .jobs.publishing import promote as promote
 from .jobs.publishing import publish as publish
 from .jobs.publishing import rollback as rollback
 from .jobs.publishing import sync as sync

@@ -1,56 +1,62 @@
-"""``savedflow publish``, and the commands that look after a base path's versions."""
+"""``savedflow publish``, and the options that it shares with other commands."""
 
-import json
-import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from cyclopts import Parameter
 
-from savedflow.cli.history import describe_history, describe_metrics
+from savedflow.cli.history import describe_metrics, describe_numbers
 from savedflow.cli.matching import show_match, summarize_match
 from savedflow.cli.options import (
     CLUSTERED,
-    COMMON,
     TEMPLATING,
-    WRITING,
     Answering,
     Clustered,
     Common,
     Templating,
-    Writing,
 )
-from savedflow.cli.terminal import emit, plain, progress_bar, say, size, warn
+from savedflow.cli.terminal import emit, progress_bar, say, size, warn
 from savedflow.jobs import publishing
-from savedflow.releases.mirrors import SyncReport, follow
 from savedflow.releases.options import Gates, Retention
-from savedflow.releases.outcomes import ANSWERS_IN_WORDS, PublishReport, RollbackReport
+from savedflow.releases.outcomes import ANSWERS_IN_WORDS, PublishReport
 from savedflow.releases.request import PublishRequest
 from savedflow.serializer.errors import InvalidArgumentError
-from savedflow.serializer.storage.location import Location
+from savedflow.serializer.formats.records.bases import GateResult
 
 
 @Parameter(name="*", group="Gates")
 @dataclass(frozen=True, kw_only=True)
-class Gating(Answering):
+class Checking(Answering):
     """
     Args:
         examples: A .json, .npz or TFRecord file of requests that must run, and warm the server up.
             May be repeated.
         tolerance: How far the examples' outputs may lie from the live version's.
         check: Your own gate, as module:function or file.py:function. May be repeated.
-        metric: NAME=NUMBER, recorded with the version. May be repeated.
     """
 
     examples: tuple[str, ...] = ()
     tolerance: float | None = None
     check: tuple[str, ...] = ()
+
+    def gates(self, common: Common) -> Gates:
+        files = [*map(common.location, self.examples)] or None
+        return Gates(files, self.tolerance, checks=self.check, **self.chosen())
+
+
+@Parameter(name="*", group="Gates")
+@dataclass(frozen=True, kw_only=True)
+class Gating(Checking):
+    """
+    Args:
+        metric: NAME=NUMBER, recorded with the version. May be repeated.
+    """
+
     metric: tuple[str, ...] = ()
 
     def arguments(self, common: Common) -> dict[str, Any]:
-        files = [*map(common.location, self.examples)] or None
-        gates = Gates(files, self.tolerance, checks=self.check, **self.chosen())
-        return {"gates": gates, "metrics": self._metrics()}
+        return {"gates": self.gates(common), "metrics": self._metrics()}
 
     def _metrics(self) -> dict[str, float]:
         try:
@@ -88,7 +94,20 @@ class Keeping:
         return Retention(last, self.keep_best, self.best_by, self.best_mode)
 
 
-GATING, KEEPING = Gating(), Keeping()
+@Parameter(name="*", group="History")
+@dataclass(frozen=True, kw_only=True)
+class Explaining:
+    """
+    Args:
+        reason: Why, for the base's history.
+        actor: Who, for the base's history. By default your user name and host.
+    """
+
+    reason: str | None = None
+    actor: str | None = None
+
+
+CHECKING, GATING, KEEPING, EXPLAINING = Checking(), Gating(), Keeping(), Explaining()
 
 
 def publish(
@@ -96,12 +115,14 @@ def publish(
     base: str,
     /,
     *,
+    label: str | None = None,
     step: int | None = None,
     force: bool = False,
     dry_run: bool = False,
     no_sync: bool = False,
     gating: Gating = GATING,
     keeping: Keeping = KEEPING,
+    explaining: Explaining = EXPLAINING,
     templating: Templating = TEMPLATING,
     common: Clustered = CLUSTERED,
 ) -> None:
@@ -110,6 +131,7 @@ def publish(
     Args:
         source: A model, a Keras file, or with --template a checkpoint.
         base: The server's base path, as a path or URL.
+        label: Compare with this label's version instead of the highest, and then move the label.
         step: The training step. A lower one is refused after a higher one.
         force: Publish even what is already there, withdrawn, or older. The gates still run.
         dry_run: With --template, print how the checkpoint matches it, and write nothing.
@@ -122,90 +144,30 @@ def publish(
         request = PublishRequest(
             common.source(source),
             common.location(base),
+            label=label,
             step=step,
             force=force,
             durable=not no_sync,
             progress=progress,
             **gating.arguments(common),
             **keeping.arguments(common),
+            **vars(explaining),
             **templating.arguments(common),
         )
         report = common.runner().start(publishing.publish_model, request)
     emit(report, common.json, _describe_publication)
 
 
-def rollback(base: str, /, *, to: int | None = None, common: Writing = WRITING) -> None:
-    """Make an earlier version live, by removing the later ones.
-
-    Args:
-        base: The server's base path.
-        to: The version. By default the one before the live one.
-    """
-    request = publishing.RollbackRequest(common.location(base), to=to)
-    report = common.runner().start(publishing.rollback_model, request)
-    emit(report, common.json, _describe_rollback)
-
-
-def pin(base: str, version: int, /, *, common: Common = COMMON) -> None:
-    """Keep a version, whatever the retention says.
-
-    Args:
-        base: The server's base path.
-        version: Its number.
-    """
-    emit(publishing.pin(common.location(base), version), common.json, describe_history)
-
-
-def unpin(base: str, version: int, /, *, common: Common = COMMON) -> None:
-    """Let retention or a rollback remove a version again.
-
-    Args:
-        base: The server's base path.
-        version: Its number.
-    """
-    history = publishing.pin(common.location(base), version, pinned=False)
-    emit(history, common.json, describe_history)
-
-
-def sync(
-    base: str,
-    folder: str,
-    /,
-    *,
-    watch: bool = False,
-    interval: float = 10.0,
-    common: Common = COMMON,
-) -> None:
-    """Mirror a base path to a server's disk, each version verified and renamed into place.
-
-    Args:
-        base: The base path, usually in a bucket. It is only read.
-        folder: The local folder that the server polls.
-        watch: Keep mirroring, through outages too. With --json, each change is one line.
-        interval: Seconds between polls under --watch; 10 by default.
-    """
-    if not watch:
-        with progress_bar("Mirroring") as progress:
-            report = publishing.sync(common.location(base), folder, progress=progress)
-        emit(report, common.json, _describe_sync)
-        return
-    last = None
-    for report in follow(common.location(base), Location(folder), interval):
-        if report.added or report.removed or (report.live, report.problems) != last:
-            if common.json:
-                print(json.dumps(report.to_dict()))
-            else:
-                _describe_sync(report)
-            sys.stdout.flush()
-        last = report.live, report.problems
+def describe_waivers(gates: Iterable[GateResult]) -> None:
+    for gate in gates:
+        if gate.status == "waived":
+            say(f"Gate {gate.name}, {gate.status}: {gate.detail or 'It found nothing.'}")
 
 
 def _describe_publication(report: PublishReport) -> None:
     if report.match:
         summarize_match(report.match)
-    for gate in report.gates:
-        if gate.status == "waived":
-            say(f"Gate {gate.name}, {gate.status}: {gate.detail or 'It found nothing.'}")
+    describe_waivers(report.gates)
     warn(report.warnings)
     say(report.reason)
     if report.outcome == "published" or report.gates:
@@ -223,22 +185,4 @@ def _describe_publication(report: PublishReport) -> None:
     if report.archive:
         say(f"Archived as {report.archive}.")
     if report.retired:
-        say(f"Retired: {_numbers(report.retired)}.")
-
-
-def _describe_rollback(report: RollbackReport) -> None:
-    gone = f"Withdrawn: {_numbers(report.withdrawn)}." if report.withdrawn else "It already was."
-    say(f"Version {report.live} of {report.base} is live. {gone}")
-
-
-def _describe_sync(report: SyncReport) -> None:
-    changes = {"Added": report.added, "Removed": report.removed}
-    done = "".join(f" {verb}: {_numbers(found)}." for verb, found in changes.items() if found)
-    live = "no version" if report.live is None else f"version {report.live}"
-    say(f"{report.folder} serves {live}.{done}")
-    for problem in report.problems:
-        print(f"savedflow: {plain(problem)}", file=sys.stderr)
-
-
-def _numbers(versions: tuple[int, ...]) -> str:
-    return ", ".join(map(str, versions))
+        say(f"Retired: {describe_numbers(report.retired)}.")

@@ -21,6 +21,7 @@ def run(
     model: str,
     inputs: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     *,
+    label: str | None = None,
     signature: str | None = None,
     tags: str | None = None,
     output: str | None = None,
@@ -34,6 +35,7 @@ def run(
         inputs: A .json, .npy, .npz or TFRecord file, JSON itself, or - for JSON on standard input.
             JSON is {"instances": [...]}, {"inputs": {...}} or {"examples": [...]}. Leave it out if
             the signature takes nothing.
+        label: In a base path, run this label's version instead of the highest.
         signature: By default the request's signature_name, the only one, or serving_default.
         tags: The meta graph's tags, separated by commas, where there are several graphs.
         output: Write the outputs to this .npz file instead.
@@ -52,7 +54,8 @@ def run(
         )
     chosen = None if tags is None else [tag.strip() for tag in tags.split(",") if tag.strip()]
     with progress_bar("Loading") as progress:
-        signatures = load(common.location(model), tags=chosen, progress=progress).signatures
+        place = common.location(model)
+        signatures = load(place, label=label, tags=chosen, progress=progress).signatures
     lone = next(iter(signatures)) if len(signatures) == 1 else _DEFAULT
     for request in asked:
         call = signatures[signature or request.signature or lone]

@@ -1,5 +1,6 @@
 """``savedflow show``."""
 
+import functools
 import sys
 import textwrap
 
@@ -7,6 +8,7 @@ from savedflow.cli.history import describe_history
 from savedflow.cli.options import COMMON, Common
 from savedflow.cli.terminal import WIDTH, emit, say, size, table
 from savedflow.releases.history import read_history
+from savedflow.releases.labels import locate
 from savedflow.releases.log import is_base
 from savedflow.reports.inspection import GraphSummary, Inspection, inspect
 
@@ -14,16 +16,20 @@ _MOST_ROWS = 25
 _ROLES = ("weights", "optimizer", "other", "graph")
 
 
-def show(source: str, /, *, all: bool = False, common: Common = COMMON) -> None:
+def show(
+    source: str, /, *, label: str | None = None, all: bool = False, common: Common = COMMON
+) -> None:
     """Describe a model, a checkpoint, or the versions under a base path.
 
     Args:
         source: A path or URL.
-        all: List every layer, variable, file and version, however many there are.
+        label: In a base path, describe this label's version.
+        all: List every layer, variable, file and version, and a base path's whole timeline.
     """
-    place = common.location(source)
+    place = locate(common.location(source), label)
     if is_base(place):
-        emit(read_history(place, sys.maxsize if all else _MOST_ROWS), common.json, describe_history)
+        history = read_history(place, sys.maxsize if all else _MOST_ROWS)
+        emit(history, common.json, functools.partial(describe_history, timeline=all))
     else:
         emit(inspect(place), common.json, lambda found: _describe(found, all))
 

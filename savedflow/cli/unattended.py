@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from savedflow.cli.options import CLUSTERED, TEMPLATING, Clustered, Templating, prepare_prefect
-from savedflow.cli.publishing import GATING, KEEPING, Gating, Keeping
+from savedflow.cli.publishing import EXPLAINING, GATING, KEEPING, Explaining, Gating, Keeping
 from savedflow.cli.terminal import emit, plain, progress_bar, say, table, warn
 from savedflow.jobs.runner import Runner, Threads
 from savedflow.jobs.watching import WatchRequest, watch_checkpoints
@@ -35,6 +35,7 @@ def watch(
     base: str,
     /,
     *,
+    label: str | None = None,
     once: bool = False,
     policy: Policy = Watching.policy,
     pattern: str | None = None,
@@ -47,6 +48,7 @@ def watch(
     no_sync: bool = False,
     gating: Gating = GATING,
     keeping: Keeping = KEEPING,
+    explaining: Explaining = EXPLAINING,
     templating: Templating = TEMPLATING,
     common: Clustered = CLUSTERED,
 ) -> None:
@@ -55,6 +57,7 @@ def watch(
     Args:
         checkpoints: A path or URL. Its subfolders are watched too.
         base: The serving base path, or with --convert the folder for the converted models.
+        label: Compare with this label's version instead of the highest, and then move the label.
         once: Take what is there now, and end: with status 1 if a checkpoint was refused.
         policy: Of several new checkpoints, take only the latest (the default), or all in order.
         pattern: Take only these, as in 'ckpt-{step}'. * stands for any part of a name.
@@ -87,6 +90,7 @@ def watch(
     request = WatchRequest(
         source := common.source(checkpoints),
         common.location(base),
+        label=label,
         once=once,
         policy=policy,
         pattern=pattern,
@@ -101,6 +105,7 @@ def watch(
         on_warning=complain,
         **gating.arguments(common),
         **keeping.arguments(common),
+        **vars(explaining),
         **templating.arguments(common),
     )
     if once and not source.stat() and not source.list():

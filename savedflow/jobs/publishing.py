@@ -1,39 +1,44 @@
 """Publishing numbered versions, and looking after them."""
 
-from dataclasses import KW_ONLY, dataclass
+import logging
+from dataclasses import replace
+from typing import TypeVar
 
 from savedflow.jobs.calls import call_of
 from savedflow.jobs.runner import Runner, run
 from savedflow.jobs.writing import write
-from savedflow.releases import finishing, numbering, preparing, rechecking, withdrawing
+from savedflow.releases import (
+    finishing,
+    numbering,
+    preparing,
+    promoting,
+    rechecking,
+    returning,
+    withdrawing,
+)
 from savedflow.releases.history import History, read_history
 from savedflow.releases.mirrors import Mirror, SyncError, SyncReport
-from savedflow.releases.outcomes import PublishReport, RollbackReport
-from savedflow.releases.request import PublishRequest
+from savedflow.releases.outcomes import PromotionReport, PublishReport, RollbackReport
+from savedflow.releases.refusals import noting_refusals
+from savedflow.releases.request import (
+    PinRequest,
+    PromoteRequest,
+    PublishRequest,
+    Recorded,
+    RollbackRequest,
+)
 from savedflow.releases.retention import set_pin
-from savedflow.serializer.arguments import check_count, checking_options
+from savedflow.serializer.arguments import checking_options
 from savedflow.serializer.options import ProgressCallback
+from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.storage.location import Location, LocationLike, StorageOptions
 from savedflow.serializer.write.commits import abandoning_on_failure
-from savedflow.steps.request import Changing, Place
+
+_R = TypeVar("_R", bound=Recorded)
 
 
-@dataclass(frozen=True, repr=False)
-class RollbackRequest(Changing):
-    """
-    Args:
-        base: The server's base path.
-        to: The version to make live. By default, the one before the live one.
-    """
-
-    base: Place
-    _: KW_ONLY
-    to: int | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.to is not None:
-            check_count(self.to, "`to`", 0)
+def _signed(runner: Runner, request: _R) -> _R:
+    return request if request.actor else replace(request, actor=runner.actor())
 
 
 def publish_model(runner: Runner, request: PublishRequest) -> PublishReport:
@@ -41,6 +46,14 @@ def publish_model(runner: Runner, request: PublishRequest) -> PublishReport:
 
     If it fails a gate, ``RefusedError`` is raised and the versions stay as they were.
     """
+    request, source = _signed(runner, request), request.source
+    origin = source.origin if isinstance(source, Snapshot) else None
+    named = str(source) if isinstance(source, Location) else origin
+    with noting_refusals(request.base, request.cause.actor, named, request.label):
+        return _publish(runner, request)
+
+
+def _publish(runner: Runner, request: PublishRequest) -> PublishReport:
     snapshot = runner.run(preparing.open_candidate, request)
     publication = runner.run(preparing.plan_version, snapshot, request)
     report = publication.draft
@@ -51,19 +64,59 @@ def publish_model(runner: Runner, request: PublishRequest) -> PublishReport:
         report = runner.run(numbering.promote, gate_run)
     if rechecking.needs_recheck(publication, report):
         report = runner.run(rechecking.recheck, publication, report)
+    if request.label:
+        report = runner.run(promoting.label_version, publication, report)
     if request.archive and (plan := runner.run(finishing.plan_archive, publication, report)):
         with finishing.yielding_to_rival(plan):
             write(plan, runner)
     return runner.run(finishing.retire, publication, report)
 
 
+def promote_model(runner: Runner, request: PromoteRequest) -> PromotionReport:
+    """Move a label to a version. Nothing is copied or deleted.
+
+    The version is verified, and compared with the one that the label leaves. If it fails a gate,
+    ``RefusedError`` is raised and the label stays.
+    """
+    return _promote(runner, request, forwards_only=False)
+
+
+def advance_label(runner: Runner, request: PromoteRequest) -> PromotionReport:
+    """A promotion that no person has asked for, such as a pipeline's.
+
+    The outcome is ``"skipped"`` if the label has ever been on this version or a higher one, and is
+    not on this one now. So it never goes backwards, nor to a version that it was rolled back from.
+    That is decided against the newest record, together with the move.
+    """
+    return _promote(runner, request, forwards_only=True)
+
+
+def _promote(runner: Runner, request: PromoteRequest, forwards_only: bool) -> PromotionReport:
+    request = _signed(runner, request)
+    plan = runner.run(promoting.plan_promotion, request, forwards_only)
+    with noting_refusals(request.base, request.cause.actor, None, request.label, plan.version):
+        return runner.run(promoting.move_label, plan)
+
+
 def rollback_model(runner: Runner, request: RollbackRequest) -> RollbackReport:
-    """Make an earlier version live, by removing the later ones."""
-    plan = runner.run(withdrawing.plan_rollback, request.base, request.to, request.durable)
+    """Move a label back, or make an earlier version live by removing the later ones."""
+    request = _signed(runner, request)
+    if request.label:
+        back = runner.run(returning.plan_return, request, request.label)
+        return runner.run(returning.return_label, back)
+    plan = runner.run(withdrawing.plan_rollback, request)
     return runner.run(withdrawing.withdraw, plan)
 
 
+def pin_model(runner: Runner, request: PinRequest) -> History:
+    """Exempt a version from retention or, with ``pinned=False``, end that."""
+    runner.run(set_pin, _signed(runner, request))
+    return history(request.base)
+
+
 publish = call_of(PublishRequest, publish_model, "publish")
+promote = call_of(PromoteRequest, promote_model, "promote")
+pin = call_of(PinRequest, pin_model, "pin")
 rollback = call_of(RollbackRequest, rollback_model, "rollback")
 
 
@@ -75,28 +128,22 @@ def history(
 
 
 @checking_options
-def pin(
-    base: LocationLike,
-    version: int,
-    *,
-    pinned: bool = True,
-    storage_options: StorageOptions | None = None,
-) -> History:
-    """Exempt a version from retention or, with ``pinned=False``, end that."""
-    run(set_pin, Location.of(base, storage_options), version, pinned)
-    return history(base, storage_options=storage_options)
-
-
-@checking_options
 def sync(
     base: LocationLike,
     folder: LocationLike,
     *,
+    label: str | None = None,
     storage_options: StorageOptions | None = None,
     progress: ProgressCallback | None = None,
 ) -> SyncReport:
-    """Mirror the base's versions to a local folder, once. Raises if it does not match then."""
-    report = run(Mirror(Location.of(base, storage_options), Location.of(folder), progress).once)
+    """Mirror the base's versions to a local folder, once. Raises if it does not match then.
+
+    With a ``label``, that label's version becomes the highest in the folder.
+    """
+    mirror = Mirror(Location.of(base, storage_options), Location.of(folder), progress, label)
+    report = run(mirror.once)
+    for warning in report.warnings:
+        logging.getLogger("savedflow").warning("%s", warning)
     if report.problems:
         error = SyncError("\n".join(report.problems))
         error.report = report

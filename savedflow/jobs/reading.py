@@ -1,5 +1,6 @@
 """Loading models and reading variables."""
 
+import logging
 import types
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
@@ -7,6 +8,7 @@ from typing import Any
 
 from savedflow.jobs.calls import call_of
 from savedflow.jobs.runner import Runner, StepCall, run
+from savedflow.releases.labels import locate
 from savedflow.serializer.formats.tensors.lazy_variables import StoredArray
 from savedflow.serializer.options import Runtime, Tags
 from savedflow.serializer.sources import open_source
@@ -20,6 +22,7 @@ class LoadRequest(Reporting):
     """
     Args:
         source: A model in either layout, a serving base path, or a Keras file.
+        label: In a base path, load this label's version instead of the highest.
         tags: Picks the meta graph, where there are several.
         runtime: ``"numpy"`` needs no TensorFlow; ``"tensorflow"`` gives what
             ``tf.saved_model.load`` gives, and ``"keras"`` a Keras 3 model.
@@ -30,6 +33,7 @@ class LoadRequest(Reporting):
 
     source: Place
     _: KW_ONLY
+    label: str | None = None
     tags: Tags = None
     runtime: Runtime = "numpy"
     restore_variables: bool = True
@@ -39,9 +43,10 @@ class LoadRequest(Reporting):
 
 def load_model(runner: Runner, request: LoadRequest) -> Any:
     """Load a model. Once this returns, the stored model may be overwritten."""
-    reading = runner.run(
-        loading.read_metadata, request.source, **request.passed_to(loading.read_metadata)
-    )
+    source = run(locate, request.source, request.label)
+    reading = runner.run(loading.read_metadata, source, **request.passed_to(loading.read_metadata))
+    for warning in reading.snapshot.warnings:
+        logging.getLogger("savedflow").warning("%s", warning)
     variables = [(loading.read_variables, batch) for batch in reading.batches]
     calls: list[StepCall] = [(loading.fetch_assets, reading), *variables]
     assets, *receipts = runner.gather(calls, reading.progress)

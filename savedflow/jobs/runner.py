@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar
 
+from savedflow.releases.causes import local_actor
 from savedflow.serializer.storage.retries import retry_step
 from savedflow.serializer.write import WORKERS, writing
 from savedflow.serializer.write.plans import WritePlan
@@ -32,6 +33,10 @@ class Runner(Protocol):
     def start(self, job: Callable[["Runner", _R], _T], request: _R) -> _T:
         """Runs a whole job, as a run of its own."""
         return job(self, request)
+
+    def actor(self) -> str:
+        """Who a base's history names, unless the request says."""
+        return local_actor()
 
     def log(self, level: int, message: str) -> None:
         """Adds to the run's log, if it has one."""

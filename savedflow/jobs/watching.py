@@ -44,7 +44,9 @@ class WatchRequest(Watching, Releasing):
         super().__post_init__()
         watcher.check_destination(self.checkpoints, self.destination)
         self.check_archive(self.destination)
-        for_versions = {name: getattr(self, name) for name in ("keep", "metrics", "archive")}
+        for_versions = {
+            name: getattr(self, name) for name in ("keep", "metrics", "archive", "label")
+        }
         for_versions["examples or checks"] = self.gates.needs_a_version
         if self.convert and (given := [name for name, value in for_versions.items() if value]):
             raise InvalidArgumentError(

@@ -4,7 +4,7 @@ import re
 import time
 from dataclasses import replace
 
-from savedflow.releases.log import View, read_at
+from savedflow.releases.log import View, read_entry
 from savedflow.releases.outcomes import PublishReport, gate_result, raise_if_failed, storable
 from savedflow.releases.request import PublishRequest
 from savedflow.serializer.formats.records.bases import RemovedVersion, StoredVersion
@@ -38,7 +38,7 @@ def admit(
     def is_same(version: StoredVersion | RemovedVersion) -> bool:
         return version.digest == draft.digest or bool(traced and version.traced_digest == traced)
 
-    report = replace(draft, previous=view.live)
+    report = replace(draft, previous=view.baseline(request.label))
     findings: dict[str, str] = {}
     newest = _newest_checkpoint(view, request)
     if newest and (why := _is_stale(request, newest)) and not request.force:
@@ -47,7 +47,8 @@ def admit(
         return unchanged(report, None, why)
     known = filter(is_same, reversed(view.state.kept))
     kept = None if request.force else next(filter(view.holds, known), None)
-    if kept and (kept.number == view.live or not _is_later(view, kept, step, request)):
+    served = (view.live, report.previous)
+    if kept and (kept.number in served or not _is_later(view, kept, step, request)):
         return same_as(report, kept.number)
     stepped = [k for k in view.state.kept if k.step is not None and k.number in view.versions]
     if stepped and _is_lower(request, last := stepped[-1]):
@@ -66,7 +67,9 @@ def admit(
 
 def same_as(report: PublishReport, version: int) -> PublishReport:
     why = f"It is the same as version {version}, which is live."
-    if version != report.previous:
+    if report.label:
+        why = f"It is the same as version {version}."
+    elif version != report.previous:
         why = (
             f"It is the same as version {version}, but version {report.previous} is live. "
             f"To serve it again, roll back to {version} or publish with force=True (--force)."
@@ -93,7 +96,7 @@ def _version_of(view: View, request: PublishRequest, source: str) -> int | None:
     """The version that was made from this very checkpoint."""
     for kept in reversed(view.state.kept):
         if (kept.step, kept.written) == (request.step, request.written) and view.holds(kept):
-            made = read_at(view.base, kept.record).provenance
+            made = read_entry(view.base, kept.record).provenance
             if made and made.source == storable(source):
                 return kept.number
     return None

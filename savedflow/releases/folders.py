@@ -9,7 +9,7 @@ import os
 
 from savedflow.serializer.errors import ConflictError, NotFoundError
 from savedflow.serializer.formats import names
-from savedflow.serializer.formats.records.bases import RemovedVersion, read_base_record
+from savedflow.serializer.formats.records.bases import RemovedVersion, read_base_entry
 from savedflow.serializer.sources.models import graph_is_arriving
 from savedflow.serializer.storage.backend import Stat
 from savedflow.serializer.storage.files import BlockHasher, StoredFile, hash_bytes
@@ -43,7 +43,7 @@ def is_ours(folder: Location, version: RemovedVersion) -> bool:
     # A slow copier can put back the graph alone, or other files. Both are someone else's copy.
     if files.keys() & {*names.GRAPH_NAMES} and files.keys() - {*names.GRAPH_NAMES}:
         return False
-    record = read_base_record(Log(folder.parent), version.record)
+    record = read_base_entry(Log(folder.parent), version.record)
     marks = {None, *(record.provenance.files if record and record.provenance else ())}
     by_size = sorted(files, key=lambda path: files[path].size)
     return all(_stored_mark(folder, path, files[path]) in marks for path in by_size)

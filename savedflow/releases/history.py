@@ -4,10 +4,11 @@ import functools
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from typing import Literal, TypeAlias, cast
 
-from savedflow.releases.log import View, look, read_at
+from savedflow.releases.events import Event, iso, timeline
+from savedflow.releases.log import View, look, read_entry
+from savedflow.releases.refusals import read_refusals
 from savedflow.serializer.arguments import check_count
 from savedflow.serializer.formats.records.bases import GateResult, State, StoredVersion
 from savedflow.serializer.report import Report
@@ -43,12 +44,14 @@ class VersionReport:
 
 @dataclass(frozen=True)
 class History(Report):
-    """``versions`` are newest first. ``more`` says that older ones were left out."""
+    """``versions`` and ``events`` are newest first. ``more`` says that older ones were left out."""
 
     base: str
     live: int | None
     versions: tuple[VersionReport, ...]
     more: bool
+    labels: Mapping[str, int] = field(default_factory=dict)
+    events: tuple[Event, ...] = ()
 
     def warnings(self) -> list[str]:
         """Each one once, with the versions that have it."""
@@ -63,14 +66,19 @@ def read_history(base: Location, limit: int) -> History:
     """The newest ``limit`` versions, and as many older ones that are still in the base."""
     check_count(limit, "`limit`", 1)
     view = look(base)
-    view.require_versions()
-    read = functools.partial(read_at, base)
+    if not (refusals := [*read_refusals(base)]):
+        view.require_versions()
+    read = functools.partial(read_entry, base)
+    recent: dict[int, State] = {}
     records: dict[int, State] = {}
     with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
         unread = view.state.number
         while unread and len(records) <= limit:
             batch = range(unread, max(0, unread - _READS_AT_ONCE), -1)
-            records.update({s.published.number: s for s in pool.map(read, batch) if s.published})
+            for record in pool.map(read, batch):
+                recent[record.number] = record
+                if record.published:
+                    records[record.published.number] = record
             unread -= len(batch)
         known = sorted({*records, *view.versions}, reverse=True)
         shown = known[:limit]
@@ -80,7 +88,8 @@ def read_history(base: Location, limit: int) -> History:
         wanted = {k.number: k.record for k in map(view.state.find, {*shown} - {*records}) if k}
         records.update(zip(wanted, pool.map(read, wanted.values()), strict=True))
     versions = (_describe(view, n, records.get(n)) for n in sorted(shown, reverse=True))
-    return History(str(base), view.live, tuple(versions), bool(unread) or len(shown) < len(known))
+    more, events = bool(unread) or len(shown) < len(known), timeline(recent, refusals)
+    return History(str(base), view.live, tuple(versions), more, view.state.labelled, events)
 
 
 def _describe(view: View, number: int, record: State | None) -> VersionReport:
@@ -95,13 +104,13 @@ def _describe(view: View, number: int, record: State | None) -> VersionReport:
         status = "missing"
     if not (record and record.published and record.provenance):
         modified = view.listing[view.versions[number].name].modified
-        return VersionReport(number, status, time=_iso(modified) if modified else None)
+        return VersionReport(number, status, time=iso(modified) if modified else None)
     return VersionReport(
         number,
         status,
         ours=True,
         pinned=bool(kept and kept.pinned),
-        time=_iso(record.unix_ms / 1000),
+        time=iso(record.unix_ms / 1000),
         source=record.provenance.source,
         template=record.provenance.template or None,
         step=record.provenance.step,
@@ -118,7 +127,3 @@ def answers_status(kept: StoredVersion | None, record: State) -> AnswersStatus:
     """``record`` is the one that published the version."""
     late, first = kept and kept.late_answers, record.provenance and record.provenance.answers
     return cast(AnswersStatus, late or first or "unchecked")
-
-
-def _iso(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")

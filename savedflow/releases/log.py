@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from savedflow.releases import folders
+from savedflow.releases.causes import Cause, change_between
 from savedflow.serializer.errors import (
     ConflictError,
     DestinationExistsError,
@@ -19,6 +20,7 @@ from savedflow.serializer.formats.records.bases import (
     State,
     StoredVersion,
     encode_state,
+    read_base_entry,
     read_base_record,
 )
 from savedflow.serializer.sources import version_folders
@@ -33,6 +35,14 @@ _REMEMBERED = 64  # earlier discards that a record repeats, in case a slow copie
 
 def read_at(base: Location, number: int) -> State:
     state = read_base_record(Log(base), number)
+    if state is None:
+        raise _one_model(base)
+    return state
+
+
+def read_entry(base: Location, number: int, size: int | None = None) -> State:
+    """For what one record says of itself. Its lists of versions may be incomplete."""
+    state = read_base_entry(Log(base), number, size)
     if state is None:
         raise _one_model(base)
     return state
@@ -55,10 +65,10 @@ def is_base(place: Location) -> bool:
     if listing.keys() & {*names.GRAPH_NAMES}:
         return False
     if LOG_FOLDER in listing:
-        return read_base_record(log := Log(place), log.newest()) is not None and not any(
+        return read_base_entry(log := Log(place), log.newest()) is not None and not any(
             map(names.GENERATION.fullmatch, listing)
         )
-    if any(map(names.VERSION_STAGING.fullmatch, listing)):
+    if names.REFUSALS in listing or any(map(names.VERSION_STAGING.fullmatch, listing)):
         return True
     return any(folders.has_graph(place / name) for name in reversed(version_folders(listing)))
 
@@ -89,6 +99,16 @@ class View:
         manifest = folder and folders.has_graph(folder) and saved_model_manifest(folder)
         return bool(manifest and manifest.lineage.id == kept.id)
 
+    def is_whole(self, number: int) -> bool:
+        return number in self.versions and folders.has_graph(self.versions[number])
+
+    def baseline(self, label: str | None) -> int | None:
+        """What a new version is compared with. Without labels, servers take the highest."""
+        if label is None or not self.state.labels:
+            return self.live
+        number = self.state.label(label).version
+        return number if number in self.versions else None
+
     @property
     def next_number(self) -> int:
         """A server takes even a plain file with a number for a version."""
@@ -112,8 +132,14 @@ class View:
         """The state without these versions."""
         gone = {kept.number: kept.gone for kept in versions}
         earlier = dict.fromkeys([*self.leftovers, *self.state.discarded[-_REMEMBERED:]])
+        labels = (
+            replace(label, trail=tuple(n for n in label.trail if n not in gone))
+            for label in self.state.labels
+        )
         return replace(
             self.state,
+            labels=tuple(labels),
+            holds={name: n for name, n in self.state.holds.items() if n not in gone},
             kept=tuple(kept for kept in self.state.kept if kept.number not in gone),
             discarded=(*earlier, *gone.values()),
         )
@@ -183,11 +209,12 @@ class Run:
     base: Location
     durable: bool
     since: State
+    cause: Cause = field(default_factory=Cause)
     id: str = field(default_factory=lambda: secrets.token_hex(12))
 
-    def successor(self) -> "Run":
-        """Another change, which need not list the log again."""
-        return Run(self.base, self.durable, self.since)
+    def successor(self, reason: str = "") -> "Run":
+        """Another change by the same actor, which need not list the log again."""
+        return Run(self.base, self.durable, self.since, replace(self.cause, reason=reason))
 
     def amend(self, action: str, decide: Callable[[View], State | None]) -> State | None:
         """Record the state that ``decide`` gives, if any, and carry it out.
@@ -200,8 +227,9 @@ class Run:
             if own := self._own_record(seen, view.state):
                 return own
             seen = view.state
+            lasting = replace(seen, abandoned=(), provenance=None, change=None)
             try:
-                state = decide(replace(view, state=replace(seen, abandoned=(), provenance=None)))
+                state = decide(replace(view, state=lasting))
             except SavedflowError:
                 if view.is_current():
                     raise
@@ -211,15 +239,17 @@ class Run:
                 state = replace(
                     state, number=seen.number + 1, id=self.id, action=action, unix_ms=now
                 )
-                Log(self.base).append(state.number, encode_state(state), durable=self.durable)
+                change = self.cause.of(state.change or change_between(seen, state))
+                data = encode_state(replace(state, change=change), log := Log(self.base))
+                log.append(state.number, data, durable=self.durable)
             elif view.is_current():
                 return None
 
     def _own_record(self, after: State, newest: State) -> State | None:
         for number in range(after.number + 1, newest.number + 1):
-            state = newest if number == newest.number else read_at(self.base, number)
+            state = newest if number == newest.number else read_entry(self.base, number)
             if state.id == self.id:
-                return state
+                return state if state is newest else read_at(self.base, number)
             if self.id in state.abandoned:
                 raise ConflictError(
                     f"This publish to {self.base} was idle for so long that `clean` has discarded "

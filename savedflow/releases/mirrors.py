@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from savedflow.releases import folders
-from savedflow.releases.log import View, look, read_at
+from savedflow.releases import folders, labels
+from savedflow.releases.log import View, look, read_entry
 from savedflow.reports.verification import verify
 from savedflow.serializer.errors import InvalidArgumentError, SavedflowError
 from savedflow.serializer.formats import names
@@ -16,6 +16,7 @@ from savedflow.serializer.formats.records.bases import State
 from savedflow.serializer.options import ProgressCallback
 from savedflow.serializer.report import Report
 from savedflow.serializer.sources import open_model
+from savedflow.serializer.sources.locating import unlabelled_warnings
 from savedflow.serializer.sources.models import refuse_lost_graph
 from savedflow.serializer.storage.backend import Stat
 from savedflow.serializer.storage.location import Location
@@ -41,6 +42,8 @@ class SyncReport(Report):
     added: tuple[int, ...] = ()
     removed: tuple[int, ...] = ()
     problems: tuple[str, ...] = ()
+    label: str | None = None
+    warnings: tuple[str, ...] = ()
 
 
 class SyncError(SavedflowError):
@@ -50,11 +53,20 @@ class SyncError(SavedflowError):
 
 
 class Mirror:
-    """Only reads the base. One mirror at a time writes to a folder."""
+    """Only reads the base. One mirror at a time writes to a folder.
+
+    With a ``label``, the folder gets only that label's version, and loses every higher one.
+    """
 
     def __init__(
-        self, base: Location, folder: Location, progress: ProgressCallback | None = None
+        self,
+        base: Location,
+        folder: Location,
+        progress: ProgressCallback | None = None,
+        label: str | None = None,
     ) -> None:
+        if label is not None:
+            labels.check_label(label)
         if not folder.is_local:
             raise InvalidArgumentError(f"sync writes to a local folder, and {folder} is none.")
         if base.contains(folder) or folder.contains(base):
@@ -64,15 +76,14 @@ class Mirror:
                 f"{folder} is a model or a base path of its own. Choose a new or empty folder."
             )
         self._base, self._folder, self._progress = base, folder, progress
-        self._marks = folder / MARKS
+        self._label, self._marks = label, folder / MARKS
         self._state: State | None = None
         self._failures: dict[int, tuple[float, float, str]] = {}
         self._compared: dict[tuple[int, str], tuple[Stat | None, Stat | None]] = {}
 
     def once(self) -> SyncReport:
         """Raises if the base cannot be listed; one bad version is only a problem in the report."""
-        view = look(self._base, self._known_state())
-        view.require_versions()
+        view = labels.look_at(self._base, self._label, self._known_state())
         self._state = view.state
         for name, stat in self._marks.list().items():
             if stat.is_dir:
@@ -99,20 +110,25 @@ class Mirror:
                 problems.append(str(error))
         removed = self._remove_others(view, present, matching)
         live = max(present.difference(removed), default=None)
-        if live != view.live and not problems and not _is_changing(view):
+        if live != view.live and not problems and not self._is_changing(view):
+            role = f"as {self._label}" if self._label else "live"
+            wanted = "no whole version" if view.live is None else f"version {view.live} {role}"
             problems.append(
-                f"{self._folder} serves version {live}, but {self._base} has "
-                f"{'no whole version' if view.live is None else f'version {view.live} live'}. "
+                f"{self._folder} serves version {live}, but {self._base} has {wanted}. "
                 "sync never removes the last version, nor one that it did not write."
             )
         changes = tuple(sorted(added)), tuple(removed), tuple(problems)
-        return SyncReport(str(self._base), str(self._folder), live, *changes)
+        warnings = () if self._label else unlabelled_warnings(self._base, view.state)
+        return SyncReport(str(self._base), str(self._folder), live, *changes, self._label, warnings)
+
+    def _is_changing(self, view: View) -> bool:
+        return not view.is_current() if self._label else _is_changing(view)
 
     def _known_state(self) -> State | None:
         """The record read last, which saves listing the log, unless the base was made anew."""
         known, self._state = self._state, None
         with contextlib.suppress(SavedflowError):
-            if known and read_at(self._base, known.number) == known:
+            if known and read_entry(self._base, known.number).id == known.id:
                 return known
         return None
 
@@ -198,7 +214,11 @@ class Mirror:
         if not matching:
             return []
         marked = {names.version_number(name) for name in self._marks.list()}
-        staying = {*view.versions, _stand_in(view, present, matching)}
+        if self._label:  # the version that it would return to makes a rollback quick
+            trail = view.state.label(self._label).trail
+            staying: set[int | None] = {number for number in trail[-2:] if number <= trail[-1]}
+        else:
+            staying = {*view.versions, _stand_in(view, present, matching)}
         gone = sorted(number for number in marked - staying if number is not None)
         for number in gone:
             folders.remove(self._folder / str(number), self._marks / "removed", durable=True)
@@ -219,10 +239,12 @@ class Mirror:
             time.sleep(interval)
 
 
-def follow(base: Location, folder: Location, interval: float = 10.0) -> Iterator[SyncReport]:
+def follow(
+    base: Location, folder: Location, interval: float = 10.0, label: str | None = None
+) -> Iterator[SyncReport]:
     if not interval > 0:
         raise InvalidArgumentError(f"The interval must be above 0 seconds, not {interval!r}.")
-    return Mirror(base, folder).follow(interval)
+    return Mirror(base, folder, label=label).follow(interval)
 
 
 def _stand_in(view: View, present: set[int], matching: set[int]) -> int | None:

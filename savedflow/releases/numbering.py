@@ -53,12 +53,12 @@ class GateRun:
         self.report = report = admit(view, request, self._draft, self._step, self._traced)
         if report.outcome == "unchanged":
             return
-        live = self._follow_live(view)
+        live = self._follow_live(view, report.previous)
         changes = self._changes_since(live) if live else None
         report = replace(report, changes=changes)
         # The log does not know what someone else's version holds.
-        if changes and changes.none and view.live is not None and not request.force:
-            self.report = same_as(report, view.live)
+        if changes and changes.none and report.previous is not None and not request.force:
+            self.report = same_as(report, report.previous)
             return
         gates = (*report.gates, *self._gates.results(live))
         self.report = self._gates.reported(replace(report, gates=gates))
@@ -73,11 +73,11 @@ class GateRun:
         except SavedflowError:  # the compatibility gate says what is wrong with the live version
             return None
 
-    def _follow_live(self, view: View) -> Live | None:
-        if view.live is None:
+    def _follow_live(self, view: View, number: int | None) -> Live | None:
+        if number is None:
             self._live = None
-        elif self._live is None or self._live.folder != view.versions[view.live]:
-            self._live = Live.of(view, view.live, self.publication.request.gates)
+        elif self._live is None or self._live.folder != view.versions[number]:
+            self._live = Live.of(view, number, self.publication.request.gates)
         return self._live
 
     def _require_metric(self) -> None:

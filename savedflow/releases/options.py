@@ -94,7 +94,8 @@ class Gates:
 class Retention:
     """Keep the ``last`` versions and the ``best`` by ``metric``, where ``mode`` says which end.
 
-    Pinned versions, the live one, and those that savedflow did not write always stay.
+    These always stay: the live version, pinned ones, each label's version and the one that it would
+    return to, and those that savedflow did not write.
     """
 
     last: int = 1

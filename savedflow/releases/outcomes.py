@@ -56,12 +56,14 @@ class PublishReport(Report):
     """
     Attributes:
         version: The new version or, if nothing changed, the one that holds the same.
-        previous: The version that was live before.
+        previous: The version that was live before or, with a ``label``, that had it.
         reason: The outcome in words.
         digest: Of the content, without seed state.
         signatures: By key, the spec of each of the ``inputs`` and ``outputs``.
         answers: What came of comparing the version with the trainer's answers.
         warnings: All that was not checked, or looks wrong and refused nothing.
+        label: The label that was asked for.
+        labelled: Whether ``version`` has that label now.
     """
 
     outcome: Literal["published", "unchanged", "refused"]
@@ -85,6 +87,8 @@ class PublishReport(Report):
     match: MatchReport | None = None
     answers: AnswersStatus = "unchecked"
     warnings: tuple[str, ...] = ()
+    label: str | None = None
+    labelled: bool = False
 
 
 class RefusedError(SavedflowError):
@@ -137,6 +141,40 @@ def storable(text: str) -> str:
 
 @dataclass(frozen=True)
 class RollbackReport(Report):
+    """With a ``label``, ``live`` is the version that has it now, and ``previous`` had it before."""
+
     base: str
     live: int
     withdrawn: tuple[int, ...]
+    label: str | None = None
+    previous: int | None = None
+
+    def __str__(self) -> str:
+        if self.label:
+            left = "It already was." if self.previous is None else f"It has left {self.previous}."
+            return f"The label {self.label} of {self.base} is on version {self.live}. {left}"
+        numbers = ", ".join(map(str, self.withdrawn))
+        gone = f"Withdrawn: {numbers}." if numbers else "It already was."
+        return f"Version {self.live} of {self.base} is live. {gone}"
+
+
+@dataclass(frozen=True)
+class PromotionReport(Report):
+    """
+    Attributes:
+        outcome: ``"unchanged"`` if the version had the label already, and ``"skipped"`` if the
+            label only moves forwards, and has been on this version or a later one.
+        previous: The version that had the label before.
+        reason: The outcome in words.
+        metrics: The version's own, and those that checks have returned now.
+    """
+
+    outcome: Literal["promoted", "unchanged", "skipped"]
+    base: str
+    label: str
+    version: int
+    previous: int | None = None
+    reason: str = ""
+    gates: tuple[GateResult, ...] = ()
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()

@@ -9,6 +9,7 @@ from savedflow.releases.contents import Contents
 from savedflow.releases.gates.answers import Expectation, Verdict, expectation
 from savedflow.releases.gates.examples import read_examples
 from savedflow.releases.gates.running import GateRunner
+from savedflow.releases.labels import check_spelling
 from savedflow.releases.log import Run, reconcile
 from savedflow.releases.outcomes import PublishReport, raise_if_failed
 from savedflow.releases.request import PublishRequest
@@ -96,6 +97,7 @@ def plan_version(snapshot: Snapshot, request: PublishRequest) -> Publication:
         metrics=request.metrics,
         match=snapshot.match,
         warnings=snapshot.warnings,
+        label=request.label,
     )
     answers = expectation(contents, gates)
     if isinstance(answers, Verdict):
@@ -104,13 +106,15 @@ def plan_version(snapshot: Snapshot, request: PublishRequest) -> Publication:
     if gates.tolerance is not None and not (examples or recorded):
         raise InvalidArgumentError("`tolerance` compares outputs, so give `examples` too.")
     view = reconcile(base, request.durable)
+    if request.label:
+        check_spelling(view, request.label)
     draft = admit(view, request, draft, step)
     if draft.outcome != "unchanged":
-        live = None if view.live is None else view.versions[view.live]
+        live = None if draft.previous is None else view.versions[draft.previous]
         vetted = [] if gates.waives_answers else recorded
         snapshot = with_warmup(contents, examples, vetted, live, gates)
         draft = replace(draft, warnings=snapshot.warnings)
-    run = Run(base, request.durable, view.state)
+    run = Run(base, request.durable, view.state, request.cause)
     staging = Staging(base / names.version_staging(run.id), request.durable)
     plan = plan_into(snapshot, StagingTarget(base, staging, run.id), callback=request.progress)
     return Publication(request, run, plan, tuple(examples), answers, draft, started)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from savedflow.releases.gates.running import Live
 from savedflow.releases.history import answers_status
-from savedflow.releases.log import View, look, read_at
+from savedflow.releases.log import View, look, read_entry
 from savedflow.releases.outcomes import PublishReport, raise_if_failed
 from savedflow.releases.preparing import Publication
 from savedflow.serializer.formats.records.bases import State
@@ -24,6 +24,8 @@ def recheck(publication: Publication, report: PublishReport) -> PublishReport:
     runner = publication.gate_runner(view.versions[number])
     # A check that asks for a gain over the live version must not compare this one with itself.
     before = max((other for other in view.versions if other < number), default=None)
+    if request.label and (labelled := view.baseline(request.label)) != number:
+        before = labelled
     gates = runner.rerun(None if before is None else Live.of(view, before, request.gates))
     if number not in look(request.base, view.state).versions:  # retired meanwhile
         return report
@@ -38,7 +40,7 @@ def _noting(view: View, number: int, report: PublishReport) -> State | None:
     """What late answers have shown. A version that came with answers keeps its result."""
     if not (kept := view.state.find(number)):
         return None
-    record = read_at(view.base, kept.record)
+    record = read_entry(view.base, kept.record)
     is_known = answers_status(kept, record) == report.answers
     if is_known or answers_status(None, record) == "passed":
         return None

@@ -1,10 +1,12 @@
-"""What a user asks of a publication."""
+"""What a user asks of a base: a publication, a promotion, a rollback or a pin."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any, TypeAlias
 
+from savedflow.releases.causes import Cause, local_actor
+from savedflow.releases.labels import check_label
 from savedflow.releases.options import Gates, Retention, as_metrics
 from savedflow.serializer.arguments import check_count
 from savedflow.serializer.errors import InvalidArgumentError
@@ -15,23 +17,43 @@ ChosenGates: TypeAlias = Annotated[Gates | Any, Gates | Json | None]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Releasing(Opening, Changing):
+class Recorded(Changing):
+    """
+    Args:
+        reason: Why, for the base's history.
+        actor: Who, for the base's history. By default the user and host, or the flow run.
+    """
+
+    reason: str | None = None
+    actor: str | None = None
+
+    @property
+    def cause(self) -> Cause:
+        return Cause(self.actor or local_actor(), self.reason or "")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Releasing(Opening, Recorded):
     """
     Args:
         gates: Examples, your own checks, waivers, and whether answers are required.
         metrics: Recorded with each version, beside those that checks return.
         keep: How many versions stay, or a ``Retention``. By default, all.
         archive: A folder outside the base path that also gets each version, in the Zarr layout.
+        label: Compare with this label's version instead of the highest, and then move the label.
     """
 
     gates: ChosenGates = None
     metrics: Annotated[dict[str, float] | Any, Mapping[Any, Any] | None] = None
     keep: Annotated[Retention | Any | None, int | Retention | Json | None] = None
     archive: OptionalPlace = None
+    label: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "metrics", as_metrics(self.metrics))
+        if self.label is not None:
+            check_label(self.label)
 
     def check_archive(self, base: Location) -> None:
         if self.archive and (base.contains(self.archive) or self.archive.contains(base)):
@@ -69,3 +91,69 @@ class PublishRequest(Releasing, Reporting):
 
     def __repr__(self) -> str:
         return str(self.base)
+
+
+@dataclass(frozen=True, repr=False)
+class PromoteRequest(Recorded):
+    """
+    Args:
+        base: The base path.
+        version: A version's number, or a label that is on it.
+        label: The label to move there, such as ``"prod"``. It is made if it is new.
+        gates: Examples, your own checks and waivers. ``compatibility`` always runs.
+    """
+
+    base: Place
+    version: int | str
+    label: str
+    _: KW_ONLY
+    gates: ChosenGates = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_label(self.label)
+        if isinstance(self.version, str) and self.version.isdecimal():
+            object.__setattr__(self, "version", int(self.version))
+        if not isinstance(self.version, str):
+            check_count(self.version, "A version", 0)
+
+
+@dataclass(frozen=True, repr=False)
+class RollbackRequest(Recorded):
+    """
+    Args:
+        base: The server's base path.
+        to: The version to make live. By default, the one before the live one.
+        label: Only return this label to where it was, or to ``to``, and delete nothing.
+    """
+
+    base: Place
+    _: KW_ONLY
+    to: int | None = None
+    label: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.to is not None:
+            check_count(self.to, "`to`", 0)
+        if self.label is not None:
+            check_label(self.label)
+
+
+@dataclass(frozen=True, repr=False)
+class PinRequest(Recorded):
+    """
+    Args:
+        base: The base path.
+        version: The version's number.
+        pinned: With ``False``, retention and rollbacks may remove it again.
+    """
+
+    base: Place
+    version: int
+    _: KW_ONLY
+    pinned: bool = True
+
+    def __post_init__(self) -> None:
+        check_count(self.version, "A version", 0)
+        super().__post_init__()

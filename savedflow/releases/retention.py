@@ -3,12 +3,11 @@
 import itertools
 from dataclasses import replace
 
-from savedflow.releases.log import Run, View, look, read_at
+from savedflow.releases.log import Run, View, look
 from savedflow.releases.options import Retention
-from savedflow.serializer.arguments import check_count
+from savedflow.releases.request import PinRequest
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats.records.bases import State, StoredVersion
-from savedflow.serializer.storage.location import Location
 
 
 def apply_retention(run: Run, retention: Retention) -> tuple[int, ...]:
@@ -19,10 +18,7 @@ def apply_retention(run: Run, retention: Retention) -> tuple[int, ...]:
         return view.discarding(expired) if expired else None
 
     record = run.amend("retire", decide)
-    if record is None:
-        return ()
-    before = read_at(run.base, record.number - 1)
-    return tuple(kept.number for kept in before.kept if not record.find(kept.number))
+    return record.change.removed if record and record.change else ()
 
 
 def _expired(view: View, retention: Retention) -> list[StoredVersion]:
@@ -32,7 +28,8 @@ def _expired(view: View, retention: Retention) -> list[StoredVersion]:
     ranked = sorted(measured, key=lambda kept: sign * kept.metrics[metric])
     if view.live is None or (retention.best and not ranked):  # perhaps a misspelt metric
         return []
-    staying = {view.live}
+    staying = {view.live, *view.state.holds.values()}
+    staying.update(number for label in view.state.labels for number in label.trail[-2:])
     for versions, count in [(newest, retention.last), (ranked, retention.best)]:
         staying.update(
             kept.number for kept in itertools.islice(filter(view.holds, versions), count)
@@ -40,9 +37,8 @@ def _expired(view: View, retention: Retention) -> list[StoredVersion]:
     return [kept for kept in view.state.kept if not kept.pinned and kept.number not in staying]
 
 
-def set_pin(base: Location, version: int, pinned: bool) -> None:
-    check_count(version, "A version", 0)
-    start = look(base)
+def set_pin(request: PinRequest) -> None:
+    version, pinned, start = request.version, request.pinned, look(request.base)
     start.require_versions()
 
     def decide(view: View) -> State | None:
@@ -54,7 +50,8 @@ def set_pin(base: Location, version: int, pinned: bool) -> None:
         changed = (replace(k, pinned=pinned) if k is kept else k for k in view.state.kept)
         return replace(view.state, kept=tuple(changed))
 
-    Run(base, True, start.state).amend("pin" if pinned else "unpin", decide)
+    run = Run(request.base, request.durable, start.state, request.cause)
+    run.amend("pin" if pinned else "unpin", decide)
 
 
 def no_such_version(view: View, version: int) -> InvalidArgumentError:

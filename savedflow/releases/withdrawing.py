@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from savedflow.releases import folders
 from savedflow.releases.log import Run, View, look, read_at, reconcile
 from savedflow.releases.outcomes import RollbackReport
+from savedflow.releases.request import RollbackRequest
 from savedflow.releases.retention import no_such_version
 from savedflow.reports.verification import verify
 from savedflow.serializer.errors import (
@@ -14,8 +15,7 @@ from savedflow.serializer.errors import (
     SavedflowError,
     StorageError,
 )
-from savedflow.serializer.formats.records.bases import State, StoredVersion
-from savedflow.serializer.storage.location import Location
+from savedflow.serializer.formats.records.bases import Change, State, StoredVersion
 from savedflow.serializer.write.targets.removal import remove_graphs
 
 
@@ -31,12 +31,13 @@ class Rollback:
         return f"{self.run.base} to version {self.to}"
 
 
-def plan_rollback(base: Location, to: int | None = None, durable: bool = True) -> Rollback:
+def plan_rollback(request: RollbackRequest) -> Rollback:
     """Choose the version, and read all of it, since the good ones above it are about to go."""
+    base, to, durable = request.base, request.to, request.durable
     view = look(base)
     view.require_versions()
     if _ends_in_rollback(view) and view.live is not None and to in (None, view.live):
-        return Rollback(Run(base, durable, view.state), view.live, view.state)
+        return Rollback(Run(base, durable, view.state, request.cause), view.live, view.state)
     view = reconcile(base, durable, view.state)
     if to is None:
         whole = (n for n in reversed(view.versions) if folders.has_graph(view.versions[n]))
@@ -52,7 +53,7 @@ def plan_rollback(base: Location, to: int | None = None, durable: bool = True) -
         except SavedflowError:
             _later(look(base, view.state), to)  # retention may have removed it meanwhile
             raise
-    return Rollback(Run(base, durable, view.state), to)
+    return Rollback(Run(base, durable, view.state, request.cause), to)
 
 
 def withdraw(rollback: Rollback) -> RollbackReport:
@@ -63,7 +64,8 @@ def withdraw(rollback: Rollback) -> RollbackReport:
         later = [] if rollback.unfinished else _later(view, rollback.to)
         gone = (kept.gone for kept in later)
         state = replace(view.discarding(later), withdrawn=(*view.state.withdrawn, *gone))
-        return state if later else None
+        change = Change(rollback.to, removed=tuple(kept.number for kept in later))
+        return replace(state, change=change) if later else None
 
     record = run.amend("rollback", decide) or rollback.unfinished
     view = look(run.base, record or run.since)
@@ -106,8 +108,15 @@ def _confirm(view: View, to: int, record: State | None) -> None:
 
 def _later(view: View, to: int) -> list[StoredVersion]:
     """The versions to withdraw. Raises if one of them must stay."""
-    if to not in view.versions or not folders.has_graph(view.versions[to]):
+    if not view.is_whole(to):
         raise no_such_version(view, to)
+    for label, number in view.state.labelled.items():
+        if number > to:
+            raise InvalidArgumentError(
+                f"Making version {to} live means removing {view.base / str(number)}, which has "
+                f"the label {label!r}. Return the label instead, which deletes nothing "
+                f"(savedflow rollback BASE --label {label}), or move it first."
+            )
     for number, folder in view.versions.items():
         if number <= to:
             continue

@@ -30,6 +30,7 @@ ARCHIVE_VARIABLES = "variables.zarr"
 GENERATION = re.compile(r"data-[0-9a-f]{24}")
 
 STAGING = re.compile(r"\.savedflow-[0-9a-f]{16}-[0-9a-f]{24}(\.old)?")
+REFUSALS = "_refused"  # in a base path
 VERSION_STAGING = re.compile(r"\.staging-([0-9a-f]{24})(\.old)?")
 
 _ARCHIVE_GRAPHS = dict(zip(GRAPH_NAMES, ("graph.pb", "graph.pbtxt"), strict=True))

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Mapping
+from dataclasses import replace
 
 from savedflow.serializer.errors import (
     AccessDeniedError,
@@ -16,6 +17,7 @@ from savedflow.serializer.formats.checkpoints.readers import (
     is_main_file,
     reader_of,
 )
+from savedflow.serializer.formats.records.bases import State, read_base_entry
 from savedflow.serializer.formats.records.logs import read_record
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.sources.checkpoints import STATE_FILE, latest_index, open_checkpoint
@@ -67,6 +69,16 @@ def version_folders(listing: Mapping[str, Stat]) -> list[str]:
     return [name for _, name in sorted((n, name) for name, n in numbers.items() if n is not None)]
 
 
+def unlabelled_warnings(base: Location, state: State) -> tuple[str, ...]:
+    """For whoever takes a base's highest version, which may be a canary that was rejected."""
+    if not state.labels:
+        return ()
+    return (
+        f"No label was given, so this takes the highest version of {base}, even one that was "
+        f"rolled back. Its labels are: {state.describe_labels() or 'on no version'}.",
+    )
+
+
 def _unpacked(place: Location) -> Location:
     """The inside of a zip or tar file, below any folders that only wrap it."""
     inside = place.unpacked()
@@ -108,7 +120,11 @@ def _open_collection(root: Location, listing: Mapping[str, Stat]) -> Snapshot | 
     for name in reversed(version_folders(listing)):
         version = root / name
         if snapshot := _open_model_folder(version, version.list()):
-            return snapshot
+            state = (
+                read_base_entry(log := Log(root), log.newest()) if LOG_FOLDER in listing else None
+            )
+            warnings = unlabelled_warnings(root, state) if state else ()
+            return replace(snapshot, warnings=(*snapshot.warnings, *warnings))
         if LOG_FOLDER not in listing:
             raise UnfinishedModelError(
                 f"{version}, the newest version, has no saved_model.pb. If it is still being "

@@ -20,10 +20,16 @@ class Log:
     def place(self, number: int) -> Location:
         return self.root / LOG_FOLDER / f"{number:08}.pb"
 
+    def sizes(self) -> dict[int, int]:
+        """By number, the records that one listing shows."""
+        listing = (self.root / LOG_FOLDER).list().items()
+        return {
+            int(m[1]): stat.size for name, stat in listing if (m := _RECORD_NAME.fullmatch(name))
+        }
+
     def newest(self) -> int:
         """The highest record's number, or 0. Probing finds what no listing shows."""
-        names = map(_RECORD_NAME.fullmatch, (self.root / LOG_FOLDER).list())
-        number = max((int(name[1]) for name in names if name), default=0)
+        number = max(self.sizes(), default=0)
         while self.place(number + 1).stat():
             number += 1
         return number

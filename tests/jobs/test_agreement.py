@@ -9,11 +9,10 @@ import savedflow as sf
 from savedflow import flows
 from savedflow.cli import build_app
 from savedflow.deployments import config
-from savedflow.jobs.publishing import RollbackRequest
 from savedflow.jobs.reading import LoadRequest
 from savedflow.jobs.watching import WatchRequest
 from savedflow.jobs.writing import ConvertRequest, ExportRequest, SaveRequest
-from savedflow.releases.request import PublishRequest
+from savedflow.releases.request import PinRequest, PromoteRequest, PublishRequest, RollbackRequest
 
 TABLES = {"gates": sf.Gates, "keep": sf.Retention, "matching": sf.Matching}
 ONLY_IN_PYTHON = {"progress", "custom_objects", "on_result", "on_warning", "stop"}
@@ -61,6 +60,8 @@ def parameters(function):
         (LoadRequest, [sf.load, flows.load_model.fn]),
         (PublishRequest, [sf.publish, flows.publish_model.fn]),
         (RollbackRequest, [sf.rollback, flows.rollback_model.fn]),
+        (PromoteRequest, [sf.promote, flows.promote_model.fn]),
+        (PinRequest, [sf.pin, flows.pin_model.fn]),
         (WatchRequest, [flows.watch_checkpoints.fn]),
     ],
 )
@@ -77,6 +78,8 @@ def test_a_call_and_its_flow_take_and_explain_each_field(request_, ways):
         ("convert", ConvertRequest, {"gates.examples", "gates.tolerance", "gates.checks"}),
         ("publish", PublishRequest, {"written"}),
         ("rollback", RollbackRequest, {"durable"}),
+        ("promote", PromoteRequest, {"durable"}),
+        ("pin", PinRequest, {"durable", "pinned"}),
         ("watch", WatchRequest, set()),
     ],
 )
@@ -101,6 +104,7 @@ def test_the_pipeline_file_has_a_key_for_each_field():
     places = {"factory", "model", "checkpoints", "destination", "source_options", "dask"}
     deployment = {"description", "tags", "cron", "interval", "timezone", "events"}
     of_one_run = {"once", "interval", "retry", "step", "written", "force", "metrics"}
+    of_one_run |= {"reason", "actor"}
     assert (
         keys - places - deployment == (options(WatchRequest) | options(PublishRequest)) - of_one_run
     )

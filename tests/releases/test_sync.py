@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import savedflow as sf
-from savedflow.releases import mirrors
+from savedflow.releases import labels
 from savedflow.releases.log import look, read_state
 from savedflow.releases.mirrors import SyncError, follow
 from savedflow.serializer import errors
@@ -165,5 +165,5 @@ def test_a_version_that_is_arriving_is_no_problem(store, pinned, monkeypatch):
         return view
 
     (store / staging).remove_tree()
-    monkeypatch.setattr(mirrors, "look", look_then_arrive)
+    monkeypatch.setattr(labels, "look", look_then_arrive)
     assert sf.sync(store, pinned).live == 4

@@ -94,8 +94,8 @@ def expected(values=None, files=None, label=""):
 
 
 def tree(folder):
-    """Everything below a local folder, to show that nothing changed."""
-    found = sorted(Path(folder).rglob("*"))
+    """Everything below a local folder, to show that nothing changed. A refusal may be noted."""
+    found = sorted(p for p in Path(folder).rglob("*") if "_refused" not in p.parts)
     return {str(p.relative_to(folder)): p.is_file() and p.read_bytes() for p in found}
 
 

@@ -34,8 +34,8 @@ def score(model):
 
 
 def children(base):
-    """All that a base holds, apart from its log."""
-    return sorted(Location.of(base).list().keys() - {"_log"})
+    """All that a base holds, apart from its log and its refusals."""
+    return sorted(Location.of(base).list().keys() - {"_log", "_refused"})
 
 
 def poll_while(base, job, monkeypatch):

@@ -67,16 +67,20 @@ class GateRunner:
         self._outputs: dict[int, examples.Outputs] = {}
 
     def results(self, live: Live | None) -> tuple[GateResult, ...]:
+        static: _Gates = {
+            n: functools.partial(g.find, self._static) for n, g in STATIC_GATES.items()
+        }
+        return self._run(static) + self.against(live)
+
+    def against(self, live: Live | None) -> tuple[GateResult, ...]:
+        """The comparisons, and the gates that the caller brings."""
         if live is not self._live:
             self._live = live
             self._results = {n: r for n, r in self._results.items() if n not in self._comparisons}
         comparing: _Gates = {}
         if live:
             comparing["compatibility"] = functools.partial(self._compatibility, live)
-        static: _Gates = {
-            n: functools.partial(g.find, self._static) for n, g in STATIC_GATES.items()
-        }
-        found = (*self._run(static), *self._run(comparing), *self._running())
+        found = (*self._run(comparing), *self._running())
         if live and self._gates.tolerance is not None and self._requests:
             drift = functools.partial(self._drift, live, self._gates.tolerance)
             found += self._run({"tolerance": drift})

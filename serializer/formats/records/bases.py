@@ -1,8 +1,13 @@
-"""The records in a serving base's log. Each holds the whole state, so one read is enough."""
+"""The records in a serving base's log.
+
+In format 1 each holds the whole state. In format 2, a long list of versions is stored as what has
+changed since an earlier record. A version is then repeated in a bounded number of records, and the
+state is in at most five of them, plus one for every 1,024 in the log.
+"""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
-from typing import Literal, TypeAlias, cast
+from dataclasses import asdict, dataclass, field, replace
+from typing import Literal, TypeAlias, TypeVar, cast
 
 from savedflow.protos import manifest_pb2
 from savedflow.serializer.formats import names
@@ -12,6 +17,9 @@ from savedflow.serializer.storage.files import damaged
 from savedflow.serializer.storage.log import Log
 
 GateStatus: TypeAlias = Literal["passed", "warned", "failed", "waived"]
+
+_LISTED_WHOLE = 16  # versions, so that the state of a base with retention is in one record
+_SPANS = (4, 16, 64, 256, 1024)
 
 
 @dataclass(frozen=True)
@@ -61,6 +69,30 @@ class StoredVersion:
         return RemovedVersion(self.number, self.id, self.digest, self.record, self.traced_digest)
 
 
+_V = TypeVar("_V", StoredVersion, RemovedVersion)
+
+
+@dataclass(frozen=True)
+class Label:
+    name: str
+    trail: tuple[int, ...] = ()
+    highest: int = 0
+
+    @property
+    def version(self) -> int | None:
+        return self.trail[-1] if self.trail else None
+
+
+@dataclass(frozen=True)
+class Change:
+    version: int | None = None
+    label: str = ""
+    previous: int | None = None
+    removed: tuple[int, ...] = ()
+    actor: str = ""
+    reason: str = ""
+
+
 @dataclass(frozen=True)
 class State:
     """``number`` is the record's, and 0 for an empty log. ``manifest.proto`` describes the rest."""
@@ -75,6 +107,21 @@ class State:
     discarded: tuple[RemovedVersion, ...] = ()
     abandoned: tuple[str, ...] = ()
     provenance: Provenance | None = None
+    change: Change | None = None
+    labels: tuple[Label, ...] = ()
+    holds: Mapping[str, int] = field(default_factory=dict)
+    format: int = 1
+
+    @property
+    def labelled(self) -> dict[str, int]:
+        """By name, the version of each label that is on one."""
+        return {label.name: label.trail[-1] for label in self.labels if label.trail}
+
+    def describe_labels(self) -> str:
+        return ", ".join(f"{name} (version {number})" for name, number in self.labelled.items())
+
+    def label(self, name: str) -> Label:
+        return next((label for label in self.labels if label.name == name), Label(name))
 
     @property
     def published(self) -> StoredVersion | None:
@@ -85,27 +132,74 @@ class State:
         return next((kept for kept in reversed(self.kept) if kept.number == number), None)
 
 
-def encode_state(state: State) -> bytes:
-    fields = asdict(state)
-    return seal(manifest_pb2.Record(number=fields.pop("number"), base=fields), BASE_RECORD_VERSION)
+def encode_state(state: State, log: Log) -> bytes:
+    """The record that follows those in ``log``, in the lowest format that holds it."""
+    version = BASE_RECORD_VERSION if state.labels or state.holds else state.format
+    parent = _parent_of(state.number)
+    is_long = len(state.kept) + len(state.withdrawn) > _LISTED_WHOLE
+    dropped: list[int] = []
+    if version > 1 and is_long and parent and (earlier := read_base_record(log, parent)):
+        dropped = sorted({k.number for k in earlier.kept} - {k.number for k in state.kept})
+        kept, withdrawn = _news(state.kept, earlier.kept), _news(state.withdrawn, earlier.withdrawn)
+        state = replace(state, kept=kept, withdrawn=withdrawn)
+    else:
+        parent = 0
+    fields = dict(asdict(state), parent=parent, dropped=dropped)
+    del fields["format"]
+    return seal(manifest_pb2.Record(number=fields.pop("number"), base=fields), version)
+
+
+def _parent_of(number: int) -> int:
+    """The last multiple of 4, or for one of those the last multiple of 16, and so on."""
+    return number - next((number % span for span in _SPANS if number % span), _SPANS[-1])
+
+
+def _news(versions: tuple[_V, ...], earlier: tuple[_V, ...]) -> tuple[_V, ...]:
+    known = {version.number: version for version in earlier}
+    highest = max((version.number for version in versions), default=0)
+    return tuple(v for v in versions if v.number == highest or known.get(v.number) != v)
 
 
 def read_base_record(log: Log, number: int) -> State | None:
-    """``None`` in the log of an archive."""
+    """The whole state after that record. ``None`` in the log of an archive."""
     if not number:
         return State()
-    message = read_message(log, number)
-    if not message.HasField("base"):
+    chain = [read_message(log, number)]
+    if not chain[0].HasField("base"):
         return None
-    stored = message.base
+    while parent := chain[-1].base.parent:
+        if parent >= chain[-1].number:
+            raise damaged(log.place(chain[-1].number), "it builds on a later record")
+        chain.append(read_message(log, parent))
+    kept: dict[int, StoredVersion] = {}
+    withdrawn: dict[int, RemovedVersion] = {}
+    for message in reversed(chain):
+        state = _state(log, message)
+        for gone in message.base.dropped:
+            kept.pop(gone, None)
+        kept.update((version.number, version) for version in state.kept)
+        withdrawn.update((version.number, version) for version in state.withdrawn)
+    return replace(state, kept=tuple(kept.values()), withdrawn=tuple(withdrawn.values()))
+
+
+def read_base_entry(log: Log, number: int, size: int | None = None) -> State | None:
+    """That record alone. Of ``kept`` and ``withdrawn``, only the highest is sure to be there."""
+    if not number:
+        return State()
+    message = read_message(log, number, size)
+    return _state(log, message) if message.HasField("base") else None
+
+
+def _state(log: Log, message: manifest_pb2.Record) -> State:
+    stored, place = message.base, log.place(message.number)
     ids = [*stored.abandoned, *(version.id for version in stored.kept)]
     ids += [version.id for version in stored.discarded]
     if not all(names.VERSION_STAGING.fullmatch(names.version_staging(run)) for run in ids):
-        raise damaged(log.place(number), "it names a folder that is no staging folder")
+        raise damaged(place, "it names a folder that is no staging folder")
     if stored.HasField("provenance") and not stored.kept:
-        raise damaged(log.place(number), "it publishes no version")
+        raise damaged(place, "it publishes no version")
     return State(
-        number,
+        message.number,
         stored.id,
         stored.action,
         stored.unix_ms,
@@ -115,6 +209,21 @@ def read_base_record(log: Log, number: int) -> State | None:
         tuple(map(_gone, stored.discarded)),
         tuple(stored.abandoned),
         _provenance(stored.provenance) if stored.HasField("provenance") else None,
+        _change(stored.change) if stored.HasField("change") else None,
+        tuple(Label(label.name, tuple(label.trail), label.highest) for label in stored.labels),
+        dict(stored.holds),
+        message.format_version,
+    )
+
+
+def _change(stored: manifest_pb2.Change) -> Change:
+    return Change(
+        stored.version if stored.HasField("version") else None,
+        stored.label,
+        stored.previous if stored.HasField("previous") else None,
+        tuple(stored.removed),
+        stored.actor,
+        stored.reason,
     )
 
 

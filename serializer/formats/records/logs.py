@@ -14,7 +14,7 @@ from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.log import Log
 
 ARCHIVE_RECORD_VERSION = 1
-BASE_RECORD_VERSION = 1
+BASE_RECORD_VERSION = 2
 MAX_RECORD_BYTES = 64 * 2**20
 _RIVAL_SECONDS = 1.0
 
@@ -38,11 +38,14 @@ def encode_record(record: ArchiveRecord) -> bytes:
     return seal(manifest_pb2.Record(number=record.number, archive=state), ARCHIVE_RECORD_VERSION)
 
 
-def read_message(log: Log, number: int) -> manifest_pb2.Record:
-    """A record of either kind of log, known to be whole and in its place."""
+def read_message(log: Log, number: int, size: int | None = None) -> manifest_pb2.Record:
+    """A record of either kind of log, known to be whole and in its place.
+
+    Its ``size``, if a listing has shown it, saves a request.
+    """
     place = log.place(number)
     try:
-        file = MemoryFile(str(place), _read(place))
+        file = MemoryFile(str(place), _read(place, size))
     except NotFoundError as error:
         raise missing(place, "later records follow it") from error
     try:
@@ -84,9 +87,10 @@ def _whole_drafts(log: Log, number: int) -> dict[bytes, manifest_pb2.Record]:
     return found
 
 
-def _read(place: Location) -> bytes:
-    stat = place.stat()
-    limits.check_limit(stat.size if stat else 0, MAX_RECORD_BYTES, place, "bytes")
+def _read(place: Location, size: int | None = None) -> bytes:
+    if size is None:
+        size = stat.size if (stat := place.stat()) else 0
+    limits.check_limit(size, MAX_RECORD_BYTES, place, "bytes")
     return place.read()
 
 

@@ -148,7 +148,6 @@ def test_an_asset_name_that_leaves_the_model_is_refused(tmp_path, asset):
     ],
 )
 def test_a_newer_format_version_is_refused(tmp_path, monkeypatch, layout, module, version):
-    monkeypatch.setattr(logs, "BASE_RECORD_VERSION", 2)  # which is no concern of a model
     with monkeypatch.context() as patch:
         patch.setattr(module, version, 2)
         models.store_model(tmp_path / "m", layout=layout)
