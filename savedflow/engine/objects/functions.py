@@ -6,6 +6,7 @@ from typing import Any
 
 from savedflow.engine.objects.arguments import Fit, Parameters, show
 from savedflow.engine.objects.calls import LoadedTrace, tensor_specs
+from savedflow.engine.objects.copying import NotCopyable
 from savedflow.engine.objects.signatures import LoadedSignature
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats.savedmodel.object_graph import (
@@ -15,7 +16,7 @@ from savedflow.serializer.formats.savedmodel.object_graph import (
 from savedflow.serializer.graph.specs import TensorSpec
 
 
-class LoadedFunction:
+class LoadedFunction(NotCopyable):
     """Runs the first of its traces that fits the call with the least conversion."""
 
     def __init__(self, name: str, traces: Sequence[LoadedTrace], spec: FunctionSpec | None) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from savedflow.engine.objects.asset import Asset
 from savedflow.engine.objects.calls import require_ops
+from savedflow.engine.objects.copying import NotCopyable
 from savedflow.engine.runtime.executor import Executor
 from savedflow.engine.runtime.pruning import function_ops, has_effect, missing_ops
 from savedflow.engine.tracing import state
@@ -19,7 +20,7 @@ from savedflow.serializer.graph.ir import Function, Output
 _PREFIX = np.array(b"variables", dtype=object)  # RestoreV2 reads what it is handed, not a file
 
 
-class GraphSession:
+class GraphSession(NotCopyable):
     """Feeds the assets' paths to everything that it runs.
 
     A part of the restore or init op that needs a missing op is left out, so that the model still

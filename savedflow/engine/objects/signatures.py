@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from savedflow.engine.objects.arguments import convert
+from savedflow.engine.objects.copying import NotCopyable
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.graph.specs import TensorSpec
 
 
-class LoadedSignature(abc.ABC):
+class LoadedSignature(NotCopyable, abc.ABC):
     """Takes its inputs by keyword, and a lone one also by position.
 
     Attributes:

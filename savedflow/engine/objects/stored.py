@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+from savedflow.engine.objects.copying import NotCopyable
 from savedflow.engine.objects.module import links
 from savedflow.engine.runtime.cells import TableCell, VariableCell
 from savedflow.serializer.errors import InvalidArgumentError
@@ -25,7 +26,7 @@ def current_value(cell: VariableCell, where: str) -> ArrayTensor:
 
 
 @dataclass(eq=False)
-class StoredModel:
+class StoredModel(NotCopyable):
     """What a root needs to be written with its original graph.
 
     Attributes:

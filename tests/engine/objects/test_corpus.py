@@ -1,6 +1,8 @@
 """Real models give TensorFlow's recorded answers after being saved again, without TensorFlow."""
 
+import copy
 import json
+import pickle
 import runpy
 
 import numpy as np
@@ -80,3 +82,11 @@ def test_a_type_spec_that_is_unknown_fails_only_its_call(corpus):
     assert policy.get_initial_state(1) == ()
     with pytest.raises(UnsupportedError, match="cannot be passed or returned"):
         policy.distribution.traces[0]([])
+
+
+@pytest.mark.parametrize("duplicate", [pickle.dumps, copy.deepcopy])
+def test_a_tf1_model_says_that_it_must_be_loaded_again(corpus, duplicate):
+    model = sf.load(corpus / TF1[0] / "model")
+    for part in [model, *model.signatures.values()]:
+        with pytest.raises(UnsupportedError, match=r"call savedflow\.load again"):
+            duplicate(part)

@@ -23,6 +23,7 @@ from savedflow.serializer.errors import (
     TracingError,
 )
 from savedflow.serializer.options import TraceOptions
+from support import training
 
 ROWS = sf.TensorSpec([None, 3], "float32")
 TEXT = sf.TensorSpec([None], "string")
@@ -406,3 +407,15 @@ def test_a_checkpoint_of_another_shape_is_damage(saved):
     Path(saved(other), "saved_model.pb").replace(path / "saved_model.pb")
     with pytest.raises(CorruptModelError, match=r"as float32 \(3, 1\), but its graph needs"):
         sf.load(path)
+
+
+@pytest.mark.parametrize("duplicate", [pickle.dumps, copy.deepcopy])
+def test_a_loaded_model_says_that_it_must_be_loaded_again(reloaded, duplicate):
+    bare = sf.Module()
+    bare.w = sf.Variable(1.0)
+    model = reloaded(training.Scaler(2))
+    for part in [model, model.__call__, model.signatures["serving_default"], reloaded(bare)]:
+        with pytest.raises(TypeError, match=r"call savedflow\.load again"):
+            duplicate(part)
+    assert copy.copy(model.__call__)(np.ones((1, 3), "float32"))["y"][0, 0] == 2
+    assert copy.deepcopy(model.w).numpy()[0] == 2
