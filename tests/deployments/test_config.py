@@ -1,5 +1,6 @@
 import datetime
 import shutil
+import socket
 
 import pytest
 
@@ -150,9 +151,12 @@ def test_a_function_is_looked_for_without_running_its_file(write, key, function,
     assert ("line 4, pipelines.a." in done.out + done.err) == bool(words)
 
 
-def test_a_template_that_cannot_be_reached_is_said_to_be_unchecked(write):
-    file = write(f'{START}template = "${{block:place}}"\n')
-    (warning,) = savedflow("serve", file, "--check", "--json").json["warnings"]
+@pytest.mark.parametrize("template", ["${block:place}", "http://127.0.0.1:PORT/template"])
+def test_a_template_that_cannot_be_reached_is_said_to_be_unchecked(write, template):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        file = write(f'{START}template = "{template}"'.replace("PORT", str(deaf.getsockname()[1])))
+        (warning,) = savedflow("serve", file, "--check", "--json").json["warnings"]
     assert "line 4, pipelines.scorer.template: Not checked" in warning
 
 
