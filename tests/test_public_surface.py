@@ -14,6 +14,7 @@ import prefect
 from prefect.flows import load_flow_from_entrypoint
 
 import savedflow as sf
+from savedflow import flows
 from savedflow.cli import build_app
 from savedflow.serializer.report import Report
 
@@ -21,6 +22,7 @@ ROOT = Path(__file__).parents[1]
 LIST = Path(__file__).with_name("public_surface.txt")
 MODULES = ["", ".strings", ".flows", ".tasks", ".deployments"]
 NEEDS_KERAS = {"UploadCheckpoint"}
+HANDED_OUT = (sf.Candidate, sf.Version, sf.GateResult, sf.VersionReport)  # and every Report
 
 
 def parameters(name, function):
@@ -40,6 +42,12 @@ def fields(name, kind):
                 yield from fields(f"{name}.{field}", inner)
 
 
+def attributes(name, kind):
+    """Callers read these objects and never make them, so their constructors are private."""
+    found = [*typing.get_type_hints(kind), *vars(kind)]
+    yield from (f"{name}.{attribute}" for attribute in found if not attribute.startswith("_"))
+
+
 def names():
     for suffix in MODULES:
         module = importlib.import_module(f"savedflow{suffix}")
@@ -47,7 +55,9 @@ def names():
             yield (name := f"{module.__name__}.{attribute}")
             value = None if attribute in NEEDS_KERAS else getattr(module, attribute)
             value = value.fn if isinstance(value, prefect.Flow | prefect.Task) else value
-            if inspect.isfunction(value) or (
+            if inspect.isclass(value) and (issubclass(value, Report) or value in HANDED_OUT):
+                yield from attributes(name, value)
+            elif inspect.isfunction(value) or (
                 inspect.isclass(value) and Exception not in value.mro()
             ):
                 yield from parameters(name, value)
@@ -82,6 +92,15 @@ def surface():
 
 def test_the_public_surface_is_the_listed_one():
     assert set(surface()) == set(LIST.read_text().splitlines())
+
+
+def test_each_report_that_a_call_or_a_flow_returns_is_exported():
+    calls = [getattr(sf, name) for name in sf.__all__]
+    calls += [getattr(flows, name).fn for name in flows.__all__]
+    results = [getattr(call, "__annotations__", {}).get("return") for call in calls]
+    reports = {kind for kind in results if inspect.isclass(kind) and issubclass(kind, Report)}
+    assert sf.WatchReport in reports
+    assert [kind for kind in reports if getattr(sf, kind.__name__, None) is not kind] == []
 
 
 if __name__ == "__main__":

@@ -31,6 +31,9 @@ class Version:
         metrics: Those recorded for it so far.
     """
 
+    location: Location
+    metrics: Mapping[str, float]
+
     def __init__(
         self, location: Location, contents: Contents, runtime: Runtime, metrics: Mapping[str, float]
     ) -> None:
@@ -45,6 +48,10 @@ class Version:
 
 class Candidate:
     """What a check is called with. ``location``, ``model`` and ``metrics`` are the staged one's."""
+
+    location: Location
+    metrics: Mapping[str, float]
+    step: int | None
 
     def __init__(
         self, staged: Version, step: int | None, live: Callable[[], Version | None]
