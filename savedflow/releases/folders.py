@@ -7,7 +7,7 @@ import contextlib
 import functools
 import os
 
-from savedflow.serializer.errors import ConflictError, NotFoundError
+from savedflow.serializer.errors import ConflictError, NotFoundError, StorageError
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.records.bases import RemovedVersion, read_base_record
 from savedflow.serializer.sources.models import graph_is_arriving
@@ -65,17 +65,28 @@ def install(staged: Location, folder: Location, run: str, durable: bool) -> None
     """Make the staged version ``folder``, unless someone else's files have taken that name."""
     if not staged.stat():
         return
-    present = folder.walk().keys() - {names.SAVED_MODEL_MANIFEST}
-    manifest = saved_model_manifest(folder) if present else None
+    free = _is_free_for(folder, run)
     with contextlib.suppress(NotFoundError):  # a rival has installed it, and removed the staging
-        if manifest.lineage.id == run if manifest else not present:
-            paths = saved_model_manifest(staged)
-            if paths and not _renamed(staged, folder, durable):
+        if free and (paths := saved_model_manifest(staged)):
+            try:
+                renamed = _renamed(staged, folder, durable)
+            except StorageError:
+                # On Windows a rival may be copying it, having been refused the rename.
+                if not (staged.stat() and folder.stat() and _is_free_for(folder, run)):
+                    raise
+                renamed = False
+            if not renamed:
                 sizes = {entry.path: entry.size for entry in paths.files}
                 copy_files(staged, folder, sizes, durable, resume=True)
     with as_leftover(staged):
         (staged / names.SAVED_MODEL_MANIFEST).remove()  # stops slower copiers
         staged.remove_tree()
+
+
+def _is_free_for(folder: Location, run: str) -> bool:
+    present = folder.walk().keys() - {names.SAVED_MODEL_MANIFEST}
+    manifest = saved_model_manifest(folder) if present else None
+    return manifest.lineage.id == run if manifest else not present
 
 
 def move(staged: Location, folder: Location, durable: bool) -> None:

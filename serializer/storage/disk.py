@@ -47,6 +47,18 @@ def _link(source: Path, target: Path) -> bool:
     return True
 
 
+def _link_over(source: Path, target: Path) -> bool:
+    """A link that a rival has just made stays, since its source may be about to go."""
+    try:
+        return _link(source, target)
+    except FileExistsError:
+        found = target.lstat()
+        if os.path.samestat(source.lstat(), found) and found.st_nlink > 1:
+            return True
+    target.unlink(missing_ok=True)
+    return _link(source, target)
+
+
 def rename(source: Path, target: Path) -> bool:
     """Move in one step, or not at all. A mounted bucket would move a folder file by file."""
     system.check_new_path(target)
@@ -71,9 +83,9 @@ def _has_links(folder: Path, beside: Path) -> bool:
 
 def copy(source: Path, target: Path, durable: bool) -> None:
     system.check_new_path(target)
-    target.unlink(missing_ok=True)
     target.parent.mkdir(parents=True, exist_ok=True)
-    if not _link(source, target):
+    if not _link_over(source, target):
+        target.unlink(missing_ok=True)
         shutil.copyfile(source, target)
     if durable:
         system.sync(target)

@@ -142,5 +142,6 @@ def _rename_folder(source: Path, target: Path) -> None:
     try:
         os.rename(source, target)
     except FileExistsError:  # Windows replaces nothing
+        source.lstat()  # a rival may have moved it there, which makes it missing
         os.rmdir(target)
         os.rename(source, target)

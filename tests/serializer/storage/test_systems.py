@@ -4,6 +4,7 @@ import dataclasses
 import errno
 import ntpath
 import os
+import shutil
 import stat
 import subprocess
 import sys
@@ -14,7 +15,7 @@ import pytest
 
 import savedflow as sf
 from savedflow.releases.mirrors import SyncError
-from savedflow.serializer.errors import InvalidArgumentError, StorageError
+from savedflow.serializer.errors import InvalidArgumentError, NotFoundError, StorageError
 from savedflow.serializer.storage import disk, retries, system
 from savedflow.serializer.storage.files import MemoryFile
 from savedflow.serializer.storage.location import Location
@@ -128,6 +129,26 @@ def test_a_version_with_an_open_file_is_withdrawn_and_removed_later(store, monke
     assert f"{store}/2 is left over" in caplog.text
     sf.clean(store)
     assert children(store) == ["1"]
+
+
+def test_a_rival_that_copies_a_version_into_place_disturbs_no_rename(store, monkeypatch):
+    def after_a_rivals_copy(source, target, real=os.rename):
+        shutil.copytree(source / "assets.extra", target / "assets.extra")
+        real(source, target)
+
+    monkeypatch.setattr(os, "rename", after_a_rivals_copy)
+    assert publish(1, store).version == score(store) == 1
+    assert children(store) == ["1"]
+
+
+def test_a_late_copier_leaves_the_file_that_a_rival_has_linked(store):
+    (store / "staged").write(b"x")
+    for _ in range(2):
+        (store / "installed").copy_from(store / "staged")
+    (store / "staged").remove()
+    with pytest.raises(NotFoundError):
+        (store / "installed").copy_from(store / "staged")
+    assert (store / "installed").read() == b"x"
 
 
 def test_a_file_that_is_open_for_a_moment_is_waited_for(store, monkeypatch):
