@@ -72,17 +72,20 @@ def test_a_trained_checkpoint_is_published_with_the_trainers_answers(
     untrained = scores(model)
     model.compile("adam", {"score": "mse"}, jit_compile=False)
     data = tf.data.Dataset.from_tensors((tuple(BATCH.values()), {"score": np.ones((8, 1), "f4")}))
-    model.fit(data, epochs=2, callbacks=[UploadCheckpoint(runs)], verbose=0)
-    first, last = runs / "epoch-1.weights.h5", runs / "epoch-2.weights.h5"
+    model.fit(data, epochs=2, callbacks=[UploadCheckpoint(runs, examples=BATCH)], verbose=0)
     assert not np.allclose(scores(model), untrained)
-    for checkpoint in (first, last):
-        sf.record_answers(checkpoint, tensors(), {"score": scores(model)})
 
-    options = {"template": template, "gates": sf.Gates(answers="required")}
-    with pytest.raises(sf.RefusedError, match="answers"):
-        sf.publish(first, base, **options)
-    flows.publish_model(str(last), str(base), **options | {"template": str(template)})
+    options = {"template": str(template), "gates": sf.Gates(answers="required")}
+    last = runs / "epoch-2.weights.h5"
+    flows.publish_model(str(last), str(base), **options)
     assert_serves(base, scores(model))
+
+    sf.record_answers(last, tensors(), {"score": untrained})
+    with pytest.raises(sf.RefusedError, match="answers"):
+        sf.publish(last, tmp_path / "other", **options)
+    sf.record_answers(last, tensors(), {"score": scores(model)})
+    sf.publish(last, tmp_path / "other", **options)
+    assert_serves(tmp_path / "other", scores(model))
 
 
 @pytest.mark.parametrize("layout", ["zarr", "savedmodel"])

@@ -14,14 +14,12 @@ from savedflow.serializer.errors import UnsupportedError
 from savedflow.serializer.options import TraceOptions
 from savedflow.serializer.snapshot import Snapshot
 
-_OLDEST_TRACED = (3, 3)
-
 
 def export(model: Any, options: TraceOptions) -> Snapshot:
     if not model.built:
         raise unbuilt(model)
     try:
-        require_version(_OLDEST_TRACED, "Tracing each layer")
+        require_version("Tracing each layer")
         from savedflow.frameworks.keras_saving import export as traced
 
         return traced.export(model, options)

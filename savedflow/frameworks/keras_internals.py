@@ -8,6 +8,7 @@ from savedflow.frameworks.private_names import FrameworkVersionError, PrivateNam
 
 _names = PrivateNames("keras", tested="3.11 to 3.16")
 
+OLDEST_TRACED = (3, 3)
 SOURCE = "keras.src."  # starts the module of everything that Keras defines
 TRAINABLE_LIST = "_trainable_variables"  # a layer's own, or those that an optimizer updates
 
@@ -49,7 +50,7 @@ step_count = _names.getter("_iterations")
 momentum_product = _names.getter("_u_product")
 
 
-def require_version(oldest: tuple[int, int], purpose: str) -> None:
+def require_version(purpose: str, oldest: tuple[int, int] = OLDEST_TRACED) -> None:
     if tuple(map(int, keras.__version__.split(".")[:2])) < oldest:
         raise FrameworkVersionError(
             f"{purpose} needs Keras {oldest[0]}.{oldest[1]} or newer, and this is "

@@ -58,4 +58,4 @@ def _require_keras(purpose: str) -> None:
         )
     from savedflow.frameworks.keras_internals import require_version
 
-    require_version(_OLDEST_KERAS, purpose)
+    require_version(purpose, _OLDEST_KERAS)
