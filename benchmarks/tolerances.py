@@ -98,8 +98,10 @@ def answers(model, x):
 
 def served(model, x):
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-        if isinstance(model, keras.Model) and any("random" in layer.name for layer in model.layers):
-            sf.save(model, folder, save_traces=False)  # Keras' export would go on augmenting
+        if any("random" in layer.name for layer in model.layers):  # Keras' export would augment
+            specs = {name: tf.TensorSpec(rows.shape, rows.dtype, name) for name, rows in x.items()}
+            call = tf.function(lambda rows: model(rows, training=False), input_signature=[specs])
+            sf.save(model, folder, signatures=call, save_traces=False)
         else:
             model.export(folder)
         return floats(sf.load(folder).signatures["serving_default"](**x))

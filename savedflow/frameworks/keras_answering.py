@@ -13,7 +13,6 @@ import tensorflow as tf
 from savedflow.frameworks import keras_internals
 from savedflow.frameworks.keras_saving import anatomy
 from savedflow.frameworks.keras_saving.signatures import input_names
-from savedflow.frameworks.keras_saving.watching import global_seed_generator
 from savedflow.frameworks.preserving import preserved
 from savedflow.serializer.errors import InvalidArgumentError
 
@@ -80,7 +79,7 @@ class Question:
 
     def _trace(self, given: Any) -> None:
         call = tf.function(lambda inputs: self._model(inputs, training=False))
-        with preserved(self._layers), global_seed_generator(), _random_state_kept():
+        with preserved(self._layers), _random_state_kept():
             self._function, self._given = call.get_concrete_function(given), given
             self._variables = anatomy.captured(self._function)
 
@@ -116,10 +115,18 @@ class Averages:
 
 @contextlib.contextmanager
 def _random_state_kept() -> Iterator[None]:
-    python, numpy = random.getstate(), np.random.get_state()
+    """The trace gets a global seed generator of its own, since Keras makes one on first use."""
+    name = "global_seed_generator"
+    python, numpy, seeds = (
+        random.getstate(),
+        np.random.get_state(),
+        keras_internals.get_global(name),
+    )
+    keras_internals.set_global(name, keras.random.SeedGenerator(0))
     try:
         yield
     finally:
+        keras_internals.set_global(name, seeds)
         random.setstate(python)
         np.random.set_state(numpy)
 
@@ -129,7 +136,10 @@ def _declared_inputs(model: Any) -> Any:
     flat = getattr(model, "inputs", None)
     if not flat:
         return None
-    return getattr(model, "input", flat[0] if len(flat) == 1 else flat)
+    try:
+        return model.input
+    except (AttributeError, ValueError):  # a Sequential model of Keras 3
+        return flat[0] if len(flat) == 1 else flat
 
 
 def _tensors(given: Any, declared: Any) -> Any:
@@ -200,7 +210,7 @@ def _input_names(model: Any, declared: Any, given: Any) -> list[list[str]]:
     else:
         inputs = tf.nest.flatten(declared)
         namings = [[each.name for each in inputs]]
-        if renamed := input_names(model):
+        if hasattr(keras, "tree") and (renamed := input_names(model)):  # Keras 3.0 has none
             namings.insert(0, [renamed[id(each)] for each in inputs])
     return [
         _numbered(

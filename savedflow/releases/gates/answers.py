@@ -270,6 +270,8 @@ class AnswersGate:
         allowed = closeness.TOLERANCES[precision] if allowed is None else allowed
         if share <= allowed:
             return None
+        if np.isinf(gap):
+            return "only one of the two has NaN or infinity"
         hint = "; in mixed precision, record more rows if that is mere rounding"
         is_thin = precision != "float32" and recorded.size < closeness.FEW
         return (
