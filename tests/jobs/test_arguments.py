@@ -41,7 +41,7 @@ def test_an_option_of_the_wrong_type_is_refused(tmp_path, call, name):
         ({"written": float("inf")}, "`written`"),
         ({"step": -1}, "`step`"),
         ({"keep": True}, "`keep`"),
-        ({"keep": {"latest": 3}}, "no key 'latest'. Its keys are: last, best, metric, mode"),
+        ({"keep": {"latest": 3}}, "Did you mean 'last'. Its keys are: last, best, metric"),
         ({"gates": {"answers": "yes"}}, "`answers` must be 'required', not 'yes'"),
         ({"gates": {"checks": [3]}}, "`checks` must be a string or a function"),
         ({"matching": {"moving_averages": "false"}}, "`moving_averages` must be True or False"),
