@@ -69,7 +69,7 @@ class DType(enum.Enum):
                 f"The data type {name} is not in ml-dtypes {ml_dtypes.__version__}. Upgrade "
                 "ml-dtypes, and TensorFlow if it pins that version."
             )
-        return np.dtype(getattr(ml_dtypes, name))
+        return np.dtype(name)  # importing ml_dtypes has registered it
 
     @classmethod
     def from_number(cls, number: int) -> "DType":

@@ -112,7 +112,9 @@ class ArrayLike:
         value = self.read_value()
         if not copy and self.dtype == dtype:
             return value
-        return np.astype(value, dtype) if isinstance(value, ArrayLike) else value.astype(dtype)
+        if isinstance(value, ArrayLike):
+            return np.astype(value, dtype)  # type: ignore[call-overload]
+        return value.astype(dtype)
 
     def reshape(self, *shape: Any, **options: Any) -> Any:
         return np.reshape(self, _one_or_many(shape), **options)
