@@ -8,6 +8,7 @@ import numpy as np
 import savedflow as sf
 from savedflow.jobs.writing import write
 from savedflow.protos.saved_model_pb2 import SavedModel
+from savedflow.serializer.dtypes import DType
 from savedflow.serializer.snapshot import ArrayTensor, Snapshot, Tensor
 from savedflow.serializer.sources import open_source
 from savedflow.serializer.storage.files import MemoryFile
@@ -19,7 +20,7 @@ def graph_bytes(assets=(), label=""):
     """A graph that has variables and these assets, and computes nothing."""
     message = SavedModel(saved_model_schema_version=1)
     meta = message.meta_graphs.add(meta_info_def={"tags": ["serve"], "meta_graph_version": label})
-    meta.graph_def.node.add(name="v", op="VarHandleOp", attr={"dtype": {"type": "DT_FLOAT"}})
+    meta.graph_def.node.add(name="v", op="VarHandleOp").attr["dtype"].type = DType.float32.value
     meta.saver_def.restore_op_name = "v"
     for name in assets:
         meta.asset_file_def.add(filename=name, tensor_info={"name": "v:0"})
