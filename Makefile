@@ -1,33 +1,34 @@
 # Each target makes the environment that it needs. Only Python 3.11 or newer is required.
 PYTHON ?= python3
 DEV := .venv/bin
+QUICK := .venv-quick/bin
 BASE := .venv-demo/bin
 LOWEST := .venv-lowest/bin
 EXTRAS := tensorflow,tf-keras,s3,gcs,azure,dask,images
 # Only the standard library differs between systems, and leaving out the rest is much quicker.
-MYPY_ON = $(DEV)/mypy -p savedflow --config-file= --no-site-packages --ignore-missing-imports \
+FOR_PLATFORM := -p savedflow --config-file= --no-site-packages --ignore-missing-imports \
 	--cache-dir /dev/null --platform
 export MODEL
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-lowest lint bench constraints
+.PHONY: demo quick test test-lowest lint bench constraints
 
 demo: $(BASE)/.installed
 	@$(BASE)/python examples/demo.py
 
+quick: $(QUICK)/.installed
+	$(call linters,$(QUICK))
+	PATH="$(abspath $(QUICK)):$$PATH" python -m pytest -q -n 2 -m 'not slow' \
+		--ignore-glob='*_tf.py' --ignore-glob='*_s3.py' --ignore-glob='*_slow.py' $(ARGS)
+
 test: $(DEV)/.installed
-	PATH="$(abspath $(DEV)):$$PATH" python -m pytest -q -n 2 $(ARGS)
+	PATH="$(abspath $(DEV)):$$PATH" python -m pytest -q -n 2 $(if $(CI),--durations=40) $(ARGS)
 
 test-lowest: $(LOWEST)/.installed
 	PATH="$(abspath $(LOWEST)):$$PATH" python -m pytest -q -p no:cacheprovider tests/test_versions_tf.py $(ARGS)
 
 lint: $(DEV)/.installed
-	$(DEV)/ruff check .
-	$(DEV)/ruff format --check .
-	$(DEV)/mypy
-	$(MYPY_ON) win32
-	$(MYPY_ON) darwin
-	$(DEV)/lint-imports
+	$(call linters,$(DEV))
 
 bench: $(DEV)/.installed
 	$(DEV)/uv pip install -q --python $(DEV)/python --compile-bytecode -c constraints.txt --group bench
@@ -36,6 +37,16 @@ bench: $(DEV)/.installed
 constraints: $(DEV)/.installed
 	$(DEV)/uv pip compile -q pyproject.toml --all-extras --group dev --group bench --universal \
 		--python-version 3.11 --no-header --no-annotate > constraints.txt
+
+# $(call linters,bin folder)
+define linters
+	$(1)/ruff check .
+	$(1)/ruff format --check .
+	$(1)/mypy
+	$(1)/mypy $(FOR_PLATFORM) win32
+	$(1)/mypy $(FOR_PLATFORM) darwin
+	$(1)/lint-imports
+endef
 
 # $(call install,bin folder,what): uv is many times faster than pip at this.
 define install
@@ -47,6 +58,9 @@ endef
 
 $(DEV)/.installed: pyproject.toml constraints.txt
 	$(call install,$(DEV),-c constraints.txt -e '.[$(EXTRAS)]' --group dev)
+
+$(QUICK)/.installed: pyproject.toml constraints.txt
+	$(call install,$(QUICK),-c constraints.txt -e . --group test-base --group lint)
 
 $(BASE)/.installed: pyproject.toml constraints.txt
 	$(call install,$(BASE),-c constraints.txt --compile-bytecode -e .)

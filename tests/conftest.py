@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+SHARED = Path(__file__).parents[2] / "shared"
+
 _prefect_home = tempfile.TemporaryDirectory(prefix="savedflow-test-home-")
 
 os.environ.pop("PREFECT_API_URL", None)
@@ -38,13 +40,10 @@ settings.load_profile("quick")
 
 @pytest.fixture(scope="session")
 def shared():
-    """The folder with the corpus of real models and its tools, which CI must have."""
-    folder = Path(__file__).parents[2] / "shared"
-    if not (folder / "corpus").is_dir():
-        if os.environ.get("CI"):
-            pytest.fail(f"{folder} has no corpus")
+    """The folder with the corpus of real models and its tools, which a plain clone lacks."""
+    if not (SHARED / "corpus").is_dir():
         pytest.skip("needs the corpus in ../shared")
-    return folder
+    return SHARED
 
 
 @pytest.fixture(scope="session")
@@ -72,3 +71,23 @@ def pytest_collection_modifyitems(items):
     for item in items:
         group = "prefect" if "prefect_server" in item.fixturenames else item.module.__name__
         item.add_marker(pytest.mark.xdist_group(group))
+        if {"prefect_server", "shared"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
+def _forbid_skipping(report):
+    """CI has all that any test needs, unless it lacks ../shared."""
+    if report.skipped and not hasattr(report, "wasxfail") and os.getenv("CI") and SHARED.is_dir():
+        report.outcome = "failed"
+        report.longrepr = f"{report.longrepr[2]}. In CI, nothing may skip where {SHARED} exists."
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return _forbid_skipping((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _forbid_skipping((yield))
