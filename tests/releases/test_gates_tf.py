@@ -78,6 +78,18 @@ def test_what_would_fail_in_the_server_is_refused(tmp_path, serving, build, gate
     assert words in found[gate]
 
 
+@pytest.mark.parametrize("initialize", [False, True])
+@pytest.mark.parametrize("parallel", [None, 2])
+def test_a_table_is_followed_into_a_dataset(tmp_path, parallel, initialize):
+    def mapped(words):
+        table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a"], [3.0]), 0.0)
+        rows = tf.data.Dataset.from_tensors((words, words))
+        return rows.map(lambda a, _: table.lookup(a), parallel).get_single_element()
+
+    found = results(session_model(tmp_path / "model", mapped, initialize), tmp_path / "base")
+    assert list(found) == ([] if initialize else ["tables"])
+
+
 def test_a_vocabulary_outside_the_model_is_refused(tmp_path):
     (vocabulary := tmp_path / "vocabulary.txt").write_text("a\n")
 

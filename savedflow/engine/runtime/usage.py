@@ -1,14 +1,17 @@
 """Which variables a function reads and writes, found without running it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice, repeat
+from typing import TypeVar
 
 from savedflow.engine.runtime.pruning import live_nodes
 from savedflow.serializer.dtypes import DType
 from savedflow.serializer.graph.ir import Function, Node, Output
 from savedflow.serializer.graph.library import Library
+
+_T = TypeVar("_T")
 
 _VARIABLES = frozenset({"Variable", "VariableV2", "VarHandleOp"})
 _FORWARDS = frozenset(
@@ -63,6 +66,17 @@ def variable_use(library: Library, function: Function | str) -> VariableUse:
     return VariableUse(frozenset(summary.reads.union(*fetched)), frozenset(summary.writes))
 
 
+def dataset_inputs(
+    library: Library, node: Node, inputs: Sequence[_T]
+) -> Iterator[tuple[str | None, list[_T]]]:
+    """Each function of a dataset op with its captures, and under ``None`` the op's own inputs."""
+    attrs, rest, callees = library.attrs(node), iter(inputs), library.callees(node)
+    for port in library.require_signature(node.op).inputs:
+        callee = next(callees, None) if port.name.endswith("other_arguments") else None
+        yield callee, list(islice(rest, port.count(attrs)))
+    yield from ((callee, []) for callee in callees)
+
+
 class _Analysis:
     def __init__(self, library: Library) -> None:
         self._library = library
@@ -114,16 +128,11 @@ class _Analysis:
     def _call_on_elements(
         self, node: Node, inputs: list[set[str]], summary: _Summary
     ) -> list[set[str]]:
-        """Each function of a dataset op has its captures in a port, which others may follow."""
-        attrs, rest = self._library.attrs(node), iter(inputs)
-        callees = self._library.callees(node)
-        for port in self._library.require_signature(node.op).inputs:
-            given = list(islice(rest, port.count(attrs)))
-            if port.name.endswith("other_arguments"):
-                self._call(list(islice(callees, 1)), given, summary)
+        for callee, given in dataset_inputs(self._library, node, inputs):
+            if callee:
+                self._call([callee], given, summary)
             else:
                 summary.reads.update(*given)
-        self._call(list(callees), [], summary)
         return []
 
     def _call(

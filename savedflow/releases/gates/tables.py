@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from savedflow.engine.runtime.pruning import live_nodes
+from savedflow.engine.runtime.usage import dataset_inputs
 from savedflow.serializer.graph.ir import Function, Node, Output
 from savedflow.serializer.graph.library import Library
 
@@ -45,16 +46,25 @@ class TableUse:
     def _visit(self, node: Node, inputs: list[_Tables]) -> Sequence[_Tables]:
         if node.op in STATIC_TABLES:
             return [_Tables({resource_name(node)})]
-        if callees := list(map(self._library.function, self._library.callees(node))):
-            results = [
-                self.follow(f, tuple(inputs[len(inputs) - len(f.inputs) :])) for f in callees
-            ]
+        if callees := list(self._library.callees(node)):
+            if "Dataset" in node.op:
+                for callee, captures in dataset_inputs(self._library, node, inputs):
+                    if callee:
+                        self._call(callee, captures)
+                return []
+            results = [self._call(callee, inputs) for callee in callees]
             count = max(map(len, results))
             return [_Tables().union(*(r[i] for r in results if i < len(r))) for i in range(count)]
         if node.op.startswith((*_FILLS, "LookupTable")):
             (self.filled if node.op.startswith(_FILLS) else self.searched).update(*inputs[:1])
             return []
         return inputs if node.op == "IdentityN" else inputs[:1] * 2  # a Switch has two outputs
+
+    def _call(self, name: str, inputs: list[_Tables]) -> list[_Tables]:
+        """Captures come last on both sides."""
+        function = self._library.function(name)
+        padded = [_Tables()] * len(function.inputs) + inputs
+        return self.follow(function, tuple(padded[len(inputs) :]))
 
 
 def outside_files(library: Library, functions: Sequence[Function]) -> Iterator[str]:
