@@ -73,6 +73,7 @@ def swept(report: WatchReport, *, refusals_fail: bool = False) -> State[Any]:
         "Published": report.published,
         "Converted": report.converted,
         "Watched": report.refused,
+        "Waiting" if report.found else "FolderMissing": report.warnings,
     }
     name = next((name for name, results in names.items() if results), "Unchanged")
     message = "\n".join([str(report), *report.warnings[:_WARNINGS_IN_STATE]])

@@ -31,6 +31,7 @@ def sweep(tmp_path, tag, prefect_server):
 
 def test_a_missing_folder_is_a_warning(sweep):
     state, page, logged = sweep()
+    assert state.name == "FolderMissing"
     assert "does not exist" in state.message
     assert "does not exist" in page
     assert logged("does not exist")
@@ -41,6 +42,7 @@ def test_required_answers_are_missed_with_an_event_and_then_checked(
 ):
     required = ('gates.answers = "required"', "answers_timeout = 0")
     write_checkpoint(tmp_path / "runs/ckpt-1.npz", 0)
+    assert sweep(required[0])[0].name == "Waiting"
     state, _, _ = sweep(*required)
     assert (state.name, "did not come" in state.message) == ("Refused", True)
     (event,) = events(prefect_server, "savedflow.version.refused", f"savedflow.base.{tmp_path}", 1)
