@@ -8,6 +8,7 @@ from savedflow.engine.objects.copying import NotCopyable
 from savedflow.engine.objects.module import links
 from savedflow.engine.runtime.cells import TableCell, VariableCell
 from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.formats.names import ANSWERS
 from savedflow.serializer.snapshot import ArrayTensor, FetchedModel, Snapshot
 from savedflow.serializer.storage.files import File, MemoryFile
 
@@ -53,8 +54,9 @@ class StoredModel(NotCopyable):
         return self.readers is not None and then == now
 
     def files(self) -> dict[str, File]:
-        folder = self.model.folder.path
-        return {name: MemoryFile(name, (folder / name).read_bytes()) for name in self.model.files}
+        """Without the trainer's answers, which are of the values that it was loaded with."""
+        folder, kept = self.model.folder.path, (n for n in self.model.files if n != ANSWERS)
+        return {name: MemoryFile(name, (folder / name).read_bytes()) for name in kept}
 
     def snapshot(self) -> Snapshot:
         tensors = dict(self.model.tensors)
