@@ -199,6 +199,8 @@ class AnswersGate:
         expected, warnings = self._expected, []
         if expected.unrecorded:
             warnings.append(f"No answers were recorded for {_some(expected.unrecorded)}.")
+        if self._guessed and (unseen := self._unconfirmed()):
+            return self._verdict([unseen])
         if self._template_agrees():
             blind = (
                 f"The template's own weights give the same answers as {expected.origin}, so those "
@@ -213,6 +215,24 @@ class AnswersGate:
                 "taken, and the answers confirm them."
             )
         return Verdict(self._result([]), tuple(warnings))
+
+    def _unconfirmed(self) -> str | None:
+        """Answers confirm a guess only in the part of the model that they run through."""
+        expected, match = self._expected, self._source.match
+        unread = self._graph.read_only_by_others(expected.key)
+        elsewhere = {row.variable for row in match.variables if row.key in unread} if match else ()
+        if unseen := [name for name in self._guessed if name in elsewhere]:
+            return (
+                f"The values for {_some(unseen)} are a guess, and the answers cannot confirm it: "
+                f"the signature {expected.key!r} does not read them. Name each value with --map."
+            )
+        if expected.unrecorded:
+            return (
+                f"The values for {_some(self._guessed)} are a guess, and {expected.origin} has no "
+                f"answers for {_some(expected.unrecorded)}. Record every output, or name each "
+                "value with --map."
+            )
+        return None
 
     def _template_agrees(self) -> bool:
         if self._source.template is None:

@@ -47,6 +47,13 @@ class StaticGates:
     def keeps_state(self, key: str) -> bool:
         return bool(self._uses[f"signature {key!r}"].writes)
 
+    def read_only_by_others(self, key: str) -> set[str]:
+        """The keys of the stored variables that other signatures read, and this one does not."""
+        own = self._uses[f"signature {key!r}"].reads | self._uses[self._init.name].reads
+        others = self._read - self._resources(own)
+        stored = (found for name, found in self._stored.items() if self._resources([name]) & others)
+        return {tensor.key for found in stored for tensor in found}
+
     @functools.cached_property
     def narrowest_float(self) -> str:
         """That which a signature computes in."""
