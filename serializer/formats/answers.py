@@ -16,6 +16,7 @@ from savedflow.serializer.storage.files import File
 from savedflow.serializer.storage.location import Location
 
 SUFFIX = ".answers"
+MISNAMED_SUFFIX = f"{SUFFIX}.npz"  # given a path, np.savez adds its own suffix
 MAX_BYTES = 2**30  # stored or expanded; they are held in memory
 
 PRECISIONS = ("bfloat16", "float16", "float32")  # from the coarsest

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from savedflow.serializer import limits
-from savedflow.serializer.errors import AccessDeniedError, SavedflowError
+from savedflow.serializer.errors import SavedflowError, StorageError, TransientStorageError
 from savedflow.serializer.formats import names
-from savedflow.serializer.formats.answers import MAX_BYTES, answers_place
+from savedflow.serializer.formats.answers import MAX_BYTES, MISNAMED_SUFFIX, SUFFIX, answers_place
+from savedflow.serializer.formats.checkpoints.readers import stem
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.sources import open_source
 from savedflow.serializer.storage.files import MemoryFile
@@ -17,14 +18,39 @@ from savedflow.serializer.storage.location import Location
 def with_answers(source: Snapshot, given: Location | None = None) -> Snapshot:
     """Answers beside the source replace those that it holds. ``given`` is how the user named it."""
     try:
-        for place in _candidates(source, given):
-            if (stat := place.stat()) and not stat.is_dir:
-                limits.check_limit(stat.size, MAX_BYTES, place, "bytes")
-                file = MemoryFile(str(place), place.read())
-                return replace(source, files={**source.files, names.ANSWERS: file})
-    except AccessDeniedError as error:  # a signed URL, or credentials for the model alone
-        return replace(source, warnings=(*source.warnings, f"No answers could be read. {error}"))
-    return source
+        stats = ((place, place.stat()) for place in _candidates(source, given))
+        found = next(((place, stat) for place, stat in stats if stat and not stat.is_dir), None)
+        is_bare = not found and names.ANSWERS not in source.files
+        warning = misnamed(source.place) if is_bare and source.place else ""
+    except TransientStorageError:
+        raise
+    except StorageError as error:  # a signed URL, or credentials for the model alone
+        found, warning = None, f"No answers could be read. {error}"
+    if not found:
+        is_news = warning and warning not in source.warnings
+        return replace(source, warnings=(*source.warnings, warning)) if is_news else source
+    place, stat = found
+    limits.check_limit(stat.size, MAX_BYTES, place, "bytes")
+    file = MemoryFile(str(place), place.read())
+    return replace(source, files={**source.files, names.ANSWERS: file})
+
+
+def misnamed(checkpoint: Location) -> str:
+    """What to say of a file that looks meant as the checkpoint's answers, if there is one."""
+    if checkpoint.parent == checkpoint:
+        return ""
+    right = answers_place(checkpoint).name
+    name = right.removesuffix(SUFFIX)
+    causes = {
+        name + MISNAMED_SUFFIX: "give np.savez an open file, since it adds .npz to a path",
+        stem(name) + SUFFIX: "record answers under the checkpoint's whole name",
+    }
+    for wrong, cause in causes.items():
+        if wrong != right and (checkpoint.parent / wrong).stat():
+            return (
+                f"There is {wrong} instead of {right}, and it is not read. Rename it, and {cause}."
+            )
+    return ""
 
 
 def _candidates(source: Snapshot, given: Location | None) -> Iterator[Location]:

@@ -183,6 +183,72 @@ def test_a_version_keeps_its_answers_and_a_template_passes_none_on(run):
     assert not (run.base / "3" / names.ANSWERS).exists()
 
 
+def test_a_version_that_is_loaded_and_trained_on_leaves_its_answers_behind(run):
+    run.publish(run.save(1, 2, answered=2))
+    model = sf.load(run.base)
+    model.w.assign(model.w * 2)
+    assert sf.publish(model, run.base).answers == "unchecked"
+    model.extra = sf.Variable(1.0)
+    sf.save(model, run.root / "grown")
+    assert sf.publish(run.root / "grown", run.base).answers == "unchecked"
+    assert score(run.base) == 4
+
+
+@pytest.mark.parametrize("name", ["step-1.npz.answers.npz", "step-1.answers"])
+def test_answers_under_nearly_the_right_name_are_pointed_out(run, name):
+    (run.root / name).write_bytes(npz(**WHOLE))
+    (warning,) = run.publish(run.save(1, 2)).warnings
+    assert f"{name} instead of step-1.npz.answers" in warning
+    assert run.publish(run.save(1, 3, answered=3)).warnings == ()
+
+
+def test_a_place_for_answers_that_cannot_be_looked_at_is_only_a_warning(run):
+    longest = run.save(1, 2).rename(run.root / f"{'x' * 250}.npz")
+    assert "No answers could be read" in run.publish(longest).warnings[0]
+
+
+def test_answers_that_are_there_are_never_passed_over(run, monkeypatch):
+    path, read = run.save(1, 2, answered=3), sf.Location.read
+
+    def forbidden(place):
+        if place.name.endswith(".answers"):
+            raise errors.AccessDeniedError(f"Cannot read {place}.")
+        return read(place)
+
+    monkeypatch.setattr(sf.Location, "read", forbidden)
+    with pytest.raises(errors.AccessDeniedError, match="answers"):
+        run.publish(path)
+
+
+class Heads(sf.Module):
+    def __init__(self):
+        self.trunk = sf.Variable(np.zeros((3, 1), "float32"))
+        self.up, self.down = (sf.Variable(np.zeros(2, "float32")) for _ in range(2))
+
+    @sf.function(input_signature=[sf.TensorSpec([None, 3], "float32")])
+    def main(self, x):
+        return {"score": x @ self.trunk}
+
+    @sf.function(input_signature=[sf.TensorSpec([None, 3], "float32")])
+    def both(self, x):
+        return {"score": x @ self.trunk, "gap": x @ self.trunk * (self.up - self.down)}
+
+
+@pytest.mark.parametrize(
+    ("signature", "words"), [("main", "does not read them"), ("both", "Record every output")]
+)
+def test_answers_confirm_no_guess_that_they_do_not_depend_on(run, signature, words):
+    model, path = Heads(), run.root / "c.npz"
+    sf.save(
+        model, run.template, signatures={"main": model.main, "both": model.both}, overwrite=True
+    )
+    np.savez(path, trunk=np.ones((3, 1), "f4"), a=np.float32([1, 2]), b=np.float32([5, 7]))
+    sf.record_answers(path, X, {"score": truth(1)}, signature=signature)
+    assert words in run.refusal(path)
+    sf.record_answers(path, X, {"score": truth(1), "gap": truth(1) * [4, 5]}, signature="both")
+    assert "answers confirm them" in run.publish(path).warnings[0]
+
+
 def test_a_conversion_checks_them_before_it_writes(run):
     out, options = run.root / "out", {"template": run.template, "durable": False}
     with pytest.raises(sf.MismatchError, match="'score'"):

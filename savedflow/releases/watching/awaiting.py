@@ -4,9 +4,10 @@ import contextlib
 import time
 
 from savedflow.releases.watching.backlog import Backlog
-from savedflow.releases.watching.finding import MISNAMED_ANSWERS, Checkpoint
+from savedflow.releases.watching.finding import Checkpoint
 from savedflow.releases.watching.journal import Journal
 from savedflow.serializer.errors import NotFoundError
+from savedflow.serializer.sources.answers import misnamed
 
 _ZIP_START, _ZIP_END, _ZIP_END_BYTES = b"PK\3\4", b"PK\5\6", 22
 
@@ -35,15 +36,15 @@ class AnswersWait:
     def notice(self, checkpoint: Checkpoint) -> str:
         return (
             f"{checkpoint.name} waits for {checkpoint.answers_file}. It is refused if "
-            f"that has not come within {self._timeout:g} seconds.{_misnamed(checkpoint)}"
-        )
+            f"that has not come within {self._timeout:g} seconds. {misnamed(checkpoint.location)}"
+        ).rstrip()
 
     def refusal(self, checkpoint: Checkpoint) -> str:
         return (
             f"{checkpoint.answers_file} did not come within {self._timeout:g} seconds. "
             "The checkpoint is tried again when it does. If the trainer needs longer, raise "
-            f"`answers_timeout` (--answers-timeout).{_misnamed(checkpoint)}"
-        )
+            f"`answers_timeout` (--answers-timeout). {misnamed(checkpoint.location)}"
+        ).rstrip()
 
     def is_half_written(self, checkpoint: Checkpoint, patience: float) -> bool:
         """Whether its answers are a recent zip file without an end, as ``np.savez`` has begun."""
@@ -58,9 +59,3 @@ class AnswersWait:
             place.read_into(0, memoryview(start))
             place.read_into(stat.size - _ZIP_END_BYTES, memoryview(end))
         return start == _ZIP_START and end != _ZIP_END
-
-
-def _misnamed(checkpoint: Checkpoint) -> str:
-    place = checkpoint.location.parent / (checkpoint.location.name + MISNAMED_ANSWERS)
-    remedy = "Rename it, and give np.savez an open file, since it adds .npz to a path."
-    return f" There is {place.name} instead. {remedy}" if place.stat() else ""

@@ -11,7 +11,7 @@ from savedflow.releases.watching.naming import compile_pattern, guess_step
 from savedflow.releases.watching.options import Watching
 from savedflow.serializer.errors import AccessDeniedError
 from savedflow.serializer.formats import names
-from savedflow.serializer.formats.answers import SUFFIX, answers_place
+from savedflow.serializer.formats.answers import MISNAMED_SUFFIX, SUFFIX, answers_place
 from savedflow.serializer.formats.checkpoints.readers import (
     READERS,
     checkpoint_of,
@@ -31,9 +31,7 @@ _TEMPORARY = re.compile(
 _MODEL_MARK = re.compile(
     rf"(.*?)(?:^|/)(?:saved_model\.pb(?:txt)?$|variables/variables[._]|{names.GENERATION.pattern}/)"
 )
-# Given a path, np.savez adds its own suffix.
-MISNAMED_ANSWERS = f"{SUFFIX}.npz"
-_ANSWERS = (SUFFIX, MISNAMED_ANSWERS)
+_ANSWERS = (SUFFIX, MISNAMED_SUFFIX)
 _EXPORTS_REVISITED = 8  # past exports that each listing enters again
 _CLOCK_SKEW = 60.0  # seconds by which a true date may be ahead of the disk's clock
 

@@ -31,9 +31,9 @@ class Job:
         """Drop the entries that this job would not have made."""
 
     def run(
-        self, checkpoint: Checkpoint, source: Snapshot | Location, *, overdue: bool = False
+        self, checkpoint: Checkpoint, source: Snapshot | Location, *, expected: bool = False
     ) -> Handled:
-        """Answers that are ``overdue`` are required, so that their gate makes the refusal."""
+        """Answers that are ``expected`` are required, so that their gate refuses a lack."""
         raise NotImplementedError
 
     def expects_answers(self) -> bool:
@@ -47,8 +47,8 @@ class Job:
         return self.run(checkpoint, source)
 
 
-def _requiring(gates: Gates, overdue: bool) -> Gates:
-    return replace(gates, answers="required") if overdue else gates
+def _requiring(gates: Gates, expected: bool) -> Gates:
+    return replace(gates, answers="required") if expected else gates
 
 
 @dataclass
@@ -62,10 +62,10 @@ class Publishing(Job):
         self._require_checks = functools.cache(self._import_checks)
 
     def run(
-        self, checkpoint: Checkpoint, source: Snapshot | Location, *, overdue: bool = False
+        self, checkpoint: Checkpoint, source: Snapshot | Location, *, expected: bool = False
     ) -> Handled:
         return self._publish(
-            checkpoint, source, _requiring(self.gates, overdue), *self._place(checkpoint)
+            checkpoint, source, _requiring(self.gates, expected), *self._place(checkpoint)
         )
 
     def expects_answers(self) -> bool:
@@ -148,10 +148,10 @@ class Converting(Job):
         journal.set_layout(self.layout)
 
     def run(
-        self, checkpoint: Checkpoint, source: Snapshot | Location, *, overdue: bool = False
+        self, checkpoint: Checkpoint, source: Snapshot | Location, *, expected: bool = False
     ) -> Handled:
         place = self._place(checkpoint.name)
-        gates = _requiring(self.gates, overdue)
+        gates = _requiring(self.gates, expected)
         report = self.convert(source, place, gates=gates, layout=self.layout, overwrite=True)
         return Handled(
             checkpoint.name,

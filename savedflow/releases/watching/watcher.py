@@ -17,6 +17,7 @@ from savedflow.releases.watching.options import Watching
 from savedflow.releases.watching.outcomes import Handled, Outcome, WatchReport
 from savedflow.serializer import errors
 from savedflow.serializer.formats import names
+from savedflow.serializer.formats.answers import answers_place
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.sources import open_source
 from savedflow.serializer.sources.answers import with_answers
@@ -216,11 +217,16 @@ class _Watcher:
     ) -> Outcome | None:
         source, earlier = opened or checkpoint.location, self.backlog.unchecked.get(checkpoint)
         try:
+            if opened and checkpoint.answers_file != answers_place(checkpoint.location):
+                source = with_answers(opened, checkpoint.location.parent)
             if earlier:
                 result = self._job.recheck(checkpoint, source, earlier)
             else:
                 placed = replace(checkpoint, backdated=self.backlog.is_backdated(checkpoint))
-                result = self._job.run(placed, source, overdue=unanswered)
+                # They may have gone since the listing, or it may not have opened until now.
+                listed = self._job.checks_answers and bool(checkpoint.answers)
+                expected = listed or self._lacks_answers(checkpoint)
+                result = self._job.run(placed, source, expected=expected)
         except errors.SavedflowError as error:
             if not isinstance(error, RefusedError) and (change := self._change(checkpoint)):
                 return self._lose(checkpoint, change)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 import savedflow as sf
-from support.training import served, sources, write_checkpoint
+from support.training import export, served, sources, write_checkpoint
 from support.watching import Clock, Run, answers, outcomes, write_answers
 
 REQUIRED = sf.Gates(answers="required")
@@ -195,3 +195,19 @@ def test_unusable_answers_refuse_their_checkpoint_and_end_no_watch(run, convert)
     (run.source / "step-1.answers").write(b"These are notes, and no zip file.")
     (refused,) = run.watch(convert=convert).handled
     assert (refused.outcome, "step-1.answers" in refused.reason) == ("refused", True)
+
+
+def test_answers_that_vanish_after_the_listing_let_nothing_go_unchecked(run):
+    run.write(1)
+    run.answer(1, 7)
+    report = run.watch(before=lambda checkpoint: checkpoint.answers_file.remove())
+    assert outcomes(report) == {"ckpt-1": "refused"}
+
+
+@pytest.mark.parametrize("late", [False, True])
+def test_the_answers_of_a_steps_folder_count_for_the_one_export_in_it(run, late):
+    export(run.folder / "step-5/export", 5)
+    if late:
+        assert outcomes(run.watch()) == {"step-5/export": "published"}
+    write_answers(run.source / "step-5", 7)
+    assert "is not as in" in run.watch().refused[0].reason

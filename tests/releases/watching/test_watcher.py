@@ -253,7 +253,8 @@ def test_a_lasting_watch_outlasts_an_outage(run, caplog, kind):
         )
         try:
             for step in (1, 2):
-                run.write(step)
+                write_checkpoint(whole := run.folder / ".next", step)  # nothing settles here
+                whole.rename(run.folder / f"ckpt-{step}.npz")
                 eventually(lambda step=step: watching.done() or len(results) == step)
         finally:
             stop.set()
@@ -271,7 +272,7 @@ def test_exports_of_either_layout_are_converted(tmp_path):
 
 
 class Accepting(jobs.Job):
-    def run(self, checkpoint, source, overdue):
+    def run(self, checkpoint, source, expected):
         return Handled(checkpoint.name, "published", checkpoint.step)
 
 
