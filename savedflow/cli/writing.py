@@ -138,5 +138,6 @@ def _describe(report: SaveReport) -> None:
 
 def _describe_tree(report: TreeReport) -> None:
     table([("MODEL", "RESULT", ""), *((o.model, o.result, o.error) for o in report.models)])
+    warn(f"{o.model}: {warning}" for o in report.models for warning in o.warnings)
     counts = Counter(outcome.result for outcome in report.models)
     say(", ".join(f"{count} {result}" for result, count in counts.items()) + ".")

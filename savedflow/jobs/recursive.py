@@ -5,22 +5,25 @@ from typing import Literal
 
 from savedflow.jobs.runner import Runner
 from savedflow.jobs.writing import ConvertRequest, convert_model
+from savedflow.releases.gates.answers import open_checked
 from savedflow.reports.difference import diff_snapshots
 from savedflow.serializer.errors import NotAModelError, SavedflowError, TransientStorageError
 from savedflow.serializer.formats import names
 from savedflow.serializer.report import Report
+from savedflow.serializer.snapshot import AnswersStatus
 from savedflow.serializer.sources import open_source
 from savedflow.serializer.storage.location import Location
-from savedflow.steps.converting import open_snapshot
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """``model`` is the path below both folders."""
+    """``model`` is the path below both folders. Only one that was converted has ``answers``."""
 
     model: str
     result: Literal["converted", "already converted", "failed"]
     error: str = ""
+    answers: AnswersStatus | None = None
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -41,12 +44,17 @@ def convert_tree(runner: Runner, source: Location, request: ConvertRequest) -> T
         model, target = (root / path if path else root for root in (source, destination))
         try:
             one = replace(request, source=model, destination=target)
-            if not (done := _is_done(one)):
-                runner.start(convert_model, one)
-            outcomes.append(Outcome(path or ".", "already converted" if done else "converted"))
+            outcomes.append(_convert(runner, path or ".", one))
         except SavedflowError as error:
             outcomes.append(Outcome(path or ".", "failed", str(error)))
     return TreeReport(outcomes)
+
+
+def _convert(runner: Runner, path: str, request: ConvertRequest) -> Outcome:
+    if _is_done(request):
+        return Outcome(path, "already converted")
+    report = runner.start(convert_model, request)
+    return Outcome(path, "converted", answers=report.answers, warnings=report.warnings)
 
 
 def _model_paths(root: Location) -> list[str]:
@@ -73,7 +81,7 @@ def _is_done(request: ConvertRequest) -> bool:
         converted = open_source(request.destination)
         if converted.kind != request.layout:
             return False
-        wanted = open_snapshot(request.source, **request.passed_to(open_snapshot))
+        wanted = open_checked(request.source, **request.passed_to(open_checked))
         return diff_snapshots(wanted, converted).same
     except TransientStorageError:
         raise

@@ -9,6 +9,7 @@ import savedflow as sf
 from savedflow.protos.saved_model_pb2 import SavedModel
 from support import models
 from support.command import savedflow
+from support.versions import Scorer
 
 FACTORY = """
 import numpy as np, savedflow as sf
@@ -119,3 +120,11 @@ def test_recursive_resumes_by_what_its_repairs_would_write(tmp_path):
     savedflow(*command)
     assert "1 converted." in savedflow(*command, "--clear-devices", "--overwrite").out
     assert "1 already converted." in savedflow(*command, "--clear-devices").out
+
+
+def test_recursive_tells_what_was_not_checked_and_skips_no_required_answers(tmp_path):
+    sf.save(Scorer(1), tmp_path / "in/m")
+    (tmp_path / "in/m.answers.npz").touch()
+    command = ("convert", tmp_path / "in", tmp_path / "out", "--recursive", "--direct")
+    assert "Warning: m: There is m.answers.npz" in savedflow(*command).out
+    assert "1 failed." in savedflow(*command, "--answers", "required", status=1).out
