@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 
 import savedflow as sf
+from support.command import savedflow
 
 X = np.random.default_rng(0).normal(size=(4, 2, 2, 1)).astype("float32")
 
@@ -87,3 +88,19 @@ def test_a_mixed_pair_of_shards_is_refused(tmp_path):
     shutil.copy(first, tmp_path / "new")
     with pytest.raises(sf.RefusedError, match=r"(?s)answers: .*mixes the files of two saves"):
         sf.publish(checkpoint, tmp_path / "base", **options)
+
+
+def test_a_vocabulary_that_nobody_compared_is_told_by_watch_and_show(tmp_path):
+    def embedder(*words):
+        lookup = keras.layers.StringLookup(vocabulary=list(words))
+        return keras.Sequential(
+            [keras.Input((), dtype="string"), lookup, keras.layers.Embedding(3, 1)]
+        )
+
+    runs, base, template = tmp_path / "runs", tmp_path / "base", tmp_path / "template"
+    sf.save(embedder("x", "y"), template, durable=False)
+    runs.mkdir()
+    embedder("y", "x").save_weights(runs / "epoch-1.weights.h5")
+    options = ("--template", template, "--once", "--direct", "--settle", "0")
+    for printed in (savedflow("watch", runs, base, *options), savedflow("show", base)):
+        assert "vocabularies and the like are served as they are" in printed.out + printed.err
