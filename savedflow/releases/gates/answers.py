@@ -7,6 +7,7 @@ import contextlib
 import functools
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -175,33 +176,36 @@ class AnswersGate:
 
     def judge(self, load: Callable[[], Any]) -> Verdict:
         try:
-            model = load()
-            outputs = self._call(model)
-            return replace(self._compared(model, self._parts(outputs)), outputs=outputs)
+            with ThreadPoolExecutor(1, "savedflow-template") as beside:
+                is_blind = beside.submit(self._template_agrees)
+                model = load()
+                outputs = self._call(model)
+                verdict = self._fault(model, self._parts(outputs))
+            return replace(verdict or self._agreement(is_blind.result()), outputs=outputs)
         except StorageError:
             raise
         except SavedflowError as error:
             return self._verdict([str(error)])
 
-    def _compared(self, model: Any, found: Mapping[str, Array]) -> Verdict:
+    def _fault(self, model: Any, found: Mapping[str, Array]) -> Verdict | None:
         findings = self._findings(found)
         doubted = findings or self._graph.keeps_state(self._expected.key)
         again = self._parts(self._call(model)) if doubted else {}
         if any(self._difference(again[name], found[name]) for name in again):
             return self._verdict([self._unsteady()])
         if not findings:
-            return self._agreement()
+            return None
         guess = f"The likeliest values were guessed for {_some(self._guessed)}; try --map."
         causes = [guess, _CAUSES] if self._guessed else [_CAUSES]
         return replace(self._verdict([*findings[:3], *causes]), differs=True)
 
-    def _agreement(self) -> Verdict:
+    def _agreement(self, is_blind: bool) -> Verdict:
         expected, warnings = self._expected, []
         if expected.unrecorded:
             warnings.append(f"No answers were recorded for {_some(expected.unrecorded)}.")
         if self._guessed and (unseen := self._unconfirmed()):
             return self._verdict([unseen])
-        if self._template_agrees():
+        if is_blind:
             blind = (
                 f"The template's own weights give the same answers as {expected.origin}, so those "
                 "prove nothing. Record inputs whose outputs training has changed."
