@@ -41,6 +41,11 @@ def plan_rollback(base: Location, to: int | None = None, durable: bool = True) -
     if to is None:
         whole = (n for n in reversed(view.versions) if folders.has_graph(view.versions[n]))
         to = next(itertools.islice(whole, 1, None), None)
+        if (kept := view.state.find(to or 0)) and kept.late_answers == "failed":
+            raise InvalidArgumentError(
+                f"Version {to} of {base} does not give its trainer's answers, so nothing was "
+                "rolled back. Name the version to serve (--to); `savedflow show` lists them."
+            )
     if to is None:
         raise InvalidArgumentError(
             f"{base} has no earlier version to roll back to. Publish the model that should be "

@@ -276,6 +276,17 @@ def test_late_answers_run_on_the_version(run):
     assert run.statuses() == ["passed", "failed"]
 
 
+def test_a_rollback_goes_to_a_version_that_failed_its_answers_only_by_name(run):
+    run.publish(run.save(1, 1))
+    run.publish(run.save(2, 2))
+    with pytest.raises(sf.RefusedError, match="Do not roll back"):
+        run.publish(run.save(1, 1, answered=7))
+    with pytest.raises(errors.InvalidArgumentError, match="trainer's answers"):
+        sf.rollback(run.base)
+    assert sf.history(run.base).live == 2
+    assert sf.rollback(run.base, to=1).live == 1
+
+
 def test_inputs_that_cannot_tell_are_no_proof(run):
     sf.record_answers(path := run.save(1, 2), X * 0, truth(0))
     assert run.publish(path).answers == "inconclusive"
