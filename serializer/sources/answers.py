@@ -41,9 +41,11 @@ def misnamed(checkpoint: Location) -> str:
         return ""
     right = answers_place(checkpoint).name
     name = right.removesuffix(SUFFIX)
+    unsharded = name.replace(".weights.json", ".weights.h5")
     causes = {
         name + MISNAMED_SUFFIX: "give np.savez an open file, since it adds .npz to a path",
         stem(name) + SUFFIX: "record answers under the checkpoint's whole name",
+        unsharded + SUFFIX: "record them for the .json file, which Keras writes for shards",
     }
     for wrong, cause in causes.items():
         if wrong != right and (checkpoint.parent / wrong).stat():

@@ -16,6 +16,7 @@ from savedflow.serializer import errors
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.answers import Answers, encode_answers, read_answers
 from savedflow.serializer.formats.serving.warmup import decode_warmup
+from savedflow.serializer.sources.answers import misnamed
 from savedflow.serializer.storage.files import MemoryFile
 from support import models
 from support.versions import EXAMPLES, Scorer, children, publish, score
@@ -200,6 +201,11 @@ def test_answers_under_nearly_the_right_name_are_pointed_out(run, name):
     (warning,) = run.publish(run.save(1, 2)).warnings
     assert f"{name} instead of step-1.npz.answers" in warning
     assert run.publish(run.save(1, 3, answered=3)).warnings == ()
+
+
+def test_answers_under_the_name_that_keras_changed_for_shards_are_pointed_out(tmp_path):
+    sf.record_answers(tmp_path / "m.weights.h5", X, X)
+    assert "m.weights.h5.answers instead" in misnamed(sf.Location(tmp_path / "m.weights.json"))
 
 
 def test_a_place_for_answers_that_cannot_be_looked_at_is_only_a_warning(run):
