@@ -4,6 +4,7 @@ The arithmetic is written once, and runs on Python's integers for one string or 
 arrays for many of a similar length. Sums and products may exceed 64 bits until they are shifted.
 """
 
+import functools
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -21,7 +22,8 @@ _SEED = 81
 _BLOCK = 64
 _SHORT_ENDS = (0, 3, 7, 16, 32, _BLOCK)  # the longest string that each formula takes
 _PADDING = bytes(8)
-_FEWEST_TOGETHER = 16  # fewer strings are quicker one by one
+_FEWEST_TOGETHER = 40  # fewer strings are quicker one by one
+_REMEMBERED = 2**14  # short strings, since a feature's categories recur in request after request
 _word_at = struct.Struct("<Q").unpack_from
 
 
@@ -30,9 +32,13 @@ def fingerprint(data: bytes) -> int:
     return int(_hash(lambda offset: _word_at(padded, offset)[0], len(data), len(data)))
 
 
+_remembered = functools.lru_cache(_REMEMBERED)(fingerprint)
+
+
 def fingerprints(items: Sequence[bytes]) -> Array:
     if len(items) < _FEWEST_TOGETHER:
-        return np.fromiter(map(fingerprint, items), np.uint64, len(items))
+        each = [_remembered(item) if len(item) <= _BLOCK else fingerprint(item) for item in items]
+        return np.array(each, np.uint64)
     lengths = np.fromiter(map(len, items), np.int64, len(items))
     starts = (np.cumsum(lengths) - lengths).astype(np.uint64)
     joined = b"".join(items) + _PADDING

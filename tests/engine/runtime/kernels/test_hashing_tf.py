@@ -67,11 +67,11 @@ def test_matches_tensorflow(rows):
     check_all(rows)
 
 
-@pytest.mark.parametrize("repeats", [1, 20], ids=["one by one", "together"])
+@pytest.mark.parametrize("repeats", [1, 40], ids=["one by one", "together"])
 def test_strings_of_every_length_have_tensorflows_fingerprints(repeats):
     random = np.random.default_rng(0)
     lengths = random.permutation([*range(330)] * repeats + [5000])
     texts = [random.bytes(length) for length in lengths] + [b"\xff" * n for n in range(200)]
     expected = tf.fingerprint(texts).numpy().view("<u8").ravel().tolist()
     assert fingerprints(texts).tolist() == expected
-    assert [fingerprints([text])[0] for text in texts[:330]] == expected[:330]
+    assert [fingerprints([text])[0] for text in texts[:330] * 2] == expected[:330] * 2
