@@ -30,6 +30,11 @@ def _same_spectrum(ours, theirs):
     assert_same(np.sort(ours[0]), np.sort(theirs[0]))
 
 
+def _same_lower_triangle(ours, theirs):
+    """Above the NaNs of a failed factorization, TensorFlow leaves whatever its memory held."""
+    assert_same(ours[0], np.tril(theirs[0]))
+
+
 def _for_type(dtype):
     for batch in ((), (2,), (0,)):
         noise = sample(*batch, 4, 4, dtype=dtype)
@@ -82,7 +87,9 @@ def _rows():
     yield row("MatrixSolve", matrix=singular, rhs=rhs).failing()
     yield row("MatrixSolveLs", matrix=singular, rhs=rhs, l2_regularizer=0.0, fast=False)
     yield row("MatrixTriangularSolve", matrix=of([[0, 0], [1, 1]]), rhs=rhs)
-    yield row("Cholesky", input=of([[[1, 2], [2, 1]], [[4, 0], [0, 1]]]))
+    yield row("Cholesky", input=of([[[1, 2], [2, 1]], [[4, 0], [0, 1]]])).judged_by(
+        _same_lower_triangle
+    )
     for op in (
         "Cholesky",
         "MatrixInverse",
