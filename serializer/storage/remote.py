@@ -222,6 +222,9 @@ class Remote:
             return
         elif "az" in self.fs.protocol:
             self._remove_azure_folder()
+        elif hasattr(self.fs, "call_s3"):  # older releases of s3fs drop a path's last slash
+            bucket, key, _ = self.fs.split_path(self.path)
+            _unless_gone(lambda: self.fs.call_s3("delete_object", Bucket=bucket, Key=f"{key}/"))
         else:
             _unless_gone(lambda: self.fs.rm_file(f"{self.path}/"))
             if "gs" in self.fs.protocol:
