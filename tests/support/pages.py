@@ -1,10 +1,14 @@
-"""The Python examples in the README and the docs."""
+"""The examples in the README and the manual."""
 
 import re
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("CONTRIBUTING.md")), *sorted(ROOT.glob("docs/*.md"))]
+MANUAL = [
+    ROOT / "docs" / name
+    for name in re.findall(r"- (\S+\.md)$", (ROOT / "mkdocs.yml").read_text("utf-8"), re.MULTILINE)
+]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *MANUAL]
 
 
 def code_of(page):
@@ -15,3 +19,14 @@ def code_of(page):
         start, own = text.count("\n", 0, block.start(1)), block[1].splitlines()
         lines[start : start + len(own)] = own
     return "\n".join(lines)
+
+
+def files_of(page):
+    """The name and text of each block that the reader is told to save."""
+    return re.findall(r'^```\w+ title="(.+?)"\n(.*?)^```', page.read_text("utf-8"), re.M | re.S)
+
+
+def commands_of(page):
+    """Each command in the page's console blocks, with the output that the page shows."""
+    blocks = re.findall(r"^```console\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+    return re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", "".join(blocks), re.MULTILINE)
