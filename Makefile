@@ -11,7 +11,7 @@ FOR_PLATFORM := -p savedflow --config-file= --no-site-packages --ignore-missing-
 export MODEL
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick test test-lowest lint bench constraints
+.PHONY: demo quick test test-lowest lint docs bench constraints
 
 demo: $(BASE)/.installed
 	@$(BASE)/python examples/demo.py
@@ -29,6 +29,9 @@ test-lowest: $(LOWEST)/.installed
 
 lint: $(DEV)/.installed
 	$(call linters,$(DEV))
+
+docs: $(DEV)/.installed
+	$(DEV)/mkdocs build --strict
 
 bench: $(DEV)/.installed
 	$(DEV)/uv pip install -q --python $(DEV)/python --compile-bytecode -c constraints.txt --group bench

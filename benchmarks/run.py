@@ -1,6 +1,6 @@
 """Measure savedflow beside its peers. Needs Linux, and MinIO on PATH for the bucket's rows.
 
-A run of every row rewrites the table in docs/performance.md and draws docs/benchmarks.svg.
+A run of every row rewrites docs/internals/benchmarks.md and draws docs/benchmarks.svg.
 """
 
 import argparse
@@ -67,7 +67,7 @@ def main() -> None:
     if chosen.quick:
         print("With --quick the data is smaller than the titles say, and the targets do not apply.")
     elif len(rows) == len(ROWS):
-        report.rewrite(ROOT / "docs/performance.md", text)
+        report.rewrite(ROOT / "docs/internals/benchmarks.md", text)
         chart.draw(measured, ROOT / "docs/benchmarks.svg")
 
 

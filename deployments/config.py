@@ -1,4 +1,4 @@
-"""What a pipeline file may say. ``docs/pipelines.md`` describes each key."""
+"""What a pipeline file may say. ``docs/reference/pipeline-file.md`` describes each key."""
 
 import re
 import zoneinfo

@@ -21,6 +21,7 @@ class BuiltCalls(griffe.Extension):
         signature = inspect.signature(function)
         described = griffe.Function(
             attr.name,
+            parent=attr.parent,
             parameters=griffe.Parameters(*map(parameter, signature.parameters.values())),
             returns=type_name(signature.return_annotation),
             docstring=griffe.Docstring(
@@ -29,6 +30,7 @@ class BuiltCalls(griffe.Extension):
                 parser_options=agent.docstring_options,
             ),
         )
+        described.docstring.parent = described
         attr.parent.set_member(attr.name, described)
 
 

@@ -1,1 +1,1 @@
-"""The jobs that ``benchmarks/run.py`` measures. ``docs/performance.md`` has the method."""
+"""What ``benchmarks/run.py`` measures. ``docs/internals/benchmarks.md`` has the method."""

@@ -33,7 +33,7 @@ from savedflow.serializer.storage.log import LOG_FOLDER, Log
 
 
 def open_source(place: Location) -> Snapshot:
-    """The model or checkpoint at ``place``, in any of the forms that ``docs/sources.md`` lists."""
+    """The model or checkpoint at ``place``, in any form from ``docs/reference/sources.md``."""
     place = _unpacked(place)
     stat = place.stat()
     if stat and not stat.is_dir and (snapshot := _open_file(place)):

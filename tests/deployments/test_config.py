@@ -40,7 +40,7 @@ def test_the_example_is_valid():
 
 
 def test_the_reference_names_every_key():
-    page = (ROOT / "docs/pipelines.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/pipeline-file.md").read_text(encoding="utf-8")
     tables = (Pipeline, GatesTable, KeepTable, MatchingTable)
     assert [key for t in tables for key in t.model_fields if f"`{key}`" not in page] == []
 

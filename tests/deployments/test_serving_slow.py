@@ -74,7 +74,7 @@ def test_downtime_ends_in_one_run(tmp_path, name, prefect_server):
 
 def bucket_notification(server, location):
     """Sends the guide's request."""
-    guide = (ROOT / "docs/guide.md").read_text(encoding="utf-8")
+    guide = (ROOT / "docs/how-to/run-a-pipeline.md").read_text(encoding="utf-8")
     body = guide.partition("--data @- <<EOF\n")[2].partition("\nEOF")[0]
     values = {"$(uuidgen)": uuid.uuid4(), "$(date -u +%FT%TZ)": datetime.now(UTC).isoformat()}
     for variable, value in {**values, "s3://$BUCKET/$KEY": location}.items():

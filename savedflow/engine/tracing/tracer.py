@@ -231,7 +231,7 @@ def name_of(function: Any) -> str:
 
 def _untraceable(name: str) -> TracingError:
     return refusal(
-        f"{name} cannot be traced. Write it with the functions that docs/numpy-models.md lists, "
+        f"{name} cannot be traced. Write it with the functions in docs/reference/tracing.md, "
         "or compute it outside the traced function."
     )
 

@@ -1,4 +1,4 @@
-"""What each kind of Keras object saves. docs/tensorflow.md lists the children and the metadata."""
+"""What each kind of Keras object saves. docs/reference/formats.md lists children and metadata."""
 
 import copy
 import warnings

@@ -1,1 +1,1 @@
-"""The variables of an archive: one Zarr v3 group, described in ``docs/format.md``."""
+"""The variables of an archive: one Zarr v3 group, described in ``docs/reference/formats.md``."""

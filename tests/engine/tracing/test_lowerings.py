@@ -37,7 +37,7 @@ def test_every_lowering_has_a_row(monkeypatch):
 
 
 def test_the_manual_lists_exactly_what_is_covered():
-    page = (Path(__file__).parents[3] / "docs/numpy-models.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/reference/tracing.md").read_text()
     section = page.partition("| Family | `np.` |")[2].partition("## Limits")[0]
     listed = {
         name.removeprefix("special.") if name.startswith("special.") else attrgetter(name)(np)

@@ -51,7 +51,7 @@ REFUSED = [
     (lambda x: np.take(TABLE, x.argmax(1)), "like=x"),
     (lambda x: len(x), r"x.shape\[0\]"),
     (lambda x: list(x), "sf.scan"),
-    (lambda x: np.kron(x, x), "np.kron cannot be traced.*numpy-models.md"),
+    (lambda x: np.kron(x, x), "np.kron cannot be traced.*tracing.md"),
     (lambda x: np.gcd(x, x), "np.gcd cannot be traced"),
     (lambda x: np.hypot.outer(x, x), "np.hypot.outer cannot be traced"),
     (lambda x: sf.strings.lower(f"{x.shape[0]} rows"), "formatted into text"),

@@ -22,7 +22,9 @@ pytestmark = pytest.mark.skipif(not servers.uses_minio(), reason="moto enforces 
 BASE, RUN = "s3://models/ranker", "s3://training/run-7"
 PUBLISHER, SOURCE, MIRROR = (
     json.loads(block)["Statement"]
-    for block in re.findall(r"```json\n(.*?)```", (ROOT / "docs/storage.md").read_text(), re.S)
+    for block in re.findall(
+        r"```json\n(.*?)```", (ROOT / "docs/how-to/use-a-bucket.md").read_text(), re.S
+    )
 )
 
 

@@ -49,7 +49,7 @@ def test_the_documented_reader_needs_only_zarr(tmp_path, compression):
     values, page = every_kind(), {}
     models.store_model(tmp_path / "model", {"old": np.zeros(1)})
     models.store_model(tmp_path / "model", values, compression=compression, overwrite=True)
-    exec(code_of(ROOT / "docs/format.md"), page)
+    exec(code_of(ROOT / "docs/reference/formats.md"), page)
     found = page["read_archive"](tmp_path / "model")
     assert {k: (v.dtype, v.shape, sha256(v)) for k, v in found.items()} == {
         k: (t.array.dtype, t.shape, sha256(t.array)) for k, t in values.items()
