@@ -319,7 +319,7 @@ class Fixed(sf.Module):
     ],
 )
 def test_differences_count_relative_to_the_spread(tmp_path, recorded, served):
-    gates = sf.Gates(waive=["finite", "examples"])
+    gates = sf.Gates(waive="finite")
 
     def attempt(values):
         sf.save(Fixed(values), tmp_path / "model", overwrite=True, durable=False)

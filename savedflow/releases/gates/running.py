@@ -146,6 +146,8 @@ class GateRunner:
         return self._outputs[number]
 
     def _examples(self) -> Iterator[str]:
+        if not self._given and self.verdict and self.verdict.status != "waived":
+            return  # an infinity that the trainer gave too, as for a masked class, is meant
         for number, example in enumerate(self._requests):
             yield from examples.not_finite(example, self._answer(number))
 
