@@ -16,6 +16,7 @@ from savedflow.serializer.snapshot import Layout
 
 SWEEP = timedelta(minutes=10)
 _SOURCES = ("factory", "model", "checkpoints")
+_NEVER_DEFAULT = (*_SOURCES, "destination")
 _ONLY_CHECKPOINTS = ("policy", "pattern", "order", "settle", "answers_timeout", "events", "convert")
 _ONLY_STORED = ("template", "matching", "clear_devices", "source_options")
 _ONLY_VERSIONS = ("keep", "archive", "label")
@@ -157,6 +158,38 @@ class MatchingTable(Table):
     ignore: Texts = []
 
 
+def _misfits(pipeline: dict[str, Any]) -> list[tuple[tuple[str, ...], str]]:
+    """The keys that a pipeline with these settings cannot have, and why."""
+    has = pipeline.get
+    rules = [
+        (_ONLY_CHECKPOINTS, not has("checkpoints"), "needs `checkpoints` as the source"),
+        (_ONLY_STORED, has("factory"), "does not apply to a `factory`"),
+        (_ONLY_VERSIONS, has("convert"), "does not go with `convert`, which makes no versions"),
+        (("interval",), has("cron"), "does not go with `cron`"),
+        (("timezone",), not (has("cron") or has("interval")), "needs `cron` or `interval`"),
+        (("matching",), not has("template"), "needs a `template`"),
+    ]
+    return [(keys, problem) for keys, applies, problem in rules if applies]
+
+
+def _with_defaults(own: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    """Tables are merged key by key. A default that does not fit the pipeline is left out."""
+    merged = {key: value for key, value in defaults.items() if key not in _NEVER_DEFAULT}
+    if "interval" in own:
+        merged.pop("cron", None)
+    for key, value in own.items():
+        both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = merged[key] | value if both_tables else value
+    unfit = {key for keys, _ in _misfits(merged) for key in keys} - own.keys()
+    return {key: value for key, value in merged.items() if key not in unfit}
+
+
+def _default_key(key: str) -> str:
+    if key in _NEVER_DEFAULT:
+        raise ValueError("Each pipeline has its own. Give it under [pipelines.NAME].")
+    return key
+
+
 class Pipeline(Table):
     description: str | None = None
     tags: Texts = []
@@ -196,16 +229,8 @@ class Pipeline(Table):
         given = self.model_fields_set
         if len(given.intersection(_SOURCES)) != 1:
             raise ValueError("Give exactly one source: `factory`, `model` or `checkpoints`.")
-        conflicts = [
-            (_ONLY_CHECKPOINTS, not self.checkpoints, "needs `checkpoints` as the source"),
-            (_ONLY_STORED, self.factory, "does not apply to a `factory`"),
-            (_ONLY_VERSIONS, self.convert, "does not go with `convert`, which makes no versions"),
-            (("interval",), self.cron, "does not go with `cron`"),
-            (("timezone",), not (self.cron or self.interval), "needs `cron` or `interval`"),
-            (("matching",), not self.template, "needs a `template`"),
-        ]
-        for keys, applies, problem in conflicts:
-            if applies and (found := sorted(given.intersection(keys))):
+        for keys, problem in _misfits({key: getattr(self, key) for key in given}):
+            if found := sorted(given.intersection(keys)):
                 raise ValueError(f"`{found[0]}` {problem}.")
         if self.convert and self.gates and self.gates.gates().needs_a_version:
             raise ValueError(
@@ -227,3 +252,16 @@ class Pipeline(Table):
 
 class PipelineFile(Table):
     pipelines: dict[Annotated[str, AfterValidator(_pipeline_name)], Pipeline] = Field(min_length=1)
+    defaults: dict[Annotated[str, AfterValidator(_default_key)], Any] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_defaults(cls, file: dict[str, Any]) -> dict[str, Any]:
+        pipelines, defaults = file.get("pipelines"), file.get("defaults")
+        if not (isinstance(pipelines, dict) and isinstance(defaults, dict)):
+            return file
+        merged = {
+            name: _with_defaults(own, defaults) if isinstance(own, dict) else own
+            for name, own in pipelines.items()
+        }
+        return file | {"pipelines": merged}

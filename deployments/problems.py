@@ -75,11 +75,13 @@ def place_of(text: str, keys: Keys) -> str:
 
     The parser keeps no positions, so it is asked about ever longer beginnings of the text.
     """
-    lines, path = text.split("\n"), _present(tomllib.loads(text), keys)
-    start = 0
+    file, lines, start = tomllib.loads(text), text.split("\n"), 0
+    path, inherited = _present(file, keys), _present(file, ["defaults", *keys[2:]])
+    if path[:1] == ["pipelines"] and len(inherited[1:]) > len(path[2:]):
+        path = inherited
     for end in range(1, len(lines) + 1):
         with contextlib.suppress(tomllib.TOMLDecodeError):
-            if _present(tomllib.loads("\n".join(lines[:end])), keys) == path:
+            if _present(tomllib.loads("\n".join(lines[:end])), path) == path:
                 break
             start = end
     return f"line {start + 1}, {'.'.join(path)}" if path else "line 1"

@@ -72,5 +72,5 @@ def _skip_overdue_runs() -> None:
     while runs := [r for r in client.read_flow_runs(flow_run_filter=overdue) if r.id not in seen]:
         for run in runs:
             seen.add(run.id)
-            if run.parameters == this.parameters:
+            if run.parameters == this.parameters and not run.start_time:  # or it is resuming
                 client.set_flow_run_state(run.id, Cancelled(name="Skipped", message=message))

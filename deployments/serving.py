@@ -1,7 +1,12 @@
 """Each pipeline of a file as a Prefect deployment."""
 
 import os
+import signal
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 import httpx
 from prefect import get_client
@@ -13,14 +18,19 @@ from prefect.types.entrypoint import EntrypointType
 
 from savedflow.deployments.checking import check_references
 from savedflow.deployments.config import Pipeline
+from savedflow.deployments.dispatching import Dispatcher
 from savedflow.deployments.events import CHECKPOINT_WRITTEN, checkpoint_id, pipeline_id
+from savedflow.deployments.launching import warm_up
 from savedflow.deployments.reading import Pipelines
 from savedflow.deployments.running import run_pipeline
 from savedflow.flows.presenting.markdown import text
+from savedflow.flows.server import prefect_server
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.report import Report
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.secrets import redact
+
+_FIRST_SWEEP = datetime(2024, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
@@ -47,6 +57,17 @@ def deployments_of(
     """
     pipelines = Pipelines(file)
     return [_deployment(pipelines, name, work_pool) for name in pipelines.settings]
+
+
+def serve(file: str | os.PathLike[str], limit: int, on_ready: Callable[[], object]) -> None:
+    """Run the file's deployments until interrupted. No event is missed after ``on_ready``."""
+    require_server()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with prefect_server(), get_client(sync_client=True) as client, ThreadPoolExecutor(1) as thread:
+        warming = thread.submit(warm_up)
+        served = {d.model_copy(update={"paused": False}).apply(): d for d in deployments_of(file)}
+        warming.result().join()
+        Dispatcher(client, served, limit).run(on_ready)
 
 
 def summarize(file: str | os.PathLike[str], *, check: bool) -> FileSummary:
@@ -77,8 +98,12 @@ def require_server() -> None:
 def _deployment(pipelines: Pipelines, name: str, work_pool: str | None) -> RunnerDeployment:
     pipeline = pipelines.resolve(name)
     settings, schedule, triggers = pipeline.settings, None, []
-    if settings.cron or settings.every:
-        schedule = Schedule(cron=settings.cron, interval=settings.every, timezone=settings.timezone)
+    if settings.cron:
+        schedule = Schedule(cron=settings.cron, timezone=settings.timezone)
+    elif every := settings.every:  # those with the same interval take turns, evenly spaced
+        peers = [peer for peer, other in pipelines.settings.items() if other.every == every]
+        first = _FIRST_SWEEP + every * peers.index(name) / len(peers)
+        schedule = Schedule(interval=every, anchor_date=first, timezone=settings.timezone)
     if settings.takes_events and isinstance(pipeline.source, Location):
         # The event only starts a sweep, so it can neither repeat nor misdirect a publication.
         watched = checkpoint_id(pipeline.source)

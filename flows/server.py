@@ -37,6 +37,19 @@ def prefect_server() -> Iterator[None]:
             wait_until_recorded()
 
 
+def is_servers_fault(error: object) -> bool:
+    """Whether Prefect's server was away or overloaded. A user's check may call other servers."""
+    if type(error) is RuntimeError:
+        error = error.__cause__
+    if not isinstance(error, httpx.HTTPError):
+        return isinstance(error, ServerError)
+    if isinstance(error, httpx.HTTPStatusError) and not (
+        error.response.is_server_error or error.response.status_code in (408, 429)
+    ):
+        return False
+    return error.request.headers.get("User-Agent", "").startswith("prefect/")
+
+
 @contextlib.contextmanager
 def _naming_an_absent_server() -> Iterator[None]:
     try:

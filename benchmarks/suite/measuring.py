@@ -52,10 +52,11 @@ class Trial:
 
 
 class Finished(NamedTuple):
-    """The result of a trial that is a whole process."""
+    """The result of a trial that is a whole process. ``cpu`` is that of processes still running."""
 
     text: str
     peak: int
+    cpu: float = 0.0
 
 
 class Sample(NamedTuple):
@@ -176,10 +177,10 @@ def _round(check: bool) -> tuple[Sample, Any]:
     for _ in range(_trial.calls):
         result = _trial.run()
     seconds, cpu, bytes_read = ((_counters() - before) / _trial.calls).tolist()
-    peak = result.peak if isinstance(result, Finished) else _peak_memory()
+    ended = result if isinstance(result, Finished) else Finished("", _peak_memory())
     output = _trial.output(result) if check else None
     _trial.tidy()
-    return Sample(seconds, cpu, peak, int(bytes_read)), output
+    return Sample(seconds, cpu + ended.cpu, ended.peak, int(bytes_read)), output
 
 
 def _counters() -> np.ndarray:

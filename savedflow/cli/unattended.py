@@ -1,6 +1,5 @@
 """``savedflow watch`` and ``savedflow serve``."""
 
-import contextlib
 import json
 import sys
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ from savedflow.jobs.watching import WatchRequest, watch_checkpoints
 from savedflow.releases.outcomes import ANSWERS_IN_WORDS
 from savedflow.releases.watching.options import Order, Policy, Watching
 from savedflow.releases.watching.outcomes import Handled
+from savedflow.serializer.arguments import check_count
 from savedflow.serializer.errors import NotFoundError
 from savedflow.serializer.snapshot import Layout
 
@@ -122,30 +122,35 @@ def watch(
         sys.exit(1)
 
 
-def serve(pipelines: str, /, *, check: bool = False, json: bool = False) -> None:
+def serve(pipelines: str, /, *, limit: int = 4, check: bool = False, json: bool = False) -> None:
     """Run the pipelines of a file on their schedules and events, until interrupted.
 
-    It needs a Prefect server, whose address is in PREFECT_API_URL or your Prefect profile.
+    It needs a Prefect server, whose address is in PREFECT_API_URL or your Prefect profile. It
+    lists the pipelines once it is ready for their events.
 
     Args:
         pipelines: A TOML file.
+        limit: How many pipelines may run at once; 4 by default. The others wait their turn.
         check: Only validate the file, which needs no server. This opens each template, on remote
             storage too, and reads the source of each factory and check. It writes nothing, runs
             none of your code, and warns of what it could not check.
         json: Print the list of pipelines as JSON.
     """
+    check_count(limit, "--limit", 1)
     prepare_prefect(verbose=not check)
-    import prefect
-
     from savedflow.deployments import serving
 
     summary = serving.summarize(pipelines, check=check)
     rows = [(p.name, p.source, p.destination, p.runs) for p in summary.pipelines]
-    emit(summary, json, lambda _: table([("PIPELINE", "SOURCE", "DESTINATION", "RUNS"), *rows]))
-    warn(() if json else summary.warnings)
-    sys.stdout.flush()
+
+    def announce() -> None:
+        emit(summary, json, lambda _: table([("PIPELINE", "SOURCE", "DESTINATION", "RUNS"), *rows]))
+        warn(() if json else summary.warnings)
+        sys.stdout.flush()
+        if not check:
+            print(f"Ready. At most {limit} run at once. Ctrl-C ends it.", file=sys.stderr)
+
     if check:
-        return
-    serving.require_server()
-    with contextlib.redirect_stdout(sys.stderr):
-        prefect.serve(*serving.deployments_of(pipelines))
+        announce()
+    else:
+        serving.serve(pipelines, limit, announce)

@@ -18,7 +18,6 @@ from support.training import export, served, sources, write_checkpoint
 from support.unattended import (
     PATIENCE,
     artifacts,
-    deployment,
     ended_runs,
     environment,
     running,
@@ -85,18 +84,11 @@ def bucket_notification(server, location):
     ).raise_for_status()
 
 
-def await_trigger(server, name):
-    deployment(server, name)
-    wanted = {"automations": {"name": {"any_": [f"{name}: a checkpoint was written"]}}}
-    eventually(lambda: server.post("/automations/filter", **wanted), PATIENCE)
-
-
 def test_an_event_converts_and_a_repeated_event_publishes_once(tmp_path, name, prefect_server):
     file = pipeline_file(tmp_path, name, 'checkpoints = "run"', 'template = "template"', NEVER)
     good, bad = tmp_path / "run/a/ckpt-1.npz", tmp_path / "run/a/ckpt-2.npz"
     write_checkpoint(good, 1)
-    with running("savedflow", "serve", file):
-        await_trigger(prefect_server, name)
+    with running("savedflow", "serve", file, until="Ready."):
         assert checkpoint_written(tmp_path / "run-other/ckpt-5.npz")  # not this pipeline's
         assert checkpoint_written(good)
         ended_runs(prefect_server, name, 1)

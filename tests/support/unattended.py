@@ -16,11 +16,12 @@ _ENDED = ("COMPLETED", "FAILED", "CRASHED")
 
 def environment(**more):
     quick = {"PREFECT_RUNNER_POLL_FREQUENCY": "1", "PREFECT_WORKER_QUERY_SECONDS": "1"}
-    return os.environ | quick | {"PYTHONPATH": str(ROOT / "tests"), **more}
+    path = os.pathsep.join(filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")]))
+    return os.environ | quick | {"PYTHONPATH": path, **more}
 
 
 @contextlib.contextmanager
-def running(module, *arguments, **variables):
+def running(module, *arguments, until="", **variables):
     """``python -m module``, interrupted at the end. Its output shows if the test fails."""
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as output:
         process = subprocess.Popen(
@@ -33,6 +34,7 @@ def running(module, *arguments, **variables):
             start_new_session=True,
         )
         try:
+            eventually(lambda: until.encode() in os.pread(output.fileno(), 1 << 20, 0), PATIENCE)
             yield process
         finally:
             process.terminate()
