@@ -10,6 +10,8 @@ from savedflow.releases import (
     rechecking,
     retention,
     returning,
+    stages,
+    stepping,
     withdrawing,
 )
 from savedflow.tasks.defining import short_name, step_task
@@ -44,3 +46,5 @@ move_label = step_task(promoting.move_label, "move label", lambda p: p["promotio
 plan_return = step_task(returning.plan_return, "plan rollback", _asked)
 return_label = step_task(returning.return_label, "return label", lambda p: p["plan"])
 set_pin = step_task(retention.set_pin, "set pin", _asked)
+find_step = step_task(stages.find_step, "find next step", lambda p: p["rollout"])
+take_step = step_task(stepping.take_step, "take step", lambda p: p["step"])

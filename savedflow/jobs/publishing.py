@@ -64,7 +64,7 @@ def _publish(runner: Runner, request: PublishRequest) -> PublishReport:
         report = runner.run(numbering.promote, gate_run)
     if rechecking.needs_recheck(publication, report):
         report = runner.run(rechecking.recheck, publication, report)
-    if request.label:
+    if request.label and request.move_label:
         report = runner.run(promoting.label_version, publication, report)
     if request.archive and (plan := runner.run(finishing.plan_archive, publication, report)):
         with finishing.yielding_to_rival(plan):

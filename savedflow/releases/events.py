@@ -15,7 +15,7 @@ class Event:
     Attributes:
         action: ``publish``, ``promote``, ``rollback``, ``pin``, ``unpin``, ``retire``, ``refuse``,
             ``check`` (of late answers) or ``clean``. A pipeline's stages add ``hold``, ``release``,
-            ``approve``, ``reject`` and ``fail``.
+            ``approve``, ``reject``, ``pass`` and ``fail``.
         time: ISO 8601, in UTC.
         actor: Empty if the savedflow that made the change recorded none.
         reason: The actor's own words or, for a refusal, what was wrong.

@@ -41,6 +41,7 @@ class Releasing(Opening, Recorded):
         keep: How many versions stay, or a ``Retention``. By default, all.
         archive: A folder outside the base path that also gets each version, in the Zarr layout.
         label: Compare with this label's version instead of the highest, and then move the label.
+        move_label: With ``False``, only compare with ``label``, and leave it where it is.
     """
 
     gates: ChosenGates = None
@@ -48,6 +49,7 @@ class Releasing(Opening, Recorded):
     keep: Annotated[Retention | Any | None, int | Retention | Json | None] = None
     archive: OptionalPlace = None
     label: str | None = None
+    move_label: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -15,7 +15,7 @@ from savedflow.jobs.writing import ConvertRequest, ExportRequest, SaveRequest
 from savedflow.releases.request import PinRequest, PromoteRequest, PublishRequest, RollbackRequest
 
 TABLES = {"gates": sf.Gates, "keep": sf.Retention, "matching": sf.Matching}
-ONLY_IN_PYTHON = {"progress", "custom_objects", "on_result", "on_warning", "stop"}
+ONLY_IN_PYTHON = {"progress", "custom_objects", "on_result", "on_warning", "stop", "move_label"}
 
 # Flags that are not their option's name with dashes.
 SPELLINGS = {

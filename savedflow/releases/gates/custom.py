@@ -47,17 +47,25 @@ class Version:
 
 
 class Candidate:
-    """What a check is called with. ``location``, ``model`` and ``metrics`` are the staged one's."""
+    """What a check is called with. ``location``, ``model`` and ``metrics`` are the staged one's.
+
+    ``version`` is its number, which it does not have yet while it is being published.
+    """
 
     location: Location
     metrics: Mapping[str, float]
     step: int | None
+    version: int | None
 
     def __init__(
-        self, staged: Version, step: int | None, live: Callable[[], Version | None]
+        self,
+        staged: Version,
+        step: int | None,
+        live: Callable[[], Version | None],
+        version: int | None = None,
     ) -> None:
         self.location, self.metrics, self.step = staged.location, staged.metrics, step
-        self._staged, self._live = staged, live
+        self._staged, self._live, self.version = staged, live, version
 
     @property
     def model(self) -> Any:

@@ -59,7 +59,8 @@ class GateRunner:
     ) -> None:
         self.contents, self._metrics = Contents(open_source(folder)), dict(draft.metrics)
         self._staged = Version(folder, self.contents, gates.runtime, self._metrics)
-        self._source, self._gates, self._step = source, gates, draft.step
+        self._source, self._gates, self._draft = source, gates, draft
+        self.measured: dict[str, float] = {}  # by the checks
         self._given, self._answers = requests, answers
         self._live: Live | None = None
         self._results: dict[str, GateResult] = {}
@@ -170,10 +171,12 @@ class GateRunner:
             self._comparisons.add(name)
             return self._live.version if self._live else None
 
-        metrics = run_check(name, check, Candidate(self._staged, self._step, live))
+        candidate = Candidate(self._staged, self._draft.step, live, self._draft.version)
+        metrics = run_check(name, check, candidate)
         if metrics is None:
             yield "It returned False."
-        self._metrics.update(metrics or {})
+        self.measured.update(metrics or {})
+        self._metrics.update(self.measured)
 
 
 def _findings(gate: Callable[[], Iterable[str]]) -> list[str]:
