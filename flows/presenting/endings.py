@@ -5,10 +5,10 @@ from typing import Any
 
 from prefect import get_run_logger
 from prefect.client.schemas.objects import State
-from prefect.events import emit_event
 from prefect.states import Completed, Failed
 
 from savedflow.flows.presenting import pages
+from savedflow.flows.presenting.announcing import PUBLISHED, REFUSED, announce
 from savedflow.flows.presenting.artifacts import Artifacts
 from savedflow.releases.outcomes import (
     ANSWERS_IN_WORDS,
@@ -53,7 +53,13 @@ def presented(
     if isinstance(result, RollbackReport) and base:
         message = f"Version {result.live} is live again in {base}."
         artifacts.versions(base)
-        _announce("rolled-back", base, message, version=result.live, withdrawn=result.withdrawn)
+        announce(
+            "savedflow.version.rolled-back",
+            base,
+            message,
+            version=result.live,
+            withdrawn=result.withdrawn,
+        )
         return Completed(name="RolledBack", message=message, data=result)
     if isinstance(result, SaveReport) and destination:
         artifacts.saved(f"Wrote {short_name(result.destination)}", result, destination)
@@ -88,7 +94,7 @@ def _published(report: PublishReport, base: Location, artifacts: Artifacts) -> S
         artifacts.versions(base)
         facts = {"version": report.version, "previous": report.previous, "step": report.step}
         get_run_logger().info("%s", ANSWERS_IN_WORDS[report.answers])
-        _announce("published", base, report.reason, **_checked(report), **facts)
+        announce(PUBLISHED, base, report.reason, **_checked(report), **facts)
     return Completed(name=report.outcome.title(), message=report.reason, data=report)
 
 
@@ -102,20 +108,12 @@ def _refused(error: Exception, base: Location, artifacts: Artifacts) -> State[An
         artifacts.report(title, pages.publication(title, report))
         failed = [gate.name for gate in report.gates if gate.status == "failed"]
         facts = {**_checked(report), "version": report.version}
-        _announce("refused", base, str(error), gates=failed, **facts)
+        announce(REFUSED, base, str(error), gates=failed, **facts)
     else:
         artifacts.report(title, pages.failure(title, error))
-        _announce("refused", base, str(error), gates=[])
+        announce(REFUSED, base, str(error), gates=[])
     return Failed(name="Refused", message=str(error), data=error)
 
 
 def _checked(report: PublishReport) -> dict[str, object]:
     return {"source": report.source, "answers": report.answers, "warnings": [*report.warnings]}
-
-
-def _announce(what: str, base: Location, reason: str, **facts: object) -> None:
-    emit_event(
-        f"savedflow.version.{what}",
-        {"prefect.resource.id": f"savedflow.base.{base}", "prefect.resource.name": base.name},
-        payload={"base": str(base), "reason": reason[:10_000], **facts},
-    )
