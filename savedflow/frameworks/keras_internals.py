@@ -101,7 +101,7 @@ def weights_file_groups(model: Any) -> tuple[dict[str, dict[str, Any]], dict[int
     """The variables in each group of a ``.weights.h5`` file, and each object's group by ``id``."""
     groups: dict[str, dict[str, Any]] = {}
 
-    class File(_names.find("src.saving.saving_lib:H5IOStore")):  # type: ignore[misc]
+    class GroupRecorder(_names.find("src.saving.saving_lib:H5IOStore")):  # type: ignore[misc]
         def __init__(self) -> None:
             """Opens nothing."""
 
@@ -118,5 +118,5 @@ def weights_file_groups(model: Any) -> tuple[dict[str, dict[str, Any]], dict[int
             self[identity] = next(reversed(groups))
 
     visits = Visits()
-    _names.find("src.saving.saving_lib:_save_state")(model, File(), None, "", visits)
+    _names.find("src.saving.saving_lib:_save_state")(model, GroupRecorder(), None, "", visits)
     return groups, visits

@@ -44,9 +44,7 @@ def open_snapshot(
     elif matching not in (None, Matching()):
         raise InvalidArgumentError("Options for matching need a `template` (--template) to fill.")
     else:
-        given = None if isinstance(source, Snapshot) else Location.of(source)
-        snapshot = source if isinstance(source, Snapshot) else open_source(Location.of(source))
-        snapshot = with_answers(snapshot, given)
+        snapshot = _opened(source)
         if is_keras_model_file(snapshot):
             snapshot = trace_keras_file(snapshot, custom_objects)
         else:
@@ -66,6 +64,12 @@ def match_checkpoint(
     return _match(source, template, matching, True)[2].report
 
 
+def _opened(source: LocationLike | Snapshot) -> Snapshot:
+    if isinstance(source, Snapshot):
+        return with_answers(source)
+    return with_answers(open_source(place := Location.of(source)), place)
+
+
 def _match(
     source: LocationLike | Snapshot,
     template: LocationLike,
@@ -75,9 +79,8 @@ def _match(
     """The source with its answers, the template, and how the one goes into the other."""
     from savedflow.transforms.matching import filling, sides  # slow to import, and often unused
 
-    given = source if isinstance(source, Snapshot) else Location.of(source)
-    theirs, ours = sides.open_side(given), sides.open_template(Location.of(template))
-    stored = with_answers(theirs.snapshot, given if isinstance(given, Location) else None)
+    stored = _opened(source)
+    theirs, ours = sides.Side(stored), sides.open_template(Location.of(template))
     guess = may_guess and names.ANSWERS in stored.files
     return stored, ours.snapshot, filling.Match(theirs, ours, matching or Matching(), guess=guess)
 

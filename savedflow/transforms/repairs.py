@@ -47,7 +47,7 @@ def without_optimizer(snapshot: Snapshot) -> Snapshot:
             graph_patches.cut_objects(patched, objects)
             tensors[GRAPH_KEY] = graph_patches.cut_checkpoint_objects(tensors[GRAPH_KEY], stored)
             files |= _keras_files(model, objects, keys)
-    return dataclasses.replace(draft.applied_to(snapshot), tensors=tensors, files=files)
+    return draft.applied_to(snapshot).changed(tensors=tensors, files=files)
 
 
 def _optimizer_objects(

@@ -71,7 +71,7 @@ def _bounded_header(where: str) -> type[tarfile.TarInfo]:
     return Header
 
 
-class _Contents:
+class _Members:
     def __init__(self, container: Container) -> None:
         self._container, self._copies = container, Copies()
         self._zipped: dict[str, zipfile.ZipInfo] = {}
@@ -172,8 +172,8 @@ class _Contents:
             return self._copies.get(path, size, lambda: self._zip.open(info))
 
 
-_by_revision = functools.lru_cache(maxsize=4)(_Contents)
-_without_revision = functools.lru_cache(maxsize=4)(_Contents)
+_by_revision = functools.lru_cache(maxsize=4)(_Members)
+_without_revision = functools.lru_cache(maxsize=4)(_Members)
 
 
 def forget_without_revision() -> None:

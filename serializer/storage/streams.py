@@ -12,10 +12,10 @@ class SeekError(OSError):
 
 
 def open_stream(size: int, fill: Fill, buffer_size: int = io.DEFAULT_BUFFER_SIZE) -> BinaryIO:
-    return io.BufferedReader(_Stream(size, fill), buffer_size)
+    return io.BufferedReader(_RangeStream(size, fill), buffer_size)
 
 
-class _Stream(io.RawIOBase):
+class _RangeStream(io.RawIOBase):
     def __init__(self, size: int, fill: Fill) -> None:
         self._size, self._fill, self._position = size, fill, 0
 

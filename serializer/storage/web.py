@@ -28,7 +28,7 @@ _PARTIAL, _PAST_THE_END = 206, 416
 _HARMLESS_HEADERS = frozenset({"accept", "accept-encoding", "range", "user-agent"})
 
 
-class _Session(requests.Session):
+class _WebSession(requests.Session):
     def rebuild_auth(self, request: requests.PreparedRequest, response: requests.Response) -> None:
         """requests keeps only ``Authorization`` from another host, but any header can be secret."""
         if self.should_strip_auth(response.url, request.url):  # type: ignore[no-untyped-call]
@@ -37,7 +37,7 @@ class _Session(requests.Session):
         super().rebuild_auth(request, response)  # type: ignore[no-untyped-call]
 
 
-_session = _Session()
+_session = _WebSession()
 
 
 class _RefusalError(Exception):

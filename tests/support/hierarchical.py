@@ -172,8 +172,8 @@ class _Google(_Handler):
     def resource(self, name):
         data, revision, when = self.server.entries[name]
         updated = datetime.fromtimestamp(when, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-        stamps = {"generation": str(revision), "etag": str(revision), "updated": updated}
-        return {"bucket": _BUCKET, "name": name, "size": str(len(data)), **stamps}
+        revisions = {"generation": str(revision), "etag": str(revision), "updated": updated}
+        return {"bucket": _BUCKET, "name": name, "size": str(len(data)), **revisions}
 
     def answer(self, path, query, body):
         bucket = self.server

@@ -12,7 +12,7 @@ from savedflow.serializer.errors import InvalidArgumentError, MismatchError, Not
 from savedflow.serializer.sources import open_source
 from savedflow.steps.converting import match_checkpoint, open_snapshot
 from savedflow.transforms.matching.filling import Match
-from savedflow.transforms.matching.sides import open_side, open_template
+from savedflow.transforms.matching.sides import Side, open_template
 
 X = np.array([[1, 2], [3, -1]], "float32")
 
@@ -172,6 +172,14 @@ def test_the_snapshot_is_lazy_and_depends_on_both_sides(tmp_path, template):
     assert FIRST.tobytes() not in pickle.dumps(snapshot.tensors)
 
 
+def test_a_filled_template_loses_the_digest_that_its_report_names(tmp_path, template):
+    np.savez(tmp_path / "c.npz", **GOOD)
+    sides = Side(open_source(sf.Location(tmp_path / "c.npz"))), open_template(sf.Location(template))
+    filled = Match(*sides, sf.Matching()).snapshot()
+    assert (filled.digest, filled.manifest, filled.place) == (None, None, None)
+    assert filled.match.template_digest == sf.inspect(template).digest is not None
+
+
 def test_bad_arguments_name_the_remedy(fill, tmp_path, template):
     with pytest.raises(InvalidArgumentError, match="has no values of that name"):
         fill(GOOD, mapping={"tied": "typo"})
@@ -193,7 +201,7 @@ def test_repairs_leave_a_model_that_needs_none_as_it_is(tmp_path, template):
 
 
 def guess(source, template, **choices):
-    sides = open_side(sf.Location(source)), open_template(sf.Location(template))
+    sides = Side(open_source(sf.Location(source))), open_template(sf.Location(template))
     return Match(*sides, sf.Matching(**choices), guess=True).report
 
 

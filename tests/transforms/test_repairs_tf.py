@@ -1,5 +1,6 @@
 """Both of TensorFlow's loaders, and ours, still load what was repaired."""
 
+import dataclasses
 import json
 
 import keras
@@ -11,6 +12,8 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 import savedflow as sf
 from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.sources import open_source
+from savedflow.steps.converting import open_snapshot
 from support.corpus import checker
 
 v1 = tf.compat.v1
@@ -21,6 +24,9 @@ def repaired(desk, expected, **repairs):
     """The keys that the repair removes from the model ``in``, whose answers must stay."""
     source, folder = desk.path("in"), desk.folder / "base/1"
     sf.publish(source, folder.parent, durable=False, **repairs)
+    stored = dataclasses.replace(open_source(sf.Location(source)), digest="before")
+    edited = open_snapshot(stored, **repairs)
+    assert (edited.digest is None) == (edited.graph is not stored.graph)
     np.testing.assert_allclose(desk.answer(folder, {"x": X}), expected, rtol=1e-5)
     for model, x in ((tf.saved_model.load(str(folder)), tf.constant(X)), (sf.load(folder), X)):
         [answer] = model.signatures["serving_default"](x=x).values()

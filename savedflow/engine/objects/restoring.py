@@ -36,7 +36,7 @@ def restore_state(
     resources = _resources(graph, objects, model.origin)
     for resource in resources:
         _create(resource)
-    checkpoint = _Checkpoint(model, graph, objects)
+    checkpoint = _Restoration(model, graph, objects)
     if variables:
         checkpoint.restore()
     _refuse_registered_savers(graph, objects)
@@ -110,7 +110,7 @@ def _deferring(kind: type[SavedflowError], obj: object, function: Any) -> Iterat
                 resource.failure, resource.needed_ops = error, needed
 
 
-class _Checkpoint:
+class _Restoration:
     def __init__(self, model: FetchedModel, graph: ObjectGraph, objects: Sequence[Any]) -> None:
         self._model, self._graph, self._objects = model, graph, objects
         self._readers: list[Reader] = []

@@ -89,14 +89,14 @@ class _Attempts:
     def first_that_agrees(self) -> tuple[Any, Weights]:
         problem = None
         for choices in self._alternatives():
-            model, weights, problem = self._settle(choices)
+            model, weights, problem = self._reconcile(choices)
             if problem is None:
                 return model, weights
         problem = f"compared with its saved signature on sample inputs, it {problem}"
         is_custom = self._root.class_name not in _PLAIN_MODELS or not is_builtin(type(model))
         if is_custom and self._root.trace and not isinstance(model, TracedLayer):
             choices.distrusted[self._root] = problem
-            model, weights, remaining = self._settle(choices)
+            model, weights, remaining = self._reconcile(choices)
             if remaining is None:
                 return model, weights
         raise RevivalError(problem)
@@ -116,7 +116,7 @@ class _Attempts:
             ]
         return alternatives
 
-    def _settle(self, choices: Lessons) -> tuple[Any, Weights, str | None]:
+    def _reconcile(self, choices: Lessons) -> tuple[Any, Weights, str | None]:
         """Each round distrusts another layer, or is the last."""
         while True:
             builder = Builder(self._root, self._names, choices)

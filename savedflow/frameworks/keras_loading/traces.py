@@ -30,7 +30,7 @@ class Result(NamedTuple):
     losses: list[Any]
 
 
-class _MismatchError(Exception):
+class _UnfitTraceError(Exception):
     """The arguments do not fit this trace, but may fit another."""
 
 
@@ -99,18 +99,18 @@ def _fit(expected: Any, given: Any) -> Any:
             return expected
         values = tf.nest.flatten(given)
         if any(map(_is_tensor, values)) or values != tf.nest.flatten(expected):
-            raise _MismatchError
+            raise _UnfitTraceError
         return expected
     if is_spec(expected):
         is_wrapped = isinstance(given, list | tuple) and len(given) == 1 and _is_tensor(given[0])
         return _fit_tensor(expected, given[0] if is_wrapped else given)
     if isinstance(expected, dict):
         if not isinstance(given, dict) or given.keys() != expected.keys():
-            raise _MismatchError
+            raise _UnfitTraceError
         return {key: _fit(item, given[key]) for key, item in expected.items()}
     items = given if isinstance(given, list | tuple) else [given]
     if len(items) != len(expected):
-        raise _MismatchError
+        raise _UnfitTraceError
     return [_fit(*pair) for pair in zip(expected, items, strict=True)]
 
 
@@ -120,19 +120,19 @@ def _is_tensor(value: Any) -> bool:
 
 def _fit_tensor(spec: Any, value: Any) -> Any:
     if not _is_tensor(value):
-        raise _MismatchError
+        raise _UnfitTraceError
     is_symbolic = isinstance(value, keras.KerasTensor)
     if not is_symbolic and not isinstance(value, tf.RaggedTensor | tf.SparseTensor):
         value = tf.convert_to_tensor(value)
     dtype = tf.as_dtype(value.dtype)
     if (dtype == tf.string) != (spec.dtype == tf.string):
-        raise _MismatchError
+        raise _UnfitTraceError
     if not spec.shape.is_compatible_with(value.shape):
-        raise _MismatchError
+        raise _UnfitTraceError
     if is_symbolic:
         return value
     if isinstance(value, tf.Tensor) != isinstance(spec, tf.TensorSpec):
-        raise _MismatchError
+        raise _UnfitTraceError
     return value if dtype == spec.dtype else tf.cast(value, spec.dtype)
 
 
@@ -163,7 +163,7 @@ class LayerTrace(abc.ABC):
         for trace in self._traces:
             try:
                 fitting.append((trace, self._bind(trace, args, kwargs, training, masks)))
-            except _MismatchError:
+            except _UnfitTraceError:
                 continue
         if not fitting:
             traced = dict.fromkeys(_describe(*example) for example in self.examples())
@@ -224,11 +224,11 @@ class Keras3Trace(LayerTrace):
     def _bind(self, trace: Any, args: Args, kwargs: Kwargs, training: bool, masks: bool) -> Any:
         want_args, want_kwargs, want_masks, want_training = trace.structured_input_signature[0]
         if want_training != (training and self._trains):
-            raise _MismatchError
+            raise _UnfitTraceError
         # Keras fills in masks by keyword, and the trace will do so again.
         kwargs = {k: v for k, v in kwargs.items() if k in want_kwargs or not k.endswith("mask")}
         if kwargs.keys() != want_kwargs.keys():
-            raise _MismatchError
+            raise _UnfitTraceError
         given = _as_lists([args, kwargs])
         found = [mask_of(item) if masks else None for item in tf.nest.flatten(given)]
         return _fit([want_args, want_kwargs], given), _fit(want_masks, found)
@@ -265,7 +265,7 @@ class Keras2Trace(LayerTrace):
         want_args, want_kwargs = trace.structured_input_signature
         expected, given = self._by_name(want_args, want_kwargs), self._by_name(args, kwargs)
         if "training" in expected and bool(expected["training"]) != training:
-            raise _MismatchError
+            raise _UnfitTraceError
         if "mask" in expected and _is_nothing(given.get("mask")):
             given["mask"] = tf.nest.map_structure(mask_of, args[0] if args else None)
         if not masks and "mask" in expected:
@@ -275,7 +275,7 @@ class Keras2Trace(LayerTrace):
                 given["mask"] = symbolic(expected["mask"])
         for name in given.keys() - expected.keys():
             if not _is_nothing(given[name]) and (masks or not name.endswith("mask")):
-                raise _MismatchError
+                raise _UnfitTraceError
         bound = {name: _fit(want, given.get(name, _DEFAULT)) for name, want in expected.items()}
         return list(bound.values())[: len(want_args)], {name: bound[name] for name in want_kwargs}
 

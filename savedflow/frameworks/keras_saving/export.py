@@ -1,7 +1,6 @@
 """The order of work: configs, traces, savers, TensorFlow's own save, and then our two files."""
 
 import functools
-from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
@@ -12,7 +11,7 @@ from savedflow.frameworks.keras_saving.keys import key_table
 from savedflow.frameworks.keras_saving.savers import KerasContext
 from savedflow.frameworks.keras_saving.signatures import trace_serving
 from savedflow.frameworks.keras_saving.traces import trace_layers
-from savedflow.frameworks.keras_saving.watching import Watcher, global_seed_generator
+from savedflow.frameworks.keras_saving.watching import CallWatcher, global_seed_generator
 from savedflow.frameworks.tensorflow_export import capture, save_options
 from savedflow.frameworks.trackables import build_trackables
 from savedflow.serializer.formats.savedmodel.checkpoint_graph import (
@@ -30,17 +29,13 @@ from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.storage.files import MemoryFile
 
 
+@global_seed_generator()
 def export(model: Any, options: TraceOptions) -> Snapshot:
-    with global_seed_generator():
-        return _export(model, options)
-
-
-def _export(model: Any, options: TraceOptions) -> Snapshot:
     layers = anatomy.all_layers(model)
     classes = configs.describe_classes(layers)
     if not options.save_traces:
         configs.require_configs(layers, classes)
-    watcher = Watcher(layers)
+    watcher = CallWatcher(layers)
     # TensorFlow would make again any trace that was not made in the context of a save.
     with watcher.watching(), tensorflow_internals.save_context(save_options(options)):
         serving = trace_serving(model, options.signatures)
@@ -78,4 +73,4 @@ def _export(model: Any, options: TraceOptions) -> Snapshot:
         KEY_TABLE_FILE: write_key_table(key_table(model, stored_keys, serving.served)),
     }
     files = {name: MemoryFile(f"{name} of {snapshot.origin}", data) for name, data in added.items()}
-    return replace(snapshot, files={**snapshot.files, **files})
+    return snapshot.changed(files={**snapshot.files, **files})

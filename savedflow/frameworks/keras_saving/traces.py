@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from savedflow.frameworks import keras_internals
 from savedflow.frameworks.keras_saving import anatomy
-from savedflow.frameworks.keras_saving.watching import CallSpecs, Watcher
+from savedflow.frameworks.keras_saving.watching import CallSpecs, CallWatcher
 from savedflow.frameworks.preserving import preserved
 
 _STORABLE = (tf.TypeSpec, tf.DType, bool, int, float, str, type(None))
@@ -26,7 +26,7 @@ class Traces:
     error: str | None = None
 
 
-def trace_layers(layers: list[Any], watcher: Watcher) -> dict[int, Traces]:
+def trace_layers(layers: list[Any], watcher: CallWatcher) -> dict[int, Traces]:
     """By ``id`` of layer. Tracing a parent for training can reveal more calls to its children."""
     traces: dict[int, Traces] = {}
     done: set[int] = set()

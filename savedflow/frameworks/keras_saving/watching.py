@@ -36,7 +36,7 @@ class CallSpecs:
         return cls(*tf.nest.pack_sequence_as(parts, specs))
 
 
-class Watcher:
+class CallWatcher:
     """Records how each layer is called, and makes inference the default.
 
     Keras has no hook that sees a layer's arguments as its caller wrote them, so while ``watching``

@@ -59,7 +59,7 @@ def model_layers(model: dict[str, Any]) -> list[dict[str, Any]]:
 
 def config_differences(source: Side, template: Side) -> Iterator[Difference]:
     """A setting that only one side has comes from another version of Keras, and is let pass."""
-    comparison = _Comparison(same_version=_major_version(source) == _major_version(template))
+    comparison = _ConfigComparison(same_version=_major_version(source) == _major_version(template))
     yield from comparison.layer(*(plain(model_config(side)) for side in (source, template)))
 
 
@@ -68,7 +68,7 @@ def _major_version(side: Side) -> str:
     return str(metadata.get("keras_version")).partition(".")[0]
 
 
-class _Comparison:
+class _ConfigComparison:
     def __init__(self, *, same_version: bool) -> None:
         self._same_version = same_version
 

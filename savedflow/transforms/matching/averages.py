@@ -22,7 +22,7 @@ _SAMPLED_NUMBERS = 4096
 
 
 @dataclass(frozen=True)
-class Averages:
+class StoredAverages:
     """What was found of them.
 
     Attributes:
@@ -37,14 +37,14 @@ class Averages:
     doubt: str = ""
 
 
-class _State(NamedTuple):
+class _OptimizerState(NamedTuple):
     """An optimizer's values in its order. Unless they are ``known`` averages, any may be."""
 
     keys: list[str]
     known: bool
 
 
-def moving_averages(source: Side, template: Side, pairs: Mapping[str, str]) -> Averages:
+def moving_averages(source: Side, template: Side, pairs: Mapping[str, str]) -> StoredAverages:
     """``pairs`` has the checkpoint's key for each of the template's."""
     links = list(_by_objects(source)) or list(_by_names(source))
     linked = {average for _, average in links}
@@ -57,7 +57,7 @@ def moving_averages(source: Side, template: Side, pairs: Mapping[str, str]) -> A
     for key, average in sorted(set(links)):
         if key in weights and average in source.tensors:
             found[key].append(average)
-    return Averages(dict(found), covers_training=bool(states) and not unplaced)
+    return StoredAverages(dict(found), covers_training=bool(states) and not unplaced)
 
 
 def _by_objects(source: Side) -> Iterator[tuple[str, str]]:
@@ -84,7 +84,7 @@ def _by_names(source: Side) -> Iterator[tuple[str, str]]:
                 yield keys[0], average
 
 
-def _optimizer_states(source: Side) -> Iterator[_State]:
+def _optimizer_states(source: Side) -> Iterator[_OptimizerState]:
     """An object graph and a legacy file name the averages. Other Keras files only number them."""
     named = [source.listed(node, _KERAS_LIST) for node in range(len(source.nodes))]
     numbered: defaultdict[str, list[str]] = defaultdict(list)
@@ -95,13 +95,13 @@ def _optimizer_states(source: Side) -> Iterator[_State]:
             group = key.rpartition("/")[0]
             if source.purposes[key] == "optimizer" and group.endswith("/vars"):
                 numbered[group].append(key)
-    yield from (_State(keys, known=True) for keys in named if keys)
-    yield from (_State(keys, known=False) for keys in numbered.values())
+    yield from (_OptimizerState(keys, known=True) for keys in named if keys)
+    yield from (_OptimizerState(keys, known=False) for keys in numbered.values())
 
 
 def _by_order(
-    source: Side, template: Side, pairs: Mapping[str, str], states: list[_State]
-) -> Averages | None:
+    source: Side, template: Side, pairs: Mapping[str, str], states: list[_OptimizerState]
+) -> StoredAverages | None:
     """After its counters, a Keras optimizer has the averages in the order of the weights."""
     if not (states and template.nodes):
         return None
@@ -120,7 +120,7 @@ def _by_order(
             is_shown = known or _has_same_optimizer(source, keys, template) or _near(source, links)
             if not (doubt or is_shown):
                 doubt = "nothing shows that the checkpoint's optimizer keeps moving averages"
-            found.append(Averages({key: [links[key]] for key in links}, True, doubt))
+            found.append(StoredAverages({key: [links[key]] for key in links}, True, doubt))
     return min(found, key=lambda averages: bool(averages.doubt), default=None)
 
 

@@ -1,6 +1,5 @@
 """From paired names to a verdict on every value, and to the filled template."""
 
-import dataclasses
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ from savedflow.serializer.match_report import MatchReport, Pairing, Purpose, Sta
 from savedflow.serializer.options import Matching
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.transforms.matching import architecture, baked, keras_files, purposes, rules, walking
-from savedflow.transforms.matching.averages import Averages, moving_averages
+from savedflow.transforms.matching.averages import StoredAverages, moving_averages
 from savedflow.transforms.matching.choices import Choices
 from savedflow.transforms.matching.graph_evidence import graph_differences
 from savedflow.transforms.matching.guessing import likeliest
@@ -70,7 +69,7 @@ class Match:
             for ours, theirs in found.pairs.items()
             if (ours in self._weights or ours in self._needed) and theirs not in taken
         }
-        self._averages = Averages()
+        self._averages = StoredAverages()
         if matching.moving_averages:
             self._averages = moving_averages(source, template, self._pairs)
         self._values: dict[str, str] = {}
@@ -81,14 +80,11 @@ class Match:
         self.report.check()
         source, template = self._source.snapshot, self._template.snapshot
         values = {ours: source.tensors[theirs] for ours, theirs in self._values.items()}
-        return dataclasses.replace(
-            template,
+        return template.changed(
             origin=source.origin,
             kind=source.kind,
             tensors={**template.tensors, **values},
             sources=(*source.sources, *template.sources),
-            digest=None,
-            manifest=None,
             match=self.report,
         )
 
@@ -122,7 +118,7 @@ class Match:
         return MatchReport(
             source=source.snapshot.origin,
             template=template.snapshot.origin,
-            template_digest=template.snapshot.digest,
+            template_digest=template.stored_digest,
             rule=self._found.rule,
             root=self._found.root,
             step=training_step(source),

@@ -1,6 +1,5 @@
 """The two sides of a match: the checkpoint, and the template."""
 
-import dataclasses
 import functools
 import re
 from collections import Counter, defaultdict
@@ -74,7 +73,8 @@ class Found:
 class Side:
     """A checkpoint or a model, with the names and the purpose of each of its values."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, stored_digest: str | None = None) -> None:
+        self.stored_digest = stored_digest or snapshot.digest
         self.snapshot, self.weights = snapshot, weight_file(snapshot)
         self.tensors = {key: value for key, value in snapshot.tensors.items() if key != GRAPH_KEY}
         self.nodes = read_checkpoint_graph(snapshot.tensors)
@@ -252,10 +252,6 @@ def short_key(key: str) -> str:
     return key.removesuffix(_VALUE).replace(f"{_ATTRIBUTES}table-", "-")
 
 
-def open_side(source: Location | Snapshot) -> Side:
-    return Side(open_source(source) if isinstance(source, Location) else source)
-
-
 def open_template(place: Location) -> Side:
     snapshot = open_source(place)
     if snapshot.graph is None:
@@ -265,4 +261,4 @@ def open_template(place: Location) -> Side:
         )
     side = Side(snapshot)
     mended = rewired(snapshot, side.serving.meta_graphs)
-    return side if mended is snapshot else Side(dataclasses.replace(mended, digest=snapshot.digest))
+    return side if mended is snapshot else Side(mended, snapshot.digest)

@@ -28,7 +28,7 @@ _DEEPEST_WRAPPED = 3
 Graph = Sequence[CheckpointNode]
 
 
-class _Outline(NamedTuple):
+class _KeyGraph(NamedTuple):
     nodes: Graph
     held: Sequence[dict[str, str]]
 
@@ -74,18 +74,18 @@ def by_walking(source: Side, template: Side, wanted: Set[str], root: str | None)
     return found
 
 
-def _starts(template: Side, wanted: Set[str]) -> Iterator[tuple[_Outline, int]]:
+def _starts(template: Side, wanted: Set[str]) -> Iterator[tuple[_KeyGraph, int]]:
     """The template's root comes first, then what it wraps: the model may be one of its parts."""
     if template.key_table:
         yield _recorded_outline(template.key_table), 0
-    outline = _Outline(template.nodes, template.held)
+    outline = _KeyGraph(template.nodes, template.held)
     yield outline, 0
     for node, path in first_paths(template.nodes).items():
         if 0 < len(path) <= _DEEPEST_WRAPPED and wanted <= set(template.keys_below(node)):
             yield outline, node
 
 
-def _recorded_outline(table: KeyTable) -> _Outline:
+def _recorded_outline(table: KeyTable) -> _KeyGraph:
     """The object graph that ``tf.train.Checkpoint`` would write for the model."""
     numbers: dict[tuple[str, ...], int] = {(): 0}
     children: defaultdict[int, dict[str, int]] = defaultdict(dict)
@@ -98,10 +98,10 @@ def _recorded_outline(table: KeyTable) -> _Outline:
         if path:
             held[numbers[path]] = {VARIABLE_VALUE: entry.key}
     nodes = range(len(numbers))
-    return _Outline([CheckpointNode(children[n]) for n in nodes], [held.get(n, {}) for n in nodes])
+    return _KeyGraph([CheckpointNode(children[n]) for n in nodes], [held.get(n, {}) for n in nodes])
 
 
-def _paired_keys(outline: _Outline, start: int, source: Side, root: int) -> dict[str, str]:
+def _paired_keys(outline: _KeyGraph, start: int, source: Side, root: int) -> dict[str, str]:
     return {
         key: source.held[theirs][name]
         for ours, theirs in _paired_nodes(outline.nodes, start, source.nodes, root).items()

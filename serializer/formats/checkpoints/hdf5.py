@@ -46,18 +46,18 @@ def _tensor(file: File, path: str, dataset: Any) -> Tensor:
     dtype = _dtype(file, path, dataset)
     size = math.prod(shape) * dataset.get_type().get_size()
     if not size:
-        return _Dataset(file, path, dtype, shape, size)
+        return _DatasetTensor(file, path, dtype, shape, size)
     # HDF5 would make up zeros for whatever was never written.
     if layout == h5py.h5d.CHUNKED:
         _check_chunks(file, path, dataset, creation)
     elif not size <= dataset.get_storage_size() <= file.size:
         raise file.damaged(f"{path!r} is {dtype}{list(shape)}, but its values are not all there")
     if dtype is DType.string:
-        return _Dataset(file, path, dtype, shape, size)
+        return _DatasetTensor(file, path, dtype, shape, size)
     if stored.kind != "V" and dataset.get_type() != h5py.h5t.py_create(stored, logical=True):
         raise refusal(file, path, "has numbers with an unusual layout of bits")
     if layout != h5py.h5d.CONTIGUOUS:
-        return _Dataset(file, path, dtype, shape, size)
+        return _DatasetTensor(file, path, dtype, shape, size)
     if dataset.get_storage_size() != size or dataset.get_offset() + size > file.size:
         raise file.damaged(f"{path!r} is {dtype}{list(shape)}, which does not fit its place")
     return RawTensor(file, dataset.get_offset(), dtype, shape, big_endian=stored.byteorder == ">")
@@ -90,7 +90,7 @@ def _check_chunks(file: File, path: str, dataset: Any, creation: Any) -> None:
         raise file.damaged(f"some chunks of {path!r} are not there")
 
 
-class _Dataset(Tensor):
+class _DatasetTensor(Tensor):
     """Chunks or strings. Each read opens the file anew, so that this can be pickled."""
 
     def __init__(

@@ -54,7 +54,7 @@ def _strip_spec_names(value: StructuredValue) -> None:
         _strip_spec_names(inner)
 
 
-class _Scope:
+class _LocalNames:
     """The names of one graph or function."""
 
     def __init__(self, names: Iterable[str]) -> None:
@@ -79,7 +79,7 @@ class _Renamer:
     def parts(self) -> list[bytes]:
         meta, graph = self._meta, self._meta.graph_def
         self._strip_saved_names()
-        scope = _Scope([node.name for node in graph.node])
+        scope = _LocalNames([node.name for node in graph.node])
         self._nodes(graph.node, scope)
         self._entry_points(scope)
         self._objects(meta.object_graph_def, scope)
@@ -107,7 +107,7 @@ class _Renamer:
     def _label(self, label: bytes) -> bytes:
         return self._labels.setdefault(label, b"#%d" % len(self._labels))
 
-    def _nodes(self, nodes: Iterable[NodeDef], scope: _Scope) -> None:
+    def _nodes(self, nodes: Iterable[NodeDef], scope: _LocalNames) -> None:
         for node in nodes:
             node.name, node.op = scope(node.name), self._function(node.op)
             node.input[:] = [*map(scope, node.input)]
@@ -127,7 +127,7 @@ class _Renamer:
     def _body(self, function: FunctionDef) -> bytes:
         signature = function.signature
         arguments = [argument.name for argument in signature.input_arg]
-        scope = _Scope([*arguments, *(node.name for node in function.node_def)])
+        scope = _LocalNames([*arguments, *(node.name for node in function.node_def)])
         self._nodes(function.node_def, scope)
         for attributes in (function.attr, *(own.attr for own in function.arg_attr.values())):
             self._attributes(attributes)
@@ -141,7 +141,7 @@ class _Renamer:
         signature.control_output[:] = [*results, "and", *effects]
         return _bytes(function)
 
-    def _entry_points(self, scope: _Scope) -> None:
+    def _entry_points(self, scope: _LocalNames) -> None:
         def rename(tensor: TensorInfo) -> None:
             if tensor.HasField("name"):
                 tensor.name = scope(tensor.name)
@@ -162,7 +162,7 @@ class _Renamer:
             if collection.HasField("node_list"):
                 collection.node_list.value[:] = [*map(scope, collection.node_list.value)]
 
-    def _objects(self, objects: SavedObjectGraph, scope: _Scope) -> None:
+    def _objects(self, objects: SavedObjectGraph, scope: _LocalNames) -> None:
         for trace in objects.concrete_functions.values():
             _strip_spec_names(trace.canonicalized_input_signature)
             _strip_spec_names(trace.output_signature)

@@ -173,7 +173,7 @@ def restored_tensors(meta: MetaGraph) -> dict[str, tuple[Restored, ...]]:
         raise damaged(meta.origin, f"its restore op {meta.saver.restore!r} is not in its graph")
     found: dict[str, tuple[Restored, ...]] = {}
     queue, seen = [meta.saver.restore], {meta.saver.restore}
-    scope = _Scope(meta, meta.nodes, {}, ())
+    scope = _CallScope(meta, meta.nodes, {}, ())
     for name in queue:
         if node := meta.nodes.get(name):
             found.update(scope.writes(node))
@@ -184,7 +184,7 @@ def restored_tensors(meta: MetaGraph) -> dict[str, tuple[Restored, ...]]:
 
 
 @dataclass(frozen=True)
-class _Scope:
+class _CallScope:
     """The top-level graph, or one call of a function with the origins of its arguments."""
 
     meta: MetaGraph
@@ -206,7 +206,7 @@ class _Scope:
         ):
             function = self.meta.library.function(called.name)
             origins = map(self._origin, node.inputs)
-            inner = _Scope(
+            inner = _CallScope(
                 self.meta,
                 {item.name: item for item in function.nodes},
                 {item.name: origin for item, origin in zip(function.inputs, origins, strict=False)},

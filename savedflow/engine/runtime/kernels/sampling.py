@@ -25,7 +25,7 @@ _PHILOX, _AUTO_SELECT = 1, 3
 _Distribution = Callable[[Philox, int, np.dtype[Any]], Array]
 
 
-class _Stream:
+class _RandomStream:
     """The generator of one stateful node, which hands each call a stretch of its own."""
 
     def __init__(self, seed: int, seed2: int) -> None:
@@ -91,7 +91,7 @@ def _register_stateless(op: str, distribution: _Distribution) -> None:
 def _register_stateful(op: str, distribution: _Distribution) -> None:
     @kernel(op, per_node=True)
     def build(*, seed: int, seed2: int, dtype: DType) -> Callable[[Array], Array]:
-        stream = _Stream(seed, seed2)
+        stream = _RandomStream(seed, seed2)
         return lambda shape: _draw(
             distribution, stream.reserve_for(math.prod(sizes(shape))), shape, dtype
         )
@@ -134,7 +134,7 @@ def _keyed_integers(
 
 @kernel("RandomUniformInt", per_node=True)
 def _stateful_integers(*, seed: int, seed2: int) -> Callable[..., Array]:
-    stream = _Stream(seed, seed2)
+    stream = _RandomStream(seed, seed2)
     return lambda shape, minval, maxval: _integers(
         stream.reserve_for(math.prod(sizes(shape))), shape, minval, maxval
     )
@@ -157,7 +157,7 @@ def _keyed_shuffle(value: Array, key: Array, counter: Array, alg: Array) -> Arra
 
 @kernel("RandomShuffle", per_node=True)
 def _stateful_shuffle(*, seed: int, seed2: int) -> Callable[[Array], Array]:
-    stream = _Stream(seed, seed2)
+    stream = _RandomStream(seed, seed2)
     return lambda value: _shuffled(stream.reserve((len(np.atleast_1d(value)) + 2) // 4), value)
 
 
@@ -183,7 +183,7 @@ def _seeded_categories(
 
 @kernel("Multinomial", per_node=True)
 def _stateful_categories(*, seed: int, seed2: int, output_dtype: DType) -> Callable[..., Array]:
-    stream = _Stream(seed, seed2)
+    stream = _RandomStream(seed, seed2)
 
     def run(logits: Array, num_samples: Array) -> Array:
         per_row = -(-count(num_samples, "num_samples") // 4) * 4 * 2  # a draw takes two words
@@ -208,7 +208,7 @@ def _variates(
 
 
 def _stateful_variates(
-    sampler: _Sampler, stream: _Stream, dtype: DType | None
+    sampler: _Sampler, stream: _RandomStream, dtype: DType | None
 ) -> Callable[..., Array]:
     def run(shape: Array, parameters: Array) -> Array:
         dims = [*sizes(shape), *parameters.shape]
@@ -222,12 +222,12 @@ def _stateful_variates(
 
 @kernel("RandomGamma", per_node=True)
 def _stateful_gamma(*, seed: int, seed2: int) -> Callable[..., Array]:
-    return _stateful_variates(gamma, _Stream(seed, seed2), None)
+    return _stateful_variates(gamma, _RandomStream(seed, seed2), None)
 
 
 @kernel("RandomPoissonV2", per_node=True)
 def _stateful_poisson(*, seed: int, seed2: int, dtype: DType) -> Callable[..., Array]:
-    return _stateful_variates(poisson, _Stream(seed, seed2), dtype)
+    return _stateful_variates(poisson, _RandomStream(seed, seed2), dtype)
 
 
 @kernel("StatelessRandomGammaV2")

@@ -30,7 +30,7 @@ def decode_table(data: bytes, where: object) -> list[Row]:
     """Every key and value, in order."""
     if len(data) < _FOOTER_BYTES or not data.endswith(_MAGIC):
         raise ValueError("it does not end as a checkpoint index does, so it may be truncated")
-    reader = _Reader(data, where)
+    reader = _BlockReader(data, where)
     footer = data[-_FOOTER_BYTES : -len(_MAGIC)]
     _, position = reader.block(footer)
     directory, _ = reader.block(footer[position:])
@@ -45,7 +45,7 @@ def decode_table(data: bytes, where: object) -> list[Row]:
     return rows
 
 
-class _Reader:
+class _BlockReader:
     """Counts what snappy and shared key prefixes expand to, since either can be a bomb."""
 
     def __init__(self, data: bytes, where: object) -> None:
