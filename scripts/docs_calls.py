@@ -1,9 +1,11 @@
-"""A Griffe extension for the calls, flows and tasks that are built at run time.
+"""A Griffe extension for what is built at run time: calls, flows, tasks and lazy ``__all__``.
 
 In the source they are only assignments, so signatures and docstrings come from importing them.
 """
 
 import inspect
+import logging
+import os
 import re
 from pkgutil import resolve_name
 
@@ -13,10 +15,14 @@ BUILDERS = {"call_of", "flow_of", "step_task"}
 
 
 class BuiltCalls(griffe.Extension):
+    def on_package(self, *, pkg, **_):
+        for lazy in (pkg, pkg["deployments"]):
+            lazy.exports = [name for name in imported(lazy.path).__all__ if name != "strings"]
+
     def on_attribute_instance(self, *, attr, agent, **_):
         if not (isinstance(attr.value, griffe.ExprCall) and str(attr.value.function) in BUILDERS):
             return
-        built = resolve_name(attr.path)
+        built = imported(attr.path)
         function = getattr(built, "fn", built)  # a flow or a task wraps one
         signature = inspect.signature(function)
         described = griffe.Function(
@@ -30,8 +36,17 @@ class BuiltCalls(griffe.Extension):
                 parser_options=agent.docstring_options,
             ),
         )
-        described.docstring.parent = described
         attr.parent.set_member(attr.name, described)
+
+
+def imported(path):
+    """Prefect parses flows' docstrings with Griffe too, and its warnings would fail the build."""
+    os.environ["DO_NOT_TRACK"] = "1"
+    logging.disable(logging.WARNING)
+    try:
+        return resolve_name(path)
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 def parameter(given):

@@ -4,8 +4,10 @@ import io
 import textwrap
 from pathlib import Path
 
+from mkdocs.exceptions import PluginError
 from rich.console import Console
 
+import savedflow
 from savedflow.cli import build_app
 
 ROOT = Path(__file__).parents[1]
@@ -36,3 +38,11 @@ def on_page_markdown(markdown, **_):
     if "<!-- commands -->" in markdown:
         return markdown.replace("<!-- commands -->", commands())
     return markdown
+
+
+def on_page_content(html, page, **_):
+    """mkdocstrings leaves out a name that it cannot see, without a warning."""
+    absent = [name for name in savedflow.__all__ if f'id="savedflow.{name}"' not in html]
+    if absent and page.file.src_uri == "reference/python.md":
+        raise PluginError(f"The Python reference lacks {', '.join(absent)}.")
+    return html
