@@ -1,7 +1,8 @@
 """Faults, kills, races and damage, with TensorFlow beside us. Any loss of ours ends the run.
 
 Run with MinIO on PATH: python benchmarks/reliability.py [PART...] [STORE...]
-The parts are faults, kills, races, damage, reuse and tensorflow; the stores disk, mounted and s3.
+The parts are faults, kills, races, labels, damage, reuse and tensorflow.
+The stores are disk, mounted and s3.
 """
 
 import contextlib
@@ -59,6 +60,19 @@ def run_races(store: sf.Location, kind: str) -> None:
         show(f"{kind}: retention and rollback", processes.race_retention(store, 10 * scale))
     reads = (processes.race_reader(store, 10 * scale, x, kind == "mounted") for x in jobs.LAYOUTS)
     show(f"{kind}: loads during overwrites", sum(reads, Counter()))
+
+
+def run_labels(store: sf.Location, kind: str) -> None:
+    moves = [*jobs.MOVES, *([] if kind == "s3" else [jobs.SyncBack()])]
+    for fault in faults.KINDS:
+        found = (faults.sweep(job, store / f"{job} {fault}", fault) for job in moves)
+        show(f"{kind}: labels, {fault}", sum(found, Counter()))
+    job = jobs.Move("publish", processes.SIZES)
+    killed = processes.kill_at_random(job, store / "kills", KILLS[kind], kind == "mounted")
+    show(f"{kind}: labels, SIGKILL", killed)
+    if kind != "mounted":
+        rounds = 3 if kind == "s3" else 20
+        show(f"{kind}: eight rivals with labels", processes.race_labels(store, rounds, turns=5))
 
 
 def run_damage(store: sf.Location, kind: str) -> None:
@@ -162,6 +176,7 @@ PARTS = {
     "faults": run_faults,
     "kills": run_kills,
     "races": run_races,
+    "labels": run_labels,
     "damage": run_damage,
     "reuse": run_reuse,
 }

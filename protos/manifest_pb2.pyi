@@ -197,7 +197,7 @@ class GoneVersion(_message.Message):
     def __init__(self, number: _Optional[int] = ..., id: _Optional[str] = ..., digest: _Optional[str] = ..., traced_digest: _Optional[str] = ..., record: _Optional[int] = ...) -> None: ...
 
 class Provenance(_message.Message):
-    __slots__ = ("source", "template", "size", "gates", "step", "files", "answers", "warnings")
+    __slots__ = ("source", "template", "size", "gates", "step", "files", "answers", "warnings", "origin")
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     TEMPLATE_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
@@ -206,6 +206,7 @@ class Provenance(_message.Message):
     FILES_FIELD_NUMBER: _ClassVar[int]
     ANSWERS_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    ORIGIN_FIELD_NUMBER: _ClassVar[int]
     source: str
     template: str
     size: int
@@ -214,7 +215,8 @@ class Provenance(_message.Message):
     files: _containers.RepeatedScalarFieldContainer[bytes]
     answers: str
     warnings: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, source: _Optional[str] = ..., template: _Optional[str] = ..., size: _Optional[int] = ..., gates: _Optional[_Iterable[_Union[GateOutcome, _Mapping]]] = ..., step: _Optional[int] = ..., files: _Optional[_Iterable[bytes]] = ..., answers: _Optional[str] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
+    origin: str
+    def __init__(self, source: _Optional[str] = ..., template: _Optional[str] = ..., size: _Optional[int] = ..., gates: _Optional[_Iterable[_Union[GateOutcome, _Mapping]]] = ..., step: _Optional[int] = ..., files: _Optional[_Iterable[bytes]] = ..., answers: _Optional[str] = ..., warnings: _Optional[_Iterable[str]] = ..., origin: _Optional[str] = ...) -> None: ...
 
 class GateOutcome(_message.Message):
     __slots__ = ("name", "status", "detail")

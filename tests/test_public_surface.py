@@ -22,7 +22,7 @@ ROOT = Path(__file__).parents[1]
 LIST = Path(__file__).with_name("public_surface.txt")
 MODULES = ["", ".strings", ".flows", ".tasks", ".deployments"]
 NEEDS_KERAS = {"UploadCheckpoint"}
-HANDED_OUT = (sf.Candidate, sf.Version, sf.GateResult, sf.VersionReport)  # and every Report
+HANDED_OUT = (sf.Candidate, sf.Version, sf.GateResult, sf.VersionReport, sf.Event)  # and Reports
 
 
 def parameters(name, function):

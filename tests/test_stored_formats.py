@@ -9,8 +9,11 @@ import pytest
 
 import savedflow as sf
 from support.command import savedflow
+from support.models import tree
+from support.versions import publish, score
 
 FORMAT_1 = Path(__file__).parent / "fixtures/format-1"
+FORMAT_2 = FORMAT_1.with_name("format-2")
 DIGEST = "7d75fa596e3f1c3b8003ebc1e58e5149"
 
 
@@ -47,3 +50,39 @@ def test_a_serving_base_of_format_1_opens_and_goes_on(tmp_path, request):
     (run / "step-5.npz").write(checkpoint.getvalue())
     savedflow("watch", run, base, "--template", base / "2", "--once", "--direct", "--settle=0")
     assert (sf.history(base).live, scores(base)) == (5, [15, 5, 0])
+
+
+def test_a_base_of_format_1_takes_labels_with_its_history_whole(tmp_path):
+    base = shutil.copytree(FORMAT_1 / "base", tmp_path / "base")
+    before, files = sf.history(base), tree(base)
+    sf.promote(base, 2, "prod", actor="ann")
+    after = sf.history(base)
+    assert (after.labels, after.versions, after.events[1:]) == (
+        {"prod": 2},
+        before.versions,
+        before.events,
+    )
+    assert tree(base).items() > files.items()
+    told = [(event.action, event.version, event.removed) for event in after.events]
+    assert {("rollback", 3, (4,)), ("retire", 1, (1,)), ("pin", 2, ())} < {*told}
+    assert [version for action, version, _ in told if action == "publish"] == [4, 3, 2, 1]
+
+
+def test_a_serving_base_of_format_2_opens_and_goes_on(tmp_path):
+    """Its newest record builds on earlier ones, since it remembers many withdrawn versions."""
+    base = shutil.copytree(FORMAT_2 / "base", tmp_path / "base")
+    history = sf.history(base, limit=100)
+    assert (history.live, history.labels) == (21, {"prod": 2, "canary": 21})
+    assert [v.number for v in history.versions if v.status == "withdrawn"] == [*range(20, 3, -1)]
+    assert [(e.action, e.label, e.version, e.actor, e.reason[:12]) for e in history.events[:4]] == [
+        ("refuse", "canary", None, "cy", "finite: 'var"),
+        ("rollback", "prod", 2, "bob", "Slow in Köln"),
+        ("hold", None, 3, "ann", ""),
+        ("promote", "prod", 21, "ann", ""),
+    ]
+    assert (sf.verify(base).unchecked, score(sf.load(base, label="prod"))) == ([], 2)
+    with pytest.raises(sf.RefusedError, match="version 4, which a rollback withdrew"):
+        publish(4, base)
+    assert not publish(21, base, label="prod").labelled
+    assert publish(22, base, label="canary", keep=1).retired == ()
+    assert sf.rollback(base, label="prod").live == 1

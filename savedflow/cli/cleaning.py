@@ -1,11 +1,18 @@
 """``savedflow clean``."""
 
-from savedflow.cli.options import COMMON, Common
+from savedflow.cli.options import COMMON, EXPLAINING, Common, Explaining
 from savedflow.cli.terminal import emit, say
 from savedflow.jobs import cleaning
 
 
-def clean(location: str, /, *, idle_hours: float = 24, common: Common = COMMON) -> None:
+def clean(
+    location: str,
+    /,
+    *,
+    idle_hours: float = 24,
+    explaining: Explaining = EXPLAINING,
+    common: Common = COMMON,
+) -> None:
     """Remove the folders that stopped runs have left behind. Models and other files stay.
 
     Args:
@@ -13,7 +20,8 @@ def clean(location: str, /, *, idle_hours: float = 24, common: Common = COMMON) 
         idle_hours: How long a folder must have been left alone; 24 by default. A run that is
             still writing to a removed folder fails.
     """
-    emit(cleaning.clean(common.location(location), idle_hours=idle_hours), common.json, _describe)
+    report = cleaning.clean(common.location(location), idle_hours=idle_hours, **vars(explaining))
+    emit(report, common.json, _describe)
 
 
 def _describe(report: cleaning.CleanReport) -> None:

@@ -27,6 +27,10 @@ def describe_history(history: History, timeline: bool = False) -> None:
         say("The latest event is a refusal; `savedflow show --all` says why.")
     if history.more:
         say("There are older versions; `savedflow show --all` lists them.")
+    if history.labels:
+        say(
+            f"Without a label, `sync`, `run` and a server take the highest version, {history.live}."
+        )
     if history.live is not None:
         say(f"`savedflow show` describes the model itself if given BASE/{history.live}.")
 
@@ -87,3 +91,4 @@ def _notes(version: VersionReport, labels: Mapping[str, int]) -> Iterator[str]:
     yield "; ".join(filter(None, [gates, describe_metrics(version.metrics)]))
     template = f" in {version.template}" if version.template else ""
     yield f"from {version.source}{template}" if version.source else "not published by savedflow"
+    yield f"first made from {version.origin}" if version.origin else ""

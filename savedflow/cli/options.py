@@ -159,8 +159,21 @@ class Answering:
         return {field.name: getattr(self, field.name) for field in fields(Answering)}
 
 
+@Parameter(name="*", group="History")
+@dataclass(frozen=True, kw_only=True)
+class Explaining:
+    """
+    Args:
+        reason: Why, for the base's history.
+        actor: Who, for the base's history. By default your user name and host.
+    """
+
+    reason: str | None = None
+    actor: str | None = None
+
+
 COMMON, WRITING, CLUSTERED, TEMPLATING = Common(), Writing(), Clustered(), Templating()
-ANSWERING = Answering()
+ANSWERING, EXPLAINING = Answering(), Explaining()
 
 
 def prepare_prefect(verbose: bool) -> None:

@@ -10,10 +10,12 @@ from savedflow.cli.history import describe_metrics, describe_numbers
 from savedflow.cli.matching import show_match, summarize_match
 from savedflow.cli.options import (
     CLUSTERED,
+    EXPLAINING,
     TEMPLATING,
     Answering,
     Clustered,
     Common,
+    Explaining,
     Templating,
 )
 from savedflow.cli.terminal import emit, progress_bar, say, size, warn
@@ -94,20 +96,7 @@ class Keeping:
         return Retention(last, self.keep_best, self.best_by, self.best_mode)
 
 
-@Parameter(name="*", group="History")
-@dataclass(frozen=True, kw_only=True)
-class Explaining:
-    """
-    Args:
-        reason: Why, for the base's history.
-        actor: Who, for the base's history. By default your user name and host.
-    """
-
-    reason: str | None = None
-    actor: str | None = None
-
-
-CHECKING, GATING, KEEPING, EXPLAINING = Checking(), Gating(), Keeping(), Explaining()
+CHECKING, GATING, KEEPING = Checking(), Gating(), Keeping()
 
 
 def publish(
@@ -182,6 +171,8 @@ def _describe_publication(report: PublishReport) -> None:
             say(f"Since version {report.previous}: {report.changes}.")
     if report.metrics and report.gates:
         say(f"Metrics: {describe_metrics(report.metrics)}.")
+    if report.origin:
+        say(f"First made from {report.origin}.")
     if report.archive:
         say(f"Archived as {report.archive}.")
     if report.retired:

@@ -5,8 +5,16 @@ import sys
 from dataclasses import dataclass, replace
 from typing import Any
 
-from savedflow.cli.options import CLUSTERED, TEMPLATING, Clustered, Templating, prepare_prefect
-from savedflow.cli.publishing import EXPLAINING, GATING, KEEPING, Explaining, Gating, Keeping
+from savedflow.cli.options import (
+    CLUSTERED,
+    EXPLAINING,
+    TEMPLATING,
+    Clustered,
+    Explaining,
+    Templating,
+    prepare_prefect,
+)
+from savedflow.cli.publishing import GATING, KEEPING, Gating, Keeping
 from savedflow.cli.terminal import emit, plain, progress_bar, say, table, warn
 from savedflow.jobs.runner import Runner, Threads
 from savedflow.jobs.watching import WatchRequest, watch_checkpoints

@@ -4,8 +4,8 @@ import contextlib
 import sys
 
 from savedflow.cli.history import describe_history, describe_metrics
-from savedflow.cli.options import COMMON, WRITING, Common, Writing
-from savedflow.cli.publishing import CHECKING, EXPLAINING, Checking, Explaining, describe_waivers
+from savedflow.cli.options import COMMON, EXPLAINING, WRITING, Common, Explaining, Writing
+from savedflow.cli.publishing import CHECKING, Checking, describe_waivers
 from savedflow.cli.terminal import emit, say, warn
 from savedflow.jobs import publishing
 from savedflow.releases.outcomes import PromotionReport

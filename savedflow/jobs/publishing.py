@@ -17,7 +17,7 @@ from savedflow.releases import (
     withdrawing,
 )
 from savedflow.releases.history import History, read_history
-from savedflow.releases.mirrors import Mirror, SyncError, SyncReport
+from savedflow.releases.mirrors import SyncError
 from savedflow.releases.outcomes import PromotionReport, PublishReport, RollbackReport
 from savedflow.releases.refusals import noting_refusals
 from savedflow.releases.request import (
@@ -26,10 +26,10 @@ from savedflow.releases.request import (
     PublishRequest,
     Recorded,
     RollbackRequest,
+    SyncRequest,
 )
 from savedflow.releases.retention import set_pin
-from savedflow.serializer.arguments import checking_options
-from savedflow.serializer.options import ProgressCallback
+from savedflow.releases.syncing import Sync, SyncReport
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.storage.location import Location, LocationLike, StorageOptions
 from savedflow.serializer.write.commits import abandoning_on_failure
@@ -114,34 +114,9 @@ def pin_model(runner: Runner, request: PinRequest) -> History:
     return history(request.base)
 
 
-publish = call_of(PublishRequest, publish_model, "publish")
-promote = call_of(PromoteRequest, promote_model, "promote")
-pin = call_of(PinRequest, pin_model, "pin")
-rollback = call_of(RollbackRequest, rollback_model, "rollback")
-
-
-def history(
-    base: LocationLike, *, limit: int = 20, storage_options: StorageOptions | None = None
-) -> History:
-    """The newest ``limit`` versions, and as many older ones that are still in the base."""
-    return run(read_history, Location.of(base, storage_options), limit)
-
-
-@checking_options
-def sync(
-    base: LocationLike,
-    folder: LocationLike,
-    *,
-    label: str | None = None,
-    storage_options: StorageOptions | None = None,
-    progress: ProgressCallback | None = None,
-) -> SyncReport:
-    """Mirror the base's versions to a local folder, once. Raises if it does not match then.
-
-    With a ``label``, that label's version becomes the highest in the folder.
-    """
-    mirror = Mirror(Location.of(base, storage_options), Location.of(folder), progress, label)
-    report = run(mirror.once)
+def sync_models(runner: Runner, request: SyncRequest) -> SyncReport:
+    """Mirror a base's versions to a local folder, once. Raises if it does not match then."""
+    report = runner.run(Sync(request).once)
     for warning in report.warnings:
         logging.getLogger("savedflow").warning("%s", warning)
     if report.problems:
@@ -149,3 +124,17 @@ def sync(
         error.report = report
         raise error
     return report
+
+
+publish = call_of(PublishRequest, publish_model, "publish")
+promote = call_of(PromoteRequest, promote_model, "promote")
+pin = call_of(PinRequest, pin_model, "pin")
+rollback = call_of(RollbackRequest, rollback_model, "rollback")
+sync = call_of(SyncRequest, sync_models, "sync")
+
+
+def history(
+    base: LocationLike, *, limit: int = 20, storage_options: StorageOptions | None = None
+) -> History:
+    """The newest ``limit`` versions, and as many older ones that are still in the base."""
+    return run(read_history, Location.of(base, storage_options), limit)

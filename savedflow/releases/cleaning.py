@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from savedflow.releases.causes import Cause
 from savedflow.releases.log import Run, View, look
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.records.bases import State
@@ -9,10 +10,10 @@ from savedflow.serializer.storage.location import Location
 from savedflow.serializer.write.cleaning import DAY, is_idle
 
 
-def clean_base(base: Location, idle_seconds: float = DAY, durable: bool = True) -> list[str]:
+def clean_base(base: Location, idle_seconds: float = DAY, cause: Cause | None = None) -> list[str]:
     """Finish what the log says, and discard idle staging folders. Returns the names that went."""
     start = look(base)
-    discard_idle(Run(base, durable, start.state), idle_seconds)
+    discard_idle(Run(base, True, start.state, cause or Cause()), idle_seconds)
     return sorted(start.listing.keys() - base.list().keys())
 
 

@@ -24,6 +24,7 @@ class VersionReport:
     """Of a version that is not ``ours``, little is known. ``time`` is ISO 8601, in UTC.
 
     A ``missing`` version has lost its folder or graph, or is still being copied into place.
+    If its source was a version in a base, ``origin`` is what that was first made from.
     """
 
     number: int
@@ -40,6 +41,7 @@ class VersionReport:
     metrics: Mapping[str, float] = field(default_factory=dict)
     answers: AnswersStatus = "unchecked"
     warnings: tuple[str, ...] = ()
+    origin: str | None = None
 
 
 @dataclass(frozen=True)
@@ -120,6 +122,7 @@ def _describe(view: View, number: int, record: State | None) -> VersionReport:
         metrics=record.published.metrics,
         answers=answers_status(kept, record),
         warnings=record.provenance.warnings,
+        origin=record.provenance.origin or None,
     )
 
 

@@ -1,8 +1,10 @@
 """A base path's log, its folders, and the one way to change them: decide, record, carry out."""
 
+import itertools
 import secrets
 import time
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 from savedflow.releases import folders
@@ -27,6 +29,7 @@ from savedflow.serializer.sources import version_folders
 from savedflow.serializer.storage.backend import Stat
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.log import LOG_FOLDER, Log
+from savedflow.serializer.write import WORKERS
 from savedflow.serializer.write.targets.removal import remove_leftover
 from savedflow.serializer.write.targets.survey import saved_model_manifest
 
@@ -71,6 +74,20 @@ def is_base(place: Location) -> bool:
     if names.REFUSALS in listing or any(map(names.VERSION_STAGING.fullmatch, listing)):
         return True
     return any(folders.has_graph(place / name) for name in reversed(version_folders(listing)))
+
+
+def bases_in(folder: Location) -> list[Location]:
+    """The bases directly in a folder. One that cannot be read counts, so that it is reported."""
+    children = [folder / n for n, s in sorted(folder.list().items()) if s.is_dir and n[0] != "."]
+
+    def counts(child: Location) -> bool:
+        try:
+            return is_base(child)
+        except SavedflowError:
+            return True
+
+    with ThreadPoolExecutor(WORKERS) as pool:
+        return [*itertools.compress(children, pool.map(counts, children))]
 
 
 @dataclass(frozen=True, repr=False)

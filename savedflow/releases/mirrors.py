@@ -33,8 +33,13 @@ _TELLING_FILES = (names.BUNDLE_INDEX, *names.GRAPH_NAMES)
 
 
 @dataclass(frozen=True)
-class SyncReport(Report):
-    """``live`` is the highest version in ``folder``. Each of ``problems`` is one sentence."""
+class MirrorReport(Report):
+    """
+    Attributes:
+        live: The highest version in ``folder``.
+        problems: Why the folder does not match the base, or the server does not serve it.
+        loaded: Whether the server serves ``live``. ``None`` if it was not asked, or is loading it.
+    """
 
     base: str
     folder: str
@@ -44,12 +49,13 @@ class SyncReport(Report):
     problems: tuple[str, ...] = ()
     label: str | None = None
     warnings: tuple[str, ...] = ()
+    loaded: bool | None = None
 
 
 class SyncError(SavedflowError):
     """The folder does not match the base. ``report`` says what was done all the same."""
 
-    report: SyncReport
+    report: MirrorReport
 
 
 class Mirror:
@@ -65,8 +71,6 @@ class Mirror:
         progress: ProgressCallback | None = None,
         label: str | None = None,
     ) -> None:
-        if label is not None:
-            labels.check_label(label)
         if not folder.is_local:
             raise InvalidArgumentError(f"sync writes to a local folder, and {folder} is none.")
         if base.contains(folder) or folder.contains(base):
@@ -81,7 +85,7 @@ class Mirror:
         self._failures: dict[int, tuple[float, float, str]] = {}
         self._compared: dict[tuple[int, str], tuple[Stat | None, Stat | None]] = {}
 
-    def once(self) -> SyncReport:
+    def once(self) -> MirrorReport:
         """Raises if the base cannot be listed; one bad version is only a problem in the report."""
         view = labels.look_at(self._base, self._label, self._known_state())
         self._state = view.state
@@ -119,7 +123,9 @@ class Mirror:
             )
         changes = tuple(sorted(added)), tuple(removed), tuple(problems)
         warnings = () if self._label else unlabelled_warnings(self._base, view.state)
-        return SyncReport(str(self._base), str(self._folder), live, *changes, self._label, warnings)
+        return MirrorReport(
+            str(self._base), str(self._folder), live, *changes, self._label, warnings
+        )
 
     def _is_changing(self, view: View) -> bool:
         return not view.is_current() if self._label else _is_changing(view)
@@ -228,23 +234,15 @@ class Mirror:
         self._compared = {key: v for key, v in self._compared.items() if key[0] not in gone}
         return [n for n in gone if n in present and not folders.has_graph(self._folder / str(n))]
 
-    def follow(self, interval: float) -> Iterator[SyncReport]:
-        """A report for each poll, without end. An outage is a problem in one, not an error."""
-        while True:
-            try:
-                yield self.once()
-            except SavedflowError as error:
-                live = max(self._present(), default=None)
-                yield SyncReport(str(self._base), str(self._folder), live, problems=(str(error),))
-            time.sleep(interval)
+    def poll(self) -> MirrorReport:
+        try:
+            return self.once()
+        except SavedflowError as error:
+            return self.failed(error)
 
-
-def follow(
-    base: Location, folder: Location, interval: float = 10.0, label: str | None = None
-) -> Iterator[SyncReport]:
-    if not interval > 0:
-        raise InvalidArgumentError(f"The interval must be above 0 seconds, not {interval!r}.")
-    return Mirror(base, folder, label=label).follow(interval)
+    def failed(self, error: SavedflowError) -> MirrorReport:
+        live, problems = max(self._present(), default=None), (str(error),)
+        return MirrorReport(str(self._base), str(self._folder), live, (), (), problems, self._label)
 
 
 def _stand_in(view: View, present: set[int], matching: set[int]) -> int | None:

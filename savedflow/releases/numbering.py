@@ -122,6 +122,7 @@ class GateRun:
             marks,
             report.answers,
             warnings,
+            storable(report.origin or ""),
         )
         kept = (*view.state.kept, new)
         return replace(view.state, highest=number, kept=kept, provenance=provenance)

@@ -64,6 +64,7 @@ class PublishReport(Report):
         warnings: All that was not checked, or looks wrong and refused nothing.
         label: The label that was asked for.
         labelled: Whether ``version`` has that label now.
+        origin: If the source is a version in a base, what that was first made from.
     """
 
     outcome: Literal["published", "unchanged", "refused"]
@@ -89,6 +90,7 @@ class PublishReport(Report):
     warnings: tuple[str, ...] = ()
     label: str | None = None
     labelled: bool = False
+    origin: str | None = None
 
 
 class RefusedError(SavedflowError):

@@ -11,6 +11,7 @@ from savedflow.releases.gates.examples import read_examples
 from savedflow.releases.gates.running import GateRunner
 from savedflow.releases.labels import check_spelling
 from savedflow.releases.log import Run, reconcile
+from savedflow.releases.origins import inheriting
 from savedflow.releases.outcomes import PublishReport, raise_if_failed
 from savedflow.releases.request import PublishRequest
 from savedflow.releases.warmup import with_warmup
@@ -114,6 +115,7 @@ def plan_version(snapshot: Snapshot, request: PublishRequest) -> Publication:
         vetted = [] if gates.waives_answers else recorded
         snapshot = with_warmup(contents, examples, vetted, live, gates)
         draft = replace(draft, warnings=snapshot.warnings)
+    draft = inheriting(draft, snapshot)
     run = Run(base, request.durable, view.state, request.cause)
     staging = Staging(base / names.version_staging(run.id), request.durable)
     plan = plan_into(snapshot, StagingTarget(base, staging, run.id), callback=request.progress)

@@ -19,7 +19,6 @@ from savedflow.serializer.errors import (
     DestinationExistsError,
     MismatchError,
     NotFoundError,
-    SavedflowError,
 )
 from savedflow.serializer.formats.names import REFUSALS
 from savedflow.serializer.storage.location import Location
@@ -49,7 +48,7 @@ def noting_refusals(
             _store(
                 base, now, Event("refuse", event_time(now), who, why, version, label, source=what)
             )
-        except SavedflowError as trouble:
+        except Exception as trouble:
             _logger.warning("The refusal is not in the history of %s. %s", base, trouble)
         raise
 

@@ -1,4 +1,4 @@
-"""What a user asks of a base: a publication, a promotion, a rollback or a pin."""
+"""What a user asks of a base: a publication, a promotion, a rollback, a pin or a mirror."""
 
 import math
 from collections.abc import Mapping
@@ -159,3 +159,32 @@ class PinRequest(Recorded):
     def __post_init__(self) -> None:
         check_count(self.version, "A version", 0)
         super().__post_init__()
+
+
+@dataclass(frozen=True, repr=False)
+class SyncRequest(Reporting):
+    """
+    Args:
+        base: A base path, or a folder of them. It is only read.
+        folder: The local folder that the server polls. Each of several bases gets one in it.
+        label: Make this label's version the highest in the folder, even if that is a step back.
+        server: TF Serving's REST address, which is then asked whether it has loaded the version.
+            The model is named as its folder is, unless the address ends in ``/v1/models/NAME``.
+        server_timeout: Seconds that the server may take to load a version.
+    """
+
+    base: Place
+    folder: Place
+    _: KW_ONLY
+    label: str | None = None
+    server: str | None = None
+    server_timeout: float = 120.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.label is not None:
+            check_label(self.label)
+        if not 0 <= self.server_timeout < math.inf:
+            raise InvalidArgumentError(
+                f"`server_timeout` must be 0 or more seconds, not {self.server_timeout!r}."
+            )

@@ -159,6 +159,11 @@ def _refusal(place: Location, stat: Stat | None, listing: Mapping[str, Stat]) ->
             f"{place} is unfinished: it has no whole version yet. Wait for the publish that is "
             "writing one, or run it again."
         )
+    if names.REFUSALS in listing:
+        return NotAModelError(
+            f"{place} has no version, since all that was published there was refused. "
+            "`savedflow show --all` says why."
+        )
     if listing.keys() & {"variables", "assets.extra", names.FINGERPRINT}:
         return UnfinishedModelError(
             f"{place / names.GRAPH_NAMES[0]} is missing, so the model is unfinished or damaged. "

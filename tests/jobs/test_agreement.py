@@ -12,7 +12,13 @@ from savedflow.deployments import config
 from savedflow.jobs.reading import LoadRequest
 from savedflow.jobs.watching import WatchRequest
 from savedflow.jobs.writing import ConvertRequest, ExportRequest, SaveRequest
-from savedflow.releases.request import PinRequest, PromoteRequest, PublishRequest, RollbackRequest
+from savedflow.releases.request import (
+    PinRequest,
+    PromoteRequest,
+    PublishRequest,
+    RollbackRequest,
+    SyncRequest,
+)
 
 TABLES = {"gates": sf.Gates, "keep": sf.Retention, "matching": sf.Matching}
 ONLY_IN_PYTHON = {"progress", "custom_objects", "on_result", "on_warning", "stop", "move_label"}
@@ -62,6 +68,7 @@ def parameters(function):
         (RollbackRequest, [sf.rollback, flows.rollback_model.fn]),
         (PromoteRequest, [sf.promote, flows.promote_model.fn]),
         (PinRequest, [sf.pin, flows.pin_model.fn]),
+        (SyncRequest, [sf.sync]),
         (WatchRequest, [flows.watch_checkpoints.fn]),
     ],
 )

@@ -30,6 +30,16 @@ def test_stopped_at_every_change_a_destination_is_whole_and_a_rerun_completes(
     faults.sweep(job, folder, "stop", stride=1 if kind_of_folder == "disk" else 3)
 
 
+@pytest.mark.parametrize("job", [*jobs.MOVES, jobs.SyncBack()], ids=str)
+def test_stopped_at_every_change_a_label_is_on_a_whole_version(tmp_path, job):
+    faults.sweep(job, sf.Location(tmp_path), "stop", 1 if job in jobs.MOVES else 7)
+
+
+@pytest.mark.parametrize("job", jobs.MOVES[1:], ids=str)
+def test_a_label_moves_once_despite_a_lost_reply(tmp_path, job):
+    faults.sweep(job, sf.Location(tmp_path), "lost reply")
+
+
 @pytest.mark.parametrize("kind", ["full disk", "lost reply"])
 @pytest.mark.parametrize("job", jobs.JOBS, ids=str)
 def test_a_full_disk_or_a_lost_reply_loses_nothing(folder, job, kind):

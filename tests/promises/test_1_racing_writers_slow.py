@@ -19,3 +19,7 @@ def test_a_reader_during_overwrites_never_gets_a_mix(folder, kind_of_folder, lay
 
 def test_retention_racing_rollback_never_empties_a_base(tmp_path):
     processes.race_retention(sf.Location(tmp_path), 10)
+
+
+def test_eight_rivals_never_leave_a_label_on_a_missing_version(tmp_path):
+    processes.race_labels(sf.Location(tmp_path), 1)

@@ -19,6 +19,15 @@ def test_stopped_at_any_request_a_destination_is_whole_and_a_rerun_completes(s3_
     faults.sweep(job, s3_store, "stop", stride)
 
 
+@pytest.mark.parametrize("job", jobs.MOVES, ids=str)
+def test_stopped_at_any_request_a_label_is_on_a_whole_version(s3_store, job):
+    faults.sweep(job, s3_store, "stop", 19 if job.by == "publish" else 1)
+
+
+def test_eight_rivals_never_leave_a_label_on_a_missing_version(s3_store):
+    processes.race_labels(s3_store, 1, turns=1)
+
+
 @pytest.mark.parametrize("kind", ["full disk", "lost reply"])
 @pytest.mark.parametrize("job", [*OVERWRITES, jobs.Publish(1)], ids=str)
 def test_a_full_disk_or_a_lost_reply_loses_nothing(s3_store, job, kind):

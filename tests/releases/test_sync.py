@@ -7,10 +7,11 @@ import pytest
 import savedflow as sf
 from savedflow.releases import labels
 from savedflow.releases.log import look, read_state
-from savedflow.releases.mirrors import SyncError, follow
+from savedflow.releases.mirrors import SyncError
+from savedflow.releases.request import SyncRequest
+from savedflow.releases.syncing import Sync
 from savedflow.serializer import errors
 from savedflow.serializer.formats import names
-from savedflow.serializer.storage.location import Location
 from support import models
 from support.stores import mount
 from support.versions import Scorer, publish, score
@@ -56,7 +57,7 @@ def test_a_damaged_version_never_appears_and_the_old_one_stays(tmp_path, manifes
 
 def test_following_outlasts_an_outage_and_never_empties_the_folder(tmp_path):
     base, folder = tmp_path / "base", tmp_path / "served"
-    polls = follow(Location(base), Location(folder), 0.001)
+    polls = Sync(SyncRequest(base, folder)).follow(0.001)
     assert "does not exist" in next(polls).problems[0]
     publish(1, base)
     assert next(polls).added == (1,)
@@ -102,7 +103,7 @@ def export(value, base):
 def test_a_number_that_now_holds_another_model_is_reported(tmp_path, first, again):
     base, folder = tmp_path / "base", tmp_path / "served"
     first(1, base)
-    polls = follow(Location(base), Location(folder), 0.001)
+    polls = Sync(SyncRequest(base, folder)).follow(0.001)
     assert next(polls).problems == next(polls).problems == ()
     shutil.rmtree(base)
     again(2, base)
@@ -114,7 +115,7 @@ def test_a_remade_base_is_followed_only_where_its_numbers_are_new(tmp_path):
     base, folder = tmp_path / "base", tmp_path / "served"
     for value in (1, 2, 3):
         publish(value, base, keep=2)
-    polls = follow(Location(base), Location(folder), 0.001)
+    polls = Sync(SyncRequest(base, folder)).follow(0.001)
     next(polls)
     shutil.rmtree(base)
     for value in (11, 12):

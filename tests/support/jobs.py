@@ -197,5 +197,76 @@ class Rollback:
         assert not strays(root)
 
 
+def labelled(root, label="prod", sizes=()):
+    """The model that a label is on, which must be whole."""
+    return identify(root / str(sf.history(root).labels[label]), sizes)
+
+
+@dataclasses.dataclass(frozen=True)
+class Move:
+    """The label ``prod`` goes from the old model to the new one, in the way that ``by`` names."""
+
+    by: str
+    sizes: tuple = ()
+
+    def __str__(self):
+        return f"{self.by} with a label"
+
+    def prepare(self, root):
+        first = {"publish": (0, 1), "promote": (), "rollback": (NEW,)}[self.by]
+        for number in (*first, OLD):
+            publish(root, number, self.sizes, label="prod")
+        if self.by == "promote":
+            publish(root, NEW, self.sizes)
+
+    def run(self, root):
+        if self.by == "publish":
+            publish(root, NEW, self.sizes, label="prod", keep=1)
+        elif self.by == "promote":
+            sf.promote(root, 2, "prod", durable=False)
+        else:
+            sf.rollback(root, label="prod", to=1, durable=False)
+
+    def state(self, root):
+        assert OLD in served(root, self.sizes).values()
+        return {OLD: "old", NEW: "new"}[labelled(root, sizes=self.sizes)]
+
+    def finish(self, root, state, changed):
+        self.run(root)
+        sf.clean(root, idle_hours=0)
+        assert labelled(root, sizes=self.sizes) == NEW
+        assert sorted(served(root, self.sizes).values()) == [OLD, NEW]
+        assert not strays(root)
+
+
+@dataclasses.dataclass(frozen=True)
+class SyncBack:
+    """A server's folder follows a label back, past another version, to one that it has not got."""
+
+    sizes: tuple = ()
+
+    def __str__(self):
+        return "sync backwards"
+
+    def prepare(self, root):
+        for number in (NEW, CHANGED, OLD):
+            publish(root.parent / "base", number, self.sizes, label="prod")
+            if number != NEW:
+                self.run(root)
+        sf.rollback(root.parent / "base", label="prod", to=1, durable=False)
+
+    def run(self, root):
+        sf.sync(root.parent / "base", root, label="prod")
+
+    def state(self, root):
+        found = served(root, self.sizes)
+        return {OLD: "old", NEW: "new"}[found[max(found)]]
+
+    def finish(self, root, state, changed):
+        self.run(root)
+        assert served(root, self.sizes) == {1: NEW}
+
+
+MOVES = [Move("publish"), Move("promote"), Move("rollback")]
 SAVES = [Save(old, new) for old in (None, *LAYOUTS) for new in LAYOUTS]
 JOBS = [*SAVES, Publish(0), Publish(1), Publish(2, keep=1), Rollback()]

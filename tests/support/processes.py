@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 import pytest
 
 import savedflow as sf
-from savedflow.releases.log import Run, read_state
+from savedflow.releases.log import Run, read_at, read_state
 from savedflow.releases.retention import apply_retention
 from savedflow.serializer import errors
 from support import jobs
@@ -205,4 +205,69 @@ def race_retention(store, rounds):
             ), rollback
             assert jobs.served(base) == ({2: 2} if lost else {1: 1})
             outcomes["retention came first" if lost else "rollback came first"] += 1
+    return outcomes
+
+
+def _roll_out(base, rival, turns):
+    """Changes at random. After each, every label is on the whole model that it was published as."""
+    choices, outcomes = random.Random(rival), Counter()
+    for turn in range(turns):
+        label, other = choices.sample(["canary", "prod"], 2)
+        number = 10 + rival * turns + turn
+        actions = {
+            "publish": functools.partial(jobs.publish, base, number, label=label, keep=1),
+            "promote": functools.partial(sf.promote, base, other, label, durable=False),
+            "promote the oldest": functools.partial(_promote_the_oldest, base, label),
+            "roll a label back": functools.partial(sf.rollback, base, label=label, durable=False),
+            "roll back": functools.partial(sf.rollback, base, durable=False),
+            "retire": functools.partial(_retire, base),
+        }
+        name = [*actions][rival % len(actions)] if not turn else choices.choice([*actions])
+        try:
+            actions[name]()
+            outcomes[name] += 1
+        except (errors.InvalidArgumentError, errors.ConflictError):
+            outcomes["clear errors"] += 1
+        _check_labels(base)
+    return outcomes
+
+
+def _promote_the_oldest(base, label):
+    """It is the one that retention is about to remove."""
+    sf.promote(base, read_state(base).kept[0].number, label, durable=False)
+
+
+def _check_labels(base):
+    for label, version in read_state(base).labelled.items():
+        try:
+            jobs.identify(base / str(version))
+        except (errors.SavedflowError, AssertionError):
+            state = read_state(base)  # a number that has gone never comes back
+            assert state.labelled[label] != version
+            assert not state.find(version)
+
+
+def race_labels(store, rounds, turns=3):
+    """Eight rivals publish, promote, retire and roll back."""
+    outcomes = Counter()
+    with crowd(8) as together:
+        for turn in range(rounds):
+            base = store / f"labels {turn}" / "base"
+            for number, label in enumerate(["prod", None, "canary", "prod", None]):
+                jobs.publish(base, number, label=label)
+            rivals = range(8 * turn, 8 * turn + 8)
+            results = together(*(functools.partial(_roll_out, base, n, turns) for n in rivals))
+            assert all(isinstance(result, Counter) for result in results), results
+            outcomes = sum(results, outcomes)
+            at = {}
+            for number in range(1, read_state(base).number + 1):
+                state = read_at(base, number)
+                assert all(state.find(version) for version in state.labelled.values())
+                if label := state.change.label:  # no two moves have left the same state
+                    assert state.change.previous == at.get(label)
+                    at[label] = state.change.version
+                assert state.labelled == at
+            sf.clean(base, idle_hours=0)
+            assert jobs.served(base).keys() == {kept.number for kept in read_state(base).kept}
+            assert not jobs.strays(base)
     return outcomes

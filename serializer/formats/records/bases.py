@@ -39,6 +39,7 @@ class Provenance:
     files: tuple[bytes, ...]
     answers: str = ""
     warnings: tuple[str, ...] = ()
+    origin: str = ""
 
 
 @dataclass(frozen=True)
@@ -253,4 +254,4 @@ def _provenance(stored: manifest_pb2.Provenance) -> Provenance:
     gates = (GateResult(g.name, cast(GateStatus, g.status), g.detail) for g in stored.gates)
     step = stored.step if stored.HasField("step") else None
     checked = tuple(gates), step, tuple(stored.files), stored.answers, tuple(stored.warnings)
-    return Provenance(stored.source, stored.template, stored.size, *checked)
+    return Provenance(stored.source, stored.template, stored.size, *checked, stored.origin)

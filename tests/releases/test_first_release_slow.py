@@ -1,0 +1,73 @@
+"""The first release's own code, taken from git, beside today's on one base."""
+
+import io
+import os
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import savedflow as sf
+from support.models import tree
+from support.versions import Scorer, publish, score
+
+RELEASE = "8713bb6"
+PRELUDE = """
+import os, savedflow as sf
+assert not hasattr(sf, "promote")
+"""
+REFUSES = """
+calls = [sf.load, sf.history, sf.rollback, sf.clean, lambda base: sf.sync(base, "mirror")]
+for call in [*calls, lambda base: sf.publish("model", base, keep=1, force=True)]:
+    try:
+        call("base")
+    except sf.SavedflowError as error:
+        print(error)
+"""
+
+
+@pytest.fixture
+def first_release(tmp_path):
+    command = ["git", "archive", RELEASE, "savedflow", "serializer", "protos"]
+    try:
+        archive = subprocess.check_output(command, cwd=Path(__file__).parents[2])
+    except (OSError, subprocess.CalledProcessError):
+        pytest.skip("needs the repository's history")
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(tmp_path / "release", filter="tar")
+
+    def run(code):
+        environment = os.environ | {"PYTHONPATH": str(tmp_path / "release")}
+        command = [sys.executable, "-c", PRELUDE + code]
+        return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
+
+    return run
+
+
+def test_it_shares_a_base_until_that_has_a_label_and_then_changes_nothing(first_release, tmp_path):
+    base = tmp_path / "base"
+    with pytest.raises(sf.RefusedError):
+        publish(np.nan, base)
+    for number in (1, 2):
+        publish(number, base, actor="ann", reason="Nightly")
+    sf.save(Scorer(3), tmp_path / "model")
+    code = """print(sf.publish("model", "base", keep=2).retired, sf.sync("base", "mirror").added)"""
+    assert first_release(code) == "(1,) (2, 3)\n"
+
+    sf.promote(base, 2, "prod", actor="bob")
+    assert [(e.action, e.version, e.actor) for e in sf.history(base).events[:-1]] == [
+        ("promote", 2, "bob"),
+        ("retire", 1, ""),
+        ("publish", 3, ""),
+        ("publish", 2, "ann"),
+        ("publish", 1, "ann"),
+    ]
+    before = tree(base)
+    errors = first_release(REFUSES).splitlines()
+    assert ["has format version 2" in error for error in errors] == [True] * 6
+    assert tree(base) == before
+    assert sf.sync(base, tmp_path / "mirror", label="prod").removed == (3,)
+    assert score(tmp_path / "mirror") == 2
