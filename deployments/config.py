@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from prefect.schedules import Schedule
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from savedflow.releases.durations import parse_duration
 from savedflow.releases.options import Gates, Retention
 from savedflow.releases.watching.naming import compile_pattern
 from savedflow.releases.watching.options import Order, Policy, Watching
@@ -20,7 +21,6 @@ _NEVER_DEFAULT = (*_SOURCES, "destination")
 _ONLY_CHECKPOINTS = ("policy", "pattern", "order", "settle", "answers_timeout", "events", "convert")
 _ONLY_STORED = ("template", "matching", "clear_devices", "source_options")
 _ONLY_VERSIONS = ("keep", "archive", "label")
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 _CRON_FIELDS = ("minute", "hour", "day of the month", "month", "day of the week")
 _CRON_WORDS = {
     "month": "jan feb mar apr may jun jul aug sep oct nov dec",
@@ -28,18 +28,14 @@ _CRON_WORDS = {
 }
 
 
-def _duration(value: object) -> timedelta:
-    found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhd]?)", str(value).strip())
-    if not found or not float(found[1]):
-        raise ValueError('Give seconds above 0, or a length such as "30s", "10m", "6h" or "1d".')
-    length = timedelta(**{_UNITS[found[2] or "s"]: float(found[1])})
-    if length > timedelta(days=366):
-        raise ValueError("Give at most a year.")
-    return length
-
-
 def _seconds(value: object) -> float:
-    return 0.0 if value == 0 and value is not False else _duration(value).total_seconds()
+    return 0.0 if value == 0 and value is not False else parse_duration(value).total_seconds()
+
+
+def _silence(value: object) -> timedelta:
+    if (length := parse_duration(value)) < timedelta(seconds=10):
+        raise ValueError("Give at least 10 seconds, the shortest silence that Prefect notices.")
+    return length
 
 
 def _is_cron(line: str) -> bool:
@@ -220,9 +216,12 @@ class Pipeline(Table):
     source_options: dict[str, Any] | None = None
 
     cron: Annotated[str, AfterValidator(_cron)] | None = None
-    interval: Annotated[timedelta, BeforeValidator(_duration)] | None = None
+    interval: Annotated[timedelta, BeforeValidator(parse_duration)] | None = None
     timezone: Annotated[str, AfterValidator(_timezone)] = "UTC"
     events: bool = True
+
+    notify: Texts = []
+    stale_after: Annotated[timedelta, BeforeValidator(_silence)] | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -26,6 +26,7 @@ from prefect.settings import get_current_settings
 from prefect.states import AwaitingRetry, Cancelled, Crashed, Pending
 
 from savedflow.deployments.launching import SERVER_FAULT, launch
+from savedflow.flows.presenting.announcing import FAILED, announce, ui_address
 from savedflow.serializer.storage.secrets import redact
 
 RETRY_SECONDS = (5, 15, 45, 120)
@@ -158,6 +159,8 @@ class Dispatcher:
     def _crash(self, active: _Active, cause: str) -> None:
         message = f"{cause} Check the versions with `savedflow status` before you run it again."
         self._client.set_flow_run_state(active.run.id, Crashed(message=message), force=True)
+        pipeline = str(active.run.parameters.get("name", active.deployment.name))
+        announce(FAILED, pipeline, message, url=ui_address(f"runs/flow-run/{active.run.id}"))
         self._retries.pop(active.run.id, None)
 
     def _shut_down(self) -> None:

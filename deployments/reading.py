@@ -127,6 +127,17 @@ class Pipelines:
             return {signature: self._examples(own, options) for signature, own in files.items()}
         return [self._existing(file, options) for file in files]
 
+    def setting_named_in(self, message: str, name: str, pipeline: Resolved) -> str | None:
+        """Where the file has the longest of the pipeline's places and functions that it names."""
+        checks = pipeline.gates.checks if pipeline.gates else ()
+        values = [*pipeline.places, *(("gates.checks", check) for check in checks)]
+        values += [("factory", pipeline.source)] if pipeline.settings.factory else []
+        named = {key: len(str(value)) for key, value in values if str(value) in message}
+        if not named:
+            return None
+        keys = ("pipelines", name, *max(named, key=named.__getitem__).split("."))
+        return f"That is set in {self.path}, {place_of(self._text, keys)}."
+
     def placed(self, problems: Iterable[tuple[Keys, str]]) -> tuple[str, ...]:
         placed: dict[str, str] = {}
         for keys, problem in problems:  # of a union's several complaints, the first

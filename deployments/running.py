@@ -12,13 +12,16 @@ from prefect.states import Cancelled
 
 from savedflow.deployments.reading import Pipelines, Resolved
 from savedflow.flows.defining import discreet_flow
+from savedflow.flows.presenting.artifacts import Artifacts
 from savedflow.flows.presenting.endings import presented, swept
+from savedflow.flows.presenting.tracebacks import is_expected
 from savedflow.flows.runner import Tasks
 from savedflow.jobs.publishing import publish_model
 from savedflow.jobs.watching import WatchRequest, watch_checkpoints
 from savedflow.jobs.writing import build
 from savedflow.releases.outcomes import PublishReport
 from savedflow.releases.request import PublishRequest
+from savedflow.serializer.errors import SavedflowError
 from savedflow.serializer.options import ProgressCallback
 
 
@@ -34,12 +37,26 @@ def run_pipeline(file: str, name: str, retry: bool = False) -> Any:
     _skip_overdue_runs()
     pipelines = Pipelines(file)
     pipeline = pipelines.resolve(name)
-    runner, places = Tasks(pipeline.settings.dask), (pipeline.source, pipeline.destination)
-    with contextlib.chdir(pipelines.path.parent):  # for the modules and files of the user's code
-        if not pipeline.settings.checkpoints:
-            return presented(functools.partial(_publish, runner, pipeline), pipeline.destination)
-        request = WatchRequest(*places, retry=retry, **pipeline.options(WatchRequest))
-        return swept(watch_checkpoints(runner, request), refusals_fail=True)
+    try:
+        with contextlib.chdir(pipelines.path.parent):  # for the user's modules and files
+            return _run(pipeline, retry)
+    except SavedflowError as error:
+        if not pipeline.settings.convert:
+            Artifacts().versions(pipeline.destination)
+        if is_expected(error) and (
+            setting := pipelines.setting_named_in(str(error), name, pipeline)
+        ):
+            raise type(error)(f"{error}\n{setting}") from error
+        raise
+
+
+def _run(pipeline: Resolved, retry: bool) -> Any:
+    runner, settings, base = Tasks(pipeline.settings.dask), pipeline.settings, pipeline.destination
+    if not settings.checkpoints:
+        return presented(functools.partial(_publish, runner, pipeline), base)
+    request = WatchRequest(pipeline.source, base, retry=retry, **pipeline.options(WatchRequest))
+    report = watch_checkpoints(runner, request)
+    return swept(report, base, has_versions=not settings.convert, refusals_fail=True)
 
 
 def _publish(runner: Tasks, pipeline: Resolved, progress: ProgressCallback) -> PublishReport:

@@ -23,8 +23,10 @@ from savedflow.deployments.events import CHECKPOINT_WRITTEN, checkpoint_id, pipe
 from savedflow.deployments.launching import warm_up
 from savedflow.deployments.reading import Pipelines
 from savedflow.deployments.running import run_pipeline
+from savedflow.flows.presenting.artifacts import link_to_latest
 from savedflow.flows.presenting.markdown import text
 from savedflow.flows.server import prefect_server
+from savedflow.releases.durations import in_words
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.report import Report
 from savedflow.serializer.storage.location import Location
@@ -117,10 +119,12 @@ def _deployment(pipelines: Pipelines, name: str, work_pool: str | None) -> Runne
         )
     verb = "Converts" if settings.convert else "Publishes"
     about = f"{verb} {pipeline.source} to {pipeline.destination}, {_when(settings)}."
+    page = ("Latest report", "report") if settings.convert else ("Current versions", "versions")
+    link = link_to_latest(*page, pipeline.destination)
     return RunnerDeployment.from_flow(
         run_pipeline,
         name,
-        description=text(settings.description or about),
+        description=f"{link}. {text(settings.description or about)}",
         tags=settings.tags,
         parameters={"file": str(pipelines.path), "name": name},
         schedule=schedule,
@@ -135,7 +139,7 @@ def _when(settings: Pipeline) -> str:
     times = {
         "on events": settings.takes_events,
         f"at {settings.cron} ({settings.timezone})": settings.cron,
-        f"every {settings.every}": settings.every,
+        f"every {settings.every and in_words(settings.every)}": settings.every,
     }
     return (
         " and ".join(when for when, applies in times.items() if applies) or "when started by hand"

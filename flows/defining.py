@@ -10,7 +10,7 @@ from prefect import Flow
 from prefect.context import FlowRunContext
 from prefect.task_runners import ThreadPoolTaskRunner
 
-from savedflow.flows.presenting.endings import presented
+from savedflow.flows.presenting.endings import presented, reporting_failure
 from savedflow.flows.runner import FLOWS, Tasks
 from savedflow.flows.server import prefect_server
 from savedflow.jobs.calls import present_as
@@ -109,7 +109,8 @@ def _presenting(function: Callable[_P, _T]) -> Callable[_P, _T]:
                 kwargs["progress"] = progress
             return function(*args, **kwargs)
 
-        return presented(work, base, given.get("progress"), destination)
+        show = functools.partial(presented, work, base, given.get("progress"), destination)
+        return reporting_failure(show, base or destination or given.get("name", function.__name__))
 
     return run
 

@@ -12,6 +12,8 @@ from prefect.settings import get_current_settings
 from savedflow.serializer.storage.location import Location
 
 PUBLISHED = "savedflow.version.published"
+PROMOTED = "savedflow.version.promoted"
+ROLLED_BACK = "savedflow.version.rolled-back"
 CONVERTED = "savedflow.model.converted"
 REFUSED = "savedflow.version.refused"
 RETURNED = "savedflow.version.returned"

@@ -8,6 +8,7 @@ _MARKUP = re.compile(
     r"[\\`*\[\]<>|&#~@$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", re.IGNORECASE
 )
 _MOST_ROWS = 50
+_MOST_BULLETS = 200
 _LONGEST = 2000
 
 
@@ -19,7 +20,10 @@ def text(value: object) -> str:
 
 
 def bullets(lines: Iterable[str]) -> str:
-    return "\n".join(f"- {text(line.strip().removeprefix('- '))}" for line in lines if line.strip())
+    items = [line.strip().removeprefix("- ") for line in lines if line.strip()]
+    if len(items) > _MOST_BULLETS:
+        items[_MOST_BULLETS:] = [f"And {len(items) - _MOST_BULLETS} more lines."]
+    return "\n".join(f"- {text(item)}" for item in items)
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:

@@ -1,17 +1,20 @@
 """Each kind of report as a page for someone who is on call."""
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 
 from rich.filesize import decimal
 
 from savedflow.flows.presenting.markdown import bullets, page, table
-from savedflow.releases.history import History
+from savedflow.releases.history import History, VersionReport
 from savedflow.releases.outcomes import PublishReport
-from savedflow.releases.watching.outcomes import WatchReport
+from savedflow.releases.watching.outcomes import WatchReport, count_outcomes
 from savedflow.serializer.write.commits import SaveReport
+from savedflow.tasks.defining import short_name
 
 Signatures = Mapping[str, Mapping[str, Mapping[str, str]]]
 
+_WIDEST = 24
 _WORST_FIRST = ("failed", "warned", "waived", "passed")
 
 
@@ -59,53 +62,65 @@ def failure(title: str, error: Exception) -> str:
     return page(title, {"": bullets(str(error).splitlines())})
 
 
-def sweep(report: WatchReport) -> str:
-    ordered = sorted(report.handled, key=lambda result: result.outcome != "refused")
+def sweep(report: WatchReport, live: str) -> str:
+    results = [*report.published, *report.converted, *report.refused]
+    results += [*report.unchanged, *report.skipped]
     rows: list[Sequence[object]] = [
-        (r.checkpoint, r.outcome, r.version, r.answers, r.reason) for r in ordered
+        (_short(r.checkpoint), r.outcome, r.version, r.answers) for r in results
     ]
-    why = "It is still being written, or its answers have not come."
-    rows += [(name, "waiting", None, None, why) for name in report.waiting]
-    warnings = [(r.checkpoint, warning) for r in reversed(ordered) for warning in r.warnings]
+    rows += [(_short(name), "waiting", None, None) for name in report.waiting]
+    why = [f"{r.checkpoint}: {r.reason}" for r in (*report.unchanged, *report.skipped)]
+    why += [
+        f"{name} is still being written, or its answers have not come." for name in report.waiting
+    ]
+    warnings = [f"{r.checkpoint}: {warning}" for r in reversed(results) for warning in r.warnings]
     sections = {
-        "": table(("Checkpoint", "Result", "Version", "Answers", "Why"), rows),
-        "Warnings": table(
-            ("About", "Warning"), [*((report.source, w) for w in report.warnings), *warnings]
-        ),
+        "": table(("Checkpoint", "Result", "Version", "Answers"), rows),
+        "Refused": bullets(line for r in report.refused for line in r.reason.splitlines()),
+        "Warnings": bullets([*report.warnings, *warnings]),
+        "Not published": bullets(why),
     }
-    return page(str(report), sections)
+    return page(f"{live} {count_outcomes(report) or report}".strip(), sections)
 
 
-def versions(history: History) -> str:
+def versions(history: History, lead: str) -> str:
+    """Few columns and short words, as the page has room for some 80 characters."""
     rows = [
         (
             version.number,
-            version.status + (", pinned" if version.pinned else ""),
-            version.time,
-            version.source if version.ours else "not written by savedflow",
-            version.step,
-            version.bytes and decimal(version.bytes),
-            _metrics(version.metrics),
-            version.answers,
-            ", ".join(f"{g.name} {g.status}" for g in version.gates if g.status != "passed"),
+            _status(version, history.labels),
+            version.time and short_time(version.time),
+            _short((version.source or "not by savedflow").rpartition("/")[2]),
+            _metrics(version.metrics, digits=4),
+            _checks(version),
         )
         for version in history.versions
     ]
-    header = (
-        "Version",
-        "Status",
-        "Time (UTC)",
-        "Source",
-        "Step",
-        "Size",
-        "Metrics",
-        "Answers",
-        "Gates",
-    )
-    return page(
-        f"Versions of {history.base}",
-        {"": table(header, rows), "Warnings": bullets(history.warnings())},
-    )
+    shown = table(("No.", "Status", "Time", "Source", "Metrics", "Checks"), rows)
+    sections = {"": f"{lead}\n\n{shown}", "Warnings": bullets(history.warnings())}
+    return page(f"Versions of {short_name(history.base)}", sections)
+
+
+def short_time(iso: str) -> str:
+    return f"{datetime.fromisoformat(iso):%d %b %H:%M}"
+
+
+def _short(name: str) -> str:
+    """Its end is kept, which has the step."""
+    return name if len(name) <= _WIDEST else f"…{name[1 - _WIDEST :]}"
+
+
+def _status(version: VersionReport, labels: Mapping[str, int]) -> str:
+    """Where labels say what is served, the highest version is just one that is kept."""
+    own = [label for label, number in labels.items() if number == version.number]
+    status = "kept" if labels and version.status == "live" else version.status
+    shown = own if own and status == "kept" else [*own, status]
+    return ", ".join([*shown, *(["pinned"] if version.pinned else [])])
+
+
+def _checks(version: VersionReport) -> str:
+    others = (g for g in version.gates if g.status != "passed" and g.name != "answers")
+    return ", ".join([f"answers {version.answers}", *(f"{g.name} {g.status}" for g in others)])
 
 
 def _signatures(signatures: Signatures) -> str:
@@ -132,5 +147,5 @@ def _sizes(report: PublishReport | SaveReport) -> dict[str, str]:
     }
 
 
-def _metrics(metrics: Mapping[str, float]) -> str:
-    return ", ".join(f"{name} {value:.6g}" for name, value in metrics.items())
+def _metrics(metrics: Mapping[str, float], digits: int = 6) -> str:
+    return ", ".join(f"{name} {value:.{digits}g}" for name, value in metrics.items())

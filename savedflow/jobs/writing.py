@@ -1,6 +1,6 @@
 """Saving, exporting and converting."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Annotated, Any
 
 from savedflow.jobs.calls import call_of
@@ -120,7 +120,9 @@ def capture(runner: Runner, request: SaveRequest) -> Snapshot:
 
 def build(runner: Runner, factory: Factory, **options: Any) -> Snapshot:
     model, signatures = runner.run(build_model, factory)
-    return runner.run(trace_functions, model, signatures=signatures, **options)
+    snapshot = runner.run(trace_functions, model, signatures=signatures, **options)
+    name = factory if isinstance(factory, str) else getattr(factory, "__name__", None)
+    return replace(snapshot, origin=name or snapshot.origin)
 
 
 def store(runner: Runner, snapshot: Snapshot, place: Location, request: Storing) -> SaveReport:

@@ -17,6 +17,21 @@ ANSWERS_IN_WORDS: dict[AnswersStatus, str] = {
     "waived": "Its answers are unchecked, as that gate was waived.",
     "unchecked": "Its answers are unchecked, as none were recorded (see record_answers).",
 }
+_REMEDIES = {  # by gate; none where its findings give their own
+    "finite": "Training has diverged: resume it from an earlier checkpoint, perhaps with a lower "
+    "learning rate or clipped gradients.",
+    "assets": "",
+    "tables": "",
+    "restored": "Export the model again, with all its variables.",
+    "compatibility": "Clients would break: export it with the signatures that they use, or "
+    "publish it to a new base.",
+    "answers": "Check that the trainer records its answers, and that the template is from its "
+    "current code.",
+    "examples": "Fix the model, or the examples if they no longer fit it.",
+    "tolerance": "Find out why its outputs moved, and raise `tolerance` if they may move so far.",
+    "withdrawn": "Fix what it was rolled back for, and publish the new model.",
+    "order": "",
+}
 
 
 @dataclass(frozen=True)
@@ -104,12 +119,24 @@ class RefusedError(SavedflowError):
         return type(self), (self.report,)
 
 
+def describe_failure(gate: GateResult) -> str:
+    remedy = _REMEDIES.get(gate.name, "This is your own check: fix the model, or the check.")
+    return f"  {gate.name}: {gate.detail} {remedy}".rstrip()
+
+
+def describe_served(live: int | None, labels: Mapping[str, int]) -> str:
+    """Servers follow a base's labels or, if it has none, its highest version."""
+    labelled = ", ".join(f"version {number} as {label}" for label, number in labels.items())
+    return labelled or ("no version" if live is None else f"version {live}")
+
+
 def raise_if_failed(report: PublishReport) -> None:
     """If the report has a ``version``, that one already holds the source."""
     if not (failed := [gate for gate in report.gates if gate.status == "failed"]):
         return
-    first = f"{report.source} was refused, and the versions in {report.base} are as they were."
-    last = f"To publish it all the same, waive each gate by name (--waive {failed[0].name})."
+    first = f"{report.source} was refused, and got no version in {report.base}."
+    waivers = " ".join(f"--waive {gate.name}" for gate in failed)
+    last = f"Only if this is meant, waive by name: {waivers}, or `gates.waive` in a pipeline file."
     if report.version is not None:
         is_live = report.version == report.previous
         state = "is being served" if is_live else "is kept, but not live"
@@ -119,7 +146,7 @@ def raise_if_failed(report: PublishReport) -> None:
         )
         advice = "Withdraw it with `savedflow rollback`" if is_live else "Do not roll back to it"
         last = f"{advice}, or waive the gate (--waive {failed[0].name})."
-    lines = [first, *(f"  {gate.name}: {gate.detail}" for gate in failed), last]
+    lines = [first, *map(describe_failure, failed), last]
     raise RefusedError(replace(report, outcome="refused", reason="\n".join(lines)))
 
 

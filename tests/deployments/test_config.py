@@ -34,8 +34,8 @@ def test_the_example_is_valid():
     found = savedflow("serve", ROOT / "examples/pipelines.toml", "--check", "--json").json
     assert {p["name"]: p["runs"] for p in found["pipelines"]} == {
         "nightly": "at 30 2 * * * (Europe/Berlin)",
-        "scorer": "on events and every 0:15:00",
-        "archive": "every 1:00:00",
+        "scorer": "on events and every 15 minutes",
+        "archive": "every 1 hour",
     }
 
 

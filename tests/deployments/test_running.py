@@ -1,3 +1,6 @@
+import shutil
+
+import numpy as np
 import pytest
 
 from savedflow.deployments import run_pipeline
@@ -23,7 +26,7 @@ def sweep(tmp_path, tag, prefect_server):
             logs = prefect_server.post("/logs/filter", logs={"flow_run_id": {"any_": [run["id"]]}})
             return any(words in log["message"] and log["level"] >= 30 for log in logs)
 
-        page = artifacts(prefect_server, run)["report"]["data"]
+        page = artifacts(prefect_server, run).get("report", {}).get("data")
         return state, page, lambda words: eventually(lambda: has_logged(words))
 
     return sweep
@@ -63,3 +66,40 @@ def test_late_answers_that_differ_fail_the_run_with_an_event(sweep, tmp_path, pr
     assert logged("version 1")
     (event,) = events(prefect_server, "savedflow.version.refused", f"savedflow.base.{tmp_path}", 1)
     assert "rollback" in event["payload"]["reason"]
+
+
+def test_a_run_that_publishes_some_leads_with_what_is_live(sweep, tmp_path, prefect_server, tag):
+    for step, value in enumerate([1, float("nan"), 3], 1):
+        write_checkpoint(tmp_path / f"runs/ckpt-{step}.npz", value)
+    np.savez(tmp_path / "runs/ckpt-4.npz", other=np.ones(2))
+    write_checkpoint(tmp_path / "runs/stepless.npz", 5)
+    state, page, logged = sweep('policy = "all"', 'order = "step"')
+    assert (state.name, state.is_completed()) == ("PartlyRefused", True)
+    assert state.message.startswith("Live after this run: version 2.")
+    assert page.index("resume it from an earlier checkpoint") < page.index("--waive finite")
+    sent = events(prefect_server, "savedflow.version.refused", f"savedflow.base.{tmp_path}", 3)
+    assert sorted(event["payload"]["source"] for event in sent) == [
+        str(tmp_path / f"runs/{name}.npz") for name in ("ckpt-2", "ckpt-4", "stepless")
+    ]
+    assert logged("stepless")
+    assert "Traceback" not in log_of(prefect_server, tag)
+
+    idle = {"id": str(sweep('policy = "all"')[0].state_details.flow_run_id)}
+    assert "| 2 | live |" in artifacts(prefect_server, idle)["versions"]["data"]
+
+
+def test_a_wrong_setting_is_named_with_its_file_in_one_event(sweep, tmp_path, prefect_server, tag):
+    write_checkpoint(tmp_path / "runs/ckpt-1.npz", 1)
+    shutil.rmtree(tmp_path / "template")
+    state, _, logged = sweep()
+    place = f"{tmp_path}/pipelines.toml, line 4, pipelines.scorer.template"
+    assert (state.is_failed(), place in state.message) == (True, True)
+    assert logged(place)
+    assert "Traceback" not in log_of(prefect_server, tag)
+    sent = events(prefect_server, "savedflow.run.failed", "savedflow.", 1)
+    assert [place in e["payload"]["reason"] for e in sent if str(tmp_path) in str(e)] == [True]
+
+
+def log_of(server, tag):
+    runs = {"any_": [run["id"] for run in server.flow_runs(tag)]}
+    return str(server.post("/logs/filter", logs={"flow_run_id": runs}))

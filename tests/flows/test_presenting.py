@@ -70,7 +70,9 @@ def test_each_outcome_has_its_state_report_and_event(tmp_path, tag, prefect_serv
     assert found[1]["name"] == "publish run/ckpt-2.npz to models/Größe 1"
     _, second, same, diverged, other, back = (artifacts(prefect_server, run) for run in found)
     assert second["progress"]["data"] == 100
-    assert re.fullmatch(r"(\d+ bytes) of \1", second["progress"]["description"])
+    size = re.fullmatch(r"(.+) of \1", second["progress"]["description"])[1]
+    assert f"| Size | {size} |" in second["report"]["data"]
+    assert all(artifact["key"].startswith(f"{kind}-gr-e-1-") for kind, artifact in second.items())
     for words in (
         "Published version 2",
         "serving_default",

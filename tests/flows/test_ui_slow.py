@@ -100,7 +100,7 @@ def test_a_run_shows_its_tasks_and_its_report(tmp_path_factory, prefect_server, 
     for task in ("open source: scorer/ckpt-2000.npz", "write variables: batch 1 of", "promote: "):
         expect(page.get_by_role("tabpanel").get_by_text(task)).to_be_visible()
     page.get_by_role("tab", name="Artifacts").click()
-    for card in ("64.0 MB of 64.0 MB", "Version 2 is live"):
+    for card in ("64.0 MB of 64.0 MB", "UTC: version 2"):
         expect(page.get_by_text(card)).to_be_visible()
     pictures = [picture(page, 830)]
     open_report(page, "Published version 2")

@@ -60,8 +60,11 @@ class WatchReport(Report):
         return (*self.published, *self.converted, *self.unchanged, *self.refused, *self.skipped)
 
     def __str__(self) -> str:
-        kinds = ("published", "converted", "unchanged", "refused", "skipped", "waiting")
-        counts = [f"{count} {kind}" for kind in kinds if (count := len(getattr(self, kind)))]
-        if counts:
-            return f"{self.source}: {', '.join(counts)}."
+        if counts := count_outcomes(self):
+            return f"{self.source}: {counts}."
         return f"{'Nothing new' if self.found else 'No checkpoints'} in {self.source}."
+
+
+def count_outcomes(report: WatchReport) -> str:
+    kinds = ("published", "converted", "unchanged", "refused", "skipped", "waiting")
+    return ", ".join(f"{n} {kind}" for kind in kinds if (n := len(getattr(report, kind))))
