@@ -70,7 +70,7 @@ def ended_runs(server, name, count):
 def artifacts(server, run):
     """By the first word of their keys."""
     found = server.post("/artifacts/filter", artifacts={"flow_run_id": {"any_": [run["id"]]}})
-    return {artifact["key"].partition("-")[0]: artifact for artifact in found}
+    return {artifact["key"].partition("-")[0]: artifact for artifact in found if artifact["key"]}
 
 
 def events(server, prefix, resource, count):
