@@ -8,6 +8,8 @@ EXTRAS := tensorflow,tf-keras,s3,gcs,azure,dask,images
 # Only the standard library differs between systems, and leaving out the rest is much quicker.
 FOR_PLATFORM := -p savedflow --config-file= --no-site-packages --ignore-missing-imports \
 	--cache-dir /dev/null --platform
+PIN := $(DEV)/uv pip compile -q pyproject.toml --all-extras --universal --python-version 3.11 \
+	--no-header --no-annotate
 export MODEL
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -38,8 +40,8 @@ bench: $(DEV)/.installed
 	PATH="$(abspath $(DEV)):$$PATH" python benchmarks/run.py $(ARGS)
 
 constraints: $(DEV)/.installed
-	$(DEV)/uv pip compile -q pyproject.toml --all-extras --group dev --group bench --universal \
-		--python-version 3.11 --no-header --no-annotate > constraints.txt
+	$(PIN) --group dev --group bench > constraints.txt
+	$(PYTHON) scripts/lowest_versions.py | $(PIN) --group test-base -c - > constraints-lowest.txt
 
 # $(call linters,bin folder)
 define linters
@@ -68,7 +70,9 @@ $(QUICK)/.installed: pyproject.toml constraints.txt
 $(BASE)/.installed: pyproject.toml constraints.txt
 	$(call install,$(BASE),-c constraints.txt --compile-bytecode -e .)
 
-$(LOWEST)/.installed: pyproject.toml
+# Both files constrain it, so that pins which have fallen behind pyproject.toml fail to install.
+$(LOWEST)/.installed: pyproject.toml constraints-lowest.txt
 	mkdir -p $(LOWEST)
 	$(PYTHON) scripts/lowest_versions.py > $(LOWEST)/../lowest.txt
-	$(call install,$(LOWEST),-c $(LOWEST)/../lowest.txt -e '.[$(EXTRAS)]' --group test-base)
+	$(call install,$(LOWEST),-c $(LOWEST)/../lowest.txt -c constraints-lowest.txt \
+		-e '.[$(EXTRAS)]' --group test-base)
