@@ -12,6 +12,8 @@ import tf_keras
 import savedflow as sf
 from savedflow import flows
 from savedflow.deployments import UploadCheckpoint
+from savedflow.frameworks import keras_internals
+from savedflow.frameworks.private_names import FrameworkVersionError
 from savedflow.serializer.dtypes import DType
 from savedflow.serializer.errors import UnsupportedError
 from support.command import savedflow
@@ -103,6 +105,57 @@ def test_keras_exports_the_model_if_a_private_name_is_missing(model, tmp_path, m
     assert_serves(tmp_path / "saved", scores(model))
     with pytest.raises(UnsupportedError, match=r"3\.\d+.* Or leave out `signatures`"):
         sf.save(model, tmp_path / "other", options=tf.saved_model.SaveOptions())
+
+
+def test_a_private_function_with_other_parameters_counts_as_missing(monkeypatch):
+    monkeypatch.setattr("keras.src.saving.saving_lib._save_state", lambda model: None)
+    with pytest.raises(FrameworkVersionError, match="_save_state that takes 5 arguments"):
+        keras_internals.weights_file_groups(keras.layers.Dense(1))
+    monkeypatch.setattr("keras.src.utils.naming.to_snake_case", lambda name: name + 1)
+    with pytest.raises(TypeError, match="concatenate"):
+        keras_internals.snake_case("Dense")
+
+
+class Difference(keras.Model):
+    def __init__(self):
+        super().__init__()
+        self.left, self.right = keras.layers.Dense(1), keras.layers.Dense(1)
+
+    def call(self, inputs):
+        return self.left(inputs["left"]) - self.right(inputs["right"])
+
+
+PAIR = {"left": RANDOM.random((2, 3), "float32"), "right": RANDOM.random((2, 3), "float32")}
+
+
+def test_a_subclass_that_takes_a_dict_is_saved_or_names_the_keras_it_needs(tmp_path, monkeypatch):
+    model = Difference()
+    expected = model(PAIR)
+    sf.save(model, tmp_path / "saved")
+    serve = sf.load(tmp_path / "saved").signatures["serving_default"]
+    got = serve(args_0=PAIR["left"], args_0_1=PAIR["right"])["output_0"]
+    np.testing.assert_allclose(got, expected, atol=1e-6)
+
+    monkeypatch.setattr(keras, "__version__", "3.2.1")
+    monkeypatch.setattr(Difference, "export", lambda *_: {}[:1])  # as that release fails
+    with pytest.raises(UnsupportedError, match=r"Keras 3\.3 or newer.* cannot save this Diff"):
+        sf.save(model, tmp_path / "other")
+    assert not (tmp_path / "other").exists()
+
+
+def test_the_callback_records_answers_on_a_keras_too_old_to_trace(tmp_path, monkeypatch):
+    monkeypatch.setattr(keras, "__version__", "3.0.5")
+    monkeypatch.delattr(keras, "tree")
+    monkeypatch.setattr(f"{UploadCheckpoint.__module__}.checkpoint_written", lambda *_, **__: None)
+    model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(1)])
+    model.compile("sgd", "mse")
+    callback = UploadCheckpoint(tmp_path, examples=PAIR["left"])
+    callback.set_model(model)
+    callback.on_train_begin()
+    callback.on_epoch_end(0)
+    with np.load(tmp_path / "epoch-1.weights.h5.answers") as answers:
+        outputs = [answers[key] for key in answers if key.startswith("outputs/")]
+    np.testing.assert_allclose(outputs[0], model(PAIR["left"]), atol=1e-6)
 
 
 def test_a_tf_keras_model_is_saved(tmp_path):

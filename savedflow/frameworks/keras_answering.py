@@ -38,7 +38,6 @@ class Question:
             raise InvalidArgumentError(
                 "`examples` needs the TensorFlow backend of Keras. Call savedflow.record_answers."
             )
-        keras_internals.require_version("The callback's `examples`")
         self._model, self._layers = model, list(keras_internals.flatten_layers(model))
         self.dtypes = {str(layer.compute_dtype) for layer in self._layers}
         declared = _declared_inputs(model)

@@ -8,7 +8,6 @@ from savedflow.frameworks.private_names import FrameworkVersionError, PrivateNam
 
 _names = PrivateNames("keras", tested="3.11 to 3.16")
 
-OLDEST_TRACED = (3, 3)
 SOURCE = "keras.src."  # starts the module of everything that Keras defines
 TRAINABLE_LIST = "_trainable_variables"  # a layer's own, or those that an optimizer updates
 
@@ -50,7 +49,7 @@ step_count = _names.getter("_iterations")
 momentum_product = _names.getter("_u_product")
 
 
-def require_version(purpose: str, oldest: tuple[int, int] = OLDEST_TRACED) -> None:
+def require_version(purpose: str, oldest: tuple[int, int]) -> None:
     if tuple(map(int, keras.__version__.split(".")[:2])) < oldest:
         raise FrameworkVersionError(
             f"{purpose} needs Keras {oldest[0]}.{oldest[1]} or newer, and this is "
@@ -118,5 +117,5 @@ def weights_file_groups(model: Any) -> tuple[dict[str, dict[str, Any]], dict[int
             self[identity] = next(reversed(groups))
 
     visits = Visits()
-    _names.find("src.saving.saving_lib:_save_state")(model, GroupRecorder(), None, "", visits)
+    _names.function("src.saving.saving_lib:_save_state")(model, GroupRecorder(), None, "", visits)
     return groups, visits

@@ -1,5 +1,6 @@
 """Reach a framework's private names, any of which another release may lack."""
 
+import inspect
 import pkgutil
 import sys
 from collections.abc import Callable
@@ -28,7 +29,7 @@ class PrivateNames:
             raise self._missing(path) from error
 
     def function(self, path: str) -> Callable[..., Any]:
-        return lambda *args, **kwargs: self.find(path)(*args, **kwargs)
+        return lambda *args: self._call(path, self.find(path), args)
 
     def getter(self, name: str) -> Callable[[Any], Any]:
         def get(owner: Any) -> Any:
@@ -40,7 +41,7 @@ class PrivateNames:
         return get
 
     def method(self, name: str) -> Callable[..., Any]:
-        return lambda owner, *args: self.getter(name)(owner)(*args)
+        return lambda owner, *args: self._call(name, self.getter(name)(owner), args)
 
     def setter(self, name: str) -> Callable[[Any, Any], None]:
         def put(owner: Any, value: Any) -> None:
@@ -49,8 +50,25 @@ class PrivateNames:
 
         return put
 
+    def _call(self, name: str, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+        """A function whose parameters have changed is as good as missing."""
+        try:
+            return function(*args)
+        except TypeError as error:
+            if _accepts(function, args):
+                raise
+            raise self._missing(f"{name} that takes {len(args)} arguments") from error
+
     def _missing(self, name: str) -> FrameworkVersionError:
         return FrameworkVersionError(
             f"{self.package} {sys.modules[self.package].__version__} has no {name}, which "
             f"savedflow needs for this. Install a version of {self.package} from {self.tested}."
         )
+
+
+def _accepts(function: Callable[..., Any], args: tuple[Any, ...]) -> bool:
+    try:
+        inspect.signature(function).bind(*args)
+    except (TypeError, ValueError) as error:
+        return isinstance(error, ValueError)  # a compiled function may not tell
+    return True
