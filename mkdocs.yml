@@ -40,6 +40,7 @@ nav:
       - how-to/serve.md
       - how-to/roll-back.md
       - how-to/run-a-pipeline.md
+      - how-to/roll-out-in-stages.md
       - how-to/use-a-bucket.md
       - how-to/recover.md
       - how-to/convert.md

@@ -47,6 +47,9 @@ def _looks(pipelines: Pipelines, name: str) -> Iterator[tuple[str, Callable[[], 
         yield "factory", partial(_function, pipeline.source, folder)
     for check in pipeline.gates.checks if pipeline.gates else ():
         yield "gates.checks", partial(_function, str(check), folder)
+    for number, stage in enumerate(pipeline.rollout.stages if pipeline.rollout else ()):
+        for check in stage.checks:
+            yield f"stages.{number}.checks", partial(_function, str(check), folder)
 
 
 def _template(place: Location) -> str | None:

@@ -9,6 +9,7 @@ from prefect.schedules import Schedule
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from savedflow.releases.durations import parse_duration
+from savedflow.releases.labels import check_label
 from savedflow.releases.options import Gates, Retention
 from savedflow.releases.watching.naming import compile_pattern
 from savedflow.releases.watching.options import Order, Policy, Watching
@@ -20,7 +21,7 @@ _SOURCES = ("factory", "model", "checkpoints")
 _NEVER_DEFAULT = (*_SOURCES, "destination")
 _ONLY_CHECKPOINTS = ("policy", "pattern", "order", "settle", "answers_timeout", "events", "convert")
 _ONLY_STORED = ("template", "matching", "clear_devices", "source_options")
-_ONLY_VERSIONS = ("keep", "archive", "label")
+_ONLY_VERSIONS = ("keep", "archive", "label", "stages")
 _CRON_FIELDS = ("minute", "hour", "day of the month", "month", "day of the week")
 _CRON_WORDS = {
     "month": "jan feb mar apr may jun jul aug sep oct nov dec",
@@ -154,6 +155,32 @@ class MatchingTable(Table):
     ignore: Texts = []
 
 
+def _label(value: object) -> object:
+    check_label(str(value))
+    return value
+
+
+class StageTable(Table):
+    label: Annotated[str, BeforeValidator(_label)]
+    wait: Annotated[float, BeforeValidator(_seconds)] = 0.0
+    checks: Annotated[list[Function], BeforeValidator(_listed)] = []
+    approval: bool = False
+
+
+def _tables(value: object) -> object:
+    if not (isinstance(value, list) and all(isinstance(each, dict) for each in value)):
+        raise ValueError("Give each stage a table of its own, under [[pipelines.NAME.stages]].")
+    return value
+
+
+def _distinct(stages: list[StageTable]) -> list[StageTable]:
+    labels = [stage.label.lower() for stage in stages]
+    for stage in stages:
+        if labels.count(stage.label.lower()) > 1:
+            raise ValueError(f"Two stages have the label {stage.label!r}. Give each its own.")
+    return stages
+
+
 def _misfits(pipeline: dict[str, Any]) -> list[tuple[tuple[str, ...], str]]:
     """The keys that a pipeline with these settings cannot have, and why."""
     has = pipeline.get
@@ -161,6 +188,7 @@ def _misfits(pipeline: dict[str, Any]) -> list[tuple[tuple[str, ...], str]]:
         (_ONLY_CHECKPOINTS, not has("checkpoints"), "needs `checkpoints` as the source"),
         (_ONLY_STORED, has("factory"), "does not apply to a `factory`"),
         (_ONLY_VERSIONS, has("convert"), "does not go with `convert`, which makes no versions"),
+        (("label",), has("stages"), "does not go with `stages`, which move their own labels"),
         (("interval",), has("cron"), "does not go with `cron`"),
         (("timezone",), not (has("cron") or has("interval")), "needs `cron` or `interval`"),
         (("matching",), not has("template"), "needs a `template`"),
@@ -173,6 +201,8 @@ def _with_defaults(own: dict[str, Any], defaults: dict[str, Any]) -> dict[str, A
     merged = {key: value for key, value in defaults.items() if key not in _NEVER_DEFAULT}
     if "interval" in own:
         merged.pop("cron", None)
+    if "label" in own:
+        merged.pop("stages", None)
     for key, value in own.items():
         both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
         merged[key] = merged[key] | value if both_tables else value
@@ -210,6 +240,7 @@ class Pipeline(Table):
     gates: GatesTable | None = None
     archive: Text | None = None
     label: Text | None = None
+    stages: Annotated[list[StageTable], BeforeValidator(_tables), AfterValidator(_distinct)] = []
     durable: bool = True
     dask: Text | None = None
     storage_options: dict[str, Any] = {}
@@ -243,6 +274,11 @@ class Pipeline(Table):
     def every(self) -> timedelta | None:
         """Checkpoints are swept for even when the file names no schedule, as events get lost."""
         return self.interval or (SWEEP if self.checkpoints and not self.cron else None)
+
+    @property
+    def last_label(self) -> str | None:
+        """The one that a new version is compared with, and that is rolled back by default."""
+        return self.stages[-1].label if self.stages else self.label
 
     @property
     def takes_events(self) -> bool:

@@ -33,7 +33,10 @@ RETRY_SECONDS = (5, 15, 45, 120)
 _GRACE = 30.0  # seconds between asking a run to end and killing it
 _POLL = 2.0
 # Running these twice does no harm. A second rollback, say, would go back a second version.
-_REPEATABLE = ("savedflow.deployments.running.run_pipeline",)
+_REPEATABLE = (
+    "savedflow.deployments.running.run_pipeline",
+    "savedflow.deployments.rolling.rollout_pipeline",
+)
 
 _logger = get_logger("savedflow.serve")
 

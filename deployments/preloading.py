@@ -2,6 +2,6 @@
 
 import gc
 
-from savedflow.deployments import launching, running  # noqa: F401
+from savedflow.deployments import launching, operating, running  # noqa: F401
 
 gc.freeze()  # so that the forks go on sharing these objects' memory

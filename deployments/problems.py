@@ -4,7 +4,7 @@ import contextlib
 import re
 import tomllib
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias, get_args
+from typing import Any, TypeAlias, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
@@ -51,7 +51,7 @@ def _headings(table: type[BaseModel], above: str = "") -> Iterator[tuple[str, ty
     for name, field in table.model_fields.items():
         for inner in _tables_in(field.annotation):
             heading = f"{above}.{name}" if above else f"{name}.NAME"
-            yield heading, inner
+            yield f"[{heading}]" if get_origin(field.annotation) is list else heading, inner
             yield from _headings(inner, heading)
 
 
@@ -84,14 +84,18 @@ def place_of(text: str, keys: Keys) -> str:
             if _present(tomllib.loads("\n".join(lines[:end])), path) == path:
                 break
             start = end
-    return f"line {start + 1}, {'.'.join(path)}" if path else "line 1"
+    way = ".".join(key if isinstance(key, str) else str(key + 1) for key in path)  # tables from 1
+    return f"line {start + 1}, {way}" if path else "line 1"
 
 
-def _present(value: object, keys: Keys) -> list[str]:
+def _present(value: object, keys: Keys) -> list[str | int]:
     path = []
     for key in keys:
+        if isinstance(value, list) and str(key).isdecimal():
+            value = {n: table for n, table in enumerate(value) if isinstance(table, dict)}
+            key = int(key)
         if not isinstance(value, dict) or key not in value:
             break
         value = value[key]
-        path.append(str(key))
+        path.append(key)
     return path

@@ -14,6 +14,7 @@ from savedflow.deployments.problems import Keys, explain, place_of
 from savedflow.deployments.secrets import expand
 from savedflow.releases.options import Gates
 from savedflow.releases.request import Releasing
+from savedflow.releases.stages import Rollout, Stage
 from savedflow.releases.watching.watcher import check_destination
 from savedflow.serializer.arguments import did_you_mean
 from savedflow.serializer.errors import InvalidArgumentError, NotFoundError, SavedflowError
@@ -34,12 +35,15 @@ class Resolved:
     archive: Location | None
     gates: Gates | None
     places: list[tuple[str, Location]]  # all of them, by their keys
+    rollout: Rollout | None
 
     def options(self, request: Callable[..., Any]) -> dict[str, Any]:
         """Each key of the file that the request has a field for. ``interval`` is the schedule's."""
         written = self.settings.model_dump(
             exclude_unset=True, exclude={"interval", "storage_options"}
         )
+        if self.rollout:
+            written |= {"label": self.settings.last_label, "move_label": False}
         return options_for(request, written | vars(self))
 
 
@@ -73,7 +77,7 @@ class Pipelines:
         def at(key: str, make: Callable[[Any], _T]) -> Any:
             value: Any = settings
             for part in key.split("."):
-                value = value and getattr(value, part)
+                value = value and (value[int(part)] if part.isdecimal() else getattr(value, part))
             try:
                 return None if value is None else make(expand(value, blocks=blocks))
             except SavedflowError as error:
@@ -93,7 +97,7 @@ class Pipelines:
             gates = replace(
                 settings.gates.gates(),
                 examples=at("gates.examples", lambda files: self._examples(files, options)),
-                checks=at("gates.checks", lambda names: [*map(self._function, names)]),
+                checks=at("gates.checks", self._functions),
             )
             files = gates.examples or []
             for own_files in files.values() if isinstance(files, dict) else [files]:
@@ -105,7 +109,14 @@ class Pipelines:
             at("destination", lambda _: check_destination(source, destination))
         at("label", lambda _: Releasing(label=settings.label))
         at("archive", lambda _: Releasing(archive=archive).check_archive(destination))
-        return Resolved(settings, source, destination, template, archive, gates, places)
+        stages = [
+            Stage(it.label, it.wait, at(f"stages.{n}.checks", self._functions), it.approval)
+            for n, it in enumerate(settings.stages)
+        ]
+        rollout = None
+        if stages:
+            rollout = Rollout(destination, name, stages, gates or Gates(), settings.durable)
+        return Resolved(settings, source, destination, template, archive, gates, places, rollout)
 
     def _location(self, text: str, options: dict[str, Any]) -> Location:
         if not isinstance(text, str) or "://" in text:
@@ -121,6 +132,9 @@ class Pipelines:
     def _function(self, name: str) -> str:
         place, _, function = name.rpartition(":")
         return f"{self._existing(place, {})}:{function}" if place.endswith(".py") else name
+
+    def _functions(self, names: list[str]) -> list[str]:
+        return [*map(self._function, names)]
 
     def _examples(self, files: list[str] | dict[str, list[str]], options: dict[str, Any]) -> Any:
         if isinstance(files, dict):

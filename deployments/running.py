@@ -11,6 +11,7 @@ from prefect.context import FlowRunContext
 from prefect.states import Cancelled
 
 from savedflow.deployments.reading import Pipelines, Resolved
+from savedflow.deployments.rolling import continuing
 from savedflow.flows.defining import discreet_flow
 from savedflow.flows.presenting.artifacts import Artifacts
 from savedflow.flows.presenting.endings import presented, swept
@@ -38,7 +39,8 @@ def run_pipeline(file: str, name: str, retry: bool = False) -> Any:
     pipelines = Pipelines(file)
     pipeline = pipelines.resolve(name)
     try:
-        with contextlib.chdir(pipelines.path.parent):  # for the user's modules and files
+        # The folder is for the user's modules and files.
+        with contextlib.chdir(pipelines.path.parent), continuing(pipeline.rollout):
             return _run(pipeline, retry)
     except SavedflowError as error:
         if not pipeline.settings.convert:

@@ -17,11 +17,13 @@ from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
 
 from savedflow.deployments.checking import check_references
+from savedflow.deployments.companions import on_call_deployments, rollout_deployments
 from savedflow.deployments.config import Pipeline
 from savedflow.deployments.dispatching import Dispatcher
 from savedflow.deployments.events import CHECKPOINT_WRITTEN, checkpoint_id, pipeline_id
 from savedflow.deployments.launching import warm_up
 from savedflow.deployments.reading import Pipelines
+from savedflow.deployments.rolling import rollout_pipeline
 from savedflow.deployments.running import run_pipeline
 from savedflow.flows.presenting.artifacts import link_to_latest
 from savedflow.flows.presenting.markdown import text
@@ -53,12 +55,13 @@ class FileSummary(Report):
 def deployments_of(
     file: str | os.PathLike[str], *, work_pool: str | None = None
 ) -> list[RunnerDeployment]:
-    """One deployment for each pipeline, for ``prefect.serve``.
+    """One deployment for each pipeline, and another if it has stages, for ``prefect.serve``.
 
     With a ``work_pool``, call ``apply()`` on each instead. Its workers need the file at this path.
     """
     pipelines = Pipelines(file)
-    return [_deployment(pipelines, name, work_pool) for name in pipelines.settings]
+    own = [_deployment(pipelines, name, work_pool) for name in pipelines.settings]
+    return own + rollout_deployments(pipelines, work_pool)
 
 
 def serve(file: str | os.PathLike[str], limit: int, on_ready: Callable[[], object]) -> None:
@@ -67,7 +70,11 @@ def serve(file: str | os.PathLike[str], limit: int, on_ready: Callable[[], objec
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with prefect_server(), get_client(sync_client=True) as client, ThreadPoolExecutor(1) as thread:
         warming = thread.submit(warm_up)
-        served = {d.model_copy(update={"paused": False}).apply(): d for d in deployments_of(file)}
+        wanted = deployments_of(file) + on_call_deployments(Pipelines(file))
+        served = {d.model_copy(update={"paused": False}).apply(): d for d in wanted}
+        for key, deployment in served.items():
+            if deployment.flow_name == rollout_pipeline.name:  # a stop may have cut one short
+                client.create_flow_run_from_deployment(key)
         warming.result().join()
         Dispatcher(client, served, limit).run(on_ready)
 

@@ -41,7 +41,7 @@ class Rollout:
 
 @dataclass(frozen=True)
 class Step:
-    """``wait`` lasts ``until`` a Unix time. ``release`` ends the roll-out, and has an ``ending``."""
+    """``wait`` lasts ``until`` a Unix time. ``release`` is the last, and has an ``ending``."""
 
     action: Literal["hold", "ask", "promote", "wait", "check", "return", "release"]
     version: int

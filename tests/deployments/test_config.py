@@ -5,13 +5,14 @@ import socket
 import pytest
 
 from savedflow.deployments import deployments_of
-from savedflow.deployments.config import GatesTable, KeepTable, MatchingTable, Pipeline
+from savedflow.deployments.config import GatesTable, KeepTable, MatchingTable, Pipeline, StageTable
 from savedflow.deployments.reading import Pipelines
 from savedflow.serializer.errors import InvalidArgumentError
 from support.command import savedflow
 from support.pages import ROOT
 
 START = '[pipelines.scorer]\ncheckpoints = "runs"\ndestination = "serving"\n'
+STAGE = "[[pipelines.scorer.stages]]\nlabel = "
 SECRET = "hunter2-secret"
 
 
@@ -41,7 +42,7 @@ def test_the_example_is_valid():
 
 def test_the_reference_names_every_key():
     page = (ROOT / "docs/reference/pipeline-file.md").read_text(encoding="utf-8")
-    tables = (Pipeline, GatesTable, KeepTable, MatchingTable)
+    tables = (Pipeline, GatesTable, KeepTable, MatchingTable, StageTable)
     assert [key for t in tables for key in t.model_fields if f"`{key}`" not in page] == []
 
 
@@ -90,7 +91,19 @@ def test_the_reference_names_every_key():
         ('answers_timeout = "soon"', "line 4", '"10m"'),
         ('archive = "${SAVEDFLOW_UNSET}/a"', "line 4", "SAVEDFLOW_UNSET is not set"),
         ('[pipelines."a/b"]\nmodel = "m"\ndestination = "d"', "line 4", "name may hold"),
-        ("approval = true", "line 4", "no such key here. The keys here are: answers_timeout, "),
+        ("approved = true", "line 4", "no such key here. The keys here are: answers_timeout, "),
+        ("approval = true", "line 4", "belongs under [[pipelines.NAME.stages]]."),
+        (f"{STAGE}'a'\n{STAGE}7", "line 7, pipelines.scorer.stages.2.label", "cannot be a label"),
+        (f"{STAGE}'a b'", "line 5, pipelines.scorer.stages.1.label", "a plain word"),
+        (f"{STAGE}'a'\n{STAGE}'A'", "line 4, pipelines.scorer.stages", "Two stages have"),
+        (f"{STAGE}'a'\nwiat = 5", "line 6, pipelines.scorer.stages.1.wiat", "'wait'?"),
+        (f"{STAGE}'a'\nwait = 'soon'", "line 6", '"10m"'),
+        (f"{STAGE}'a'\nchecks = 'absent.py:f'", "line 6", "not exist"),
+        (f"{STAGE}'a'\n{STAGE}'b'\nchecks = 'json:laods'", "line 8", "'loads'?"),
+        (f"convert = 'zarr'\n{STAGE}'a'", "line 1", "`stages` does not go with `convert`"),
+        (f"label = 'a'\n{STAGE}'a'", "line 1", "`label` does not go with `stages`"),
+        ("stages = ['canary', 'prod']", "line 4", "under [[pipelines.NAME.stages]]"),
+        ("[pipelines.scorer.stages]\nlabel = 'a'", "line 4", "under [[pipelines.NAME.stages]]"),
         ("retention = 3", "line 4", "no such key here. The keys here are: "),
         ("keep = { zzz = 2 }", "line 4", "here. The keys here are: best, last, metric, mode."),
         ('gates.waive = "approval"', "line 4", "to waive. The gates are: finite, "),
@@ -212,10 +225,9 @@ def test_an_error_quotes_no_secret(write, line):
 
 def test_each_pipeline_becomes_a_deployment_that_runs_alone(tmp_path):
     folder = shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    nightly, scorer, archive = deployments_of(folder / "pipelines.toml", work_pool="pool")
-    assert {(d.concurrency_limit, d.work_pool_name) for d in (nightly, scorer, archive)} == {
-        (1, "pool")
-    }
+    nightly, scorer, archive, _ = made = deployments_of(folder / "pipelines.toml", work_pool="pool")
+    assert [d.name for d in made] == ["nightly", "scorer", "archive", "scorer-rollout"]
+    assert {(d.concurrency_limit, d.work_pool_name) for d in made} == {(1, "pool")}
     assert nightly.parameters == {"file": str(folder / "pipelines.toml"), "name": "nightly"}
     schedule = nightly.schedules[0].schedule
     assert (schedule.cron, schedule.timezone) == ("30 2 * * *", "Europe/Berlin")

@@ -109,7 +109,7 @@ def test_the_pipeline_file_has_a_key_for_each_field():
     keys = {f"{name}.{key}" for name, table in tables.items() for key in table.model_fields}
     keys |= config.Pipeline.model_fields.keys() - tables.keys()
     places = {"factory", "model", "checkpoints", "destination", "source_options", "dask"}
-    deployment = {"description", "tags", "cron", "interval", "timezone", "events"}
+    deployment = {"stages", "description", "tags", "cron", "interval", "timezone", "events"}
     of_one_run = {"once", "interval", "retry", "step", "written", "force", "metrics"}
     of_one_run |= {"reason", "actor"}
     assert (
