@@ -16,12 +16,14 @@ from prefect.schedules import Schedule
 from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
 
+from savedflow.deployments.alerts import apply_alerts
 from savedflow.deployments.checking import check_references
 from savedflow.deployments.companions import on_call_deployments, rollout_deployments
 from savedflow.deployments.config import Pipeline
 from savedflow.deployments.dispatching import Dispatcher
 from savedflow.deployments.events import CHECKPOINT_WRITTEN, checkpoint_id, pipeline_id
 from savedflow.deployments.launching import warm_up
+from savedflow.deployments.overview import status_deployment
 from savedflow.deployments.reading import Pipelines
 from savedflow.deployments.rolling import rollout_pipeline
 from savedflow.deployments.running import run_pipeline
@@ -67,6 +69,9 @@ def deployments_of(
 def serve(file: str | os.PathLike[str], limit: int, on_ready: Callable[[], object]) -> None:
     """Run the file's deployments until interrupted. No event is missed after ``on_ready``."""
     require_server()
+    pipelines = Pipelines(file)
+    with prefect_server(), get_client(sync_client=True) as client:
+        apply_alerts(client, pipelines)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with prefect_server(), get_client(sync_client=True) as client, ThreadPoolExecutor(1) as thread:
         warming = thread.submit(warm_up)
@@ -76,6 +81,9 @@ def serve(file: str | os.PathLike[str], limit: int, on_ready: Callable[[], objec
             if deployment.flow_name == rollout_pipeline.name:  # a stop may have cut one short
                 client.create_flow_run_from_deployment(key)
         warming.result().join()
+        overview = status_deployment(pipelines)
+        served[key := overview.model_copy(update={"paused": False}).apply()] = overview
+        client.create_flow_run_from_deployment(key)
         Dispatcher(client, served, limit).run(on_ready)
 
 

@@ -24,6 +24,7 @@ from .jobs.publishing import sync as sync
 from .jobs.reading import load as load
 from .jobs.reading import read_variables as read_variables
 from .jobs.recording import record_answers as record_answers
+from .jobs.surveying import status as status
 from .jobs.writing import convert as convert
 from .jobs.writing import save as save
 from .releases.events import Event as Event
@@ -38,6 +39,8 @@ from .releases.outcomes import PromotionReport as PromotionReport
 from .releases.outcomes import PublishReport as PublishReport
 from .releases.outcomes import RefusedError as RefusedError
 from .releases.outcomes import RollbackReport as RollbackReport
+from .releases.status import ModelStatus as ModelStatus
+from .releases.status import Status as Status
 from .releases.syncing import SyncReport as SyncReport
 from .releases.watching.outcomes import Handled as Handled
 from .releases.watching.outcomes import WatchReport as WatchReport

@@ -29,7 +29,7 @@ class Remote(NamedTuple):
         self.connect().rm(self.url, recursive=True)
 
 
-def _remote(name: str) -> Remote:
+def remote_folder(name: str) -> Remote:
     from support.stores import bucket
 
     place = bucket("s3") / name
@@ -56,9 +56,9 @@ def _file_digest(data: bytes) -> list[str]:
 def upload(settings: Settings) -> dict[str, Result]:
     size, folder = settings.size(LARGE_SIZE), settings.scratch
     contenders = {
-        "savedflow": partial(_converting_up, folder / "model", _remote("converted")),
-        "s3fs": partial(_putting, folder / "file", _remote("file")),
-        "sf.save from memory": partial(_saving, size, _remote("saved")),
+        "savedflow": partial(_converting_up, folder / "model", remote_folder("converted")),
+        "s3fs": partial(_putting, folder / "file", remote_folder("file")),
+        "sf.save from memory": partial(_saving, size, remote_folder("saved")),
     }
     expected = apart(_write_sources, folder, size)
     return race(contenders, settings.rounds(3), expected, warm_up=False)
@@ -83,7 +83,7 @@ def _putting(source: Path, remote: Remote) -> Trial:
 
 
 def download(settings: Settings) -> dict[str, Result]:
-    folder, model, file = settings.scratch, _remote("model"), _remote("file")
+    folder, model, file = settings.scratch, remote_folder("model"), remote_folder("file")
     expected = apart(_write_sources, folder, settings.size(LARGE_SIZE))
     _converting_up(folder / "model", model).run()
     _putting(folder / "file", file).run()
@@ -113,7 +113,11 @@ def _getting(remote: Remote, target: Path) -> Trial:
 
 def embedding_rows(settings: Settings) -> dict[str, Result]:
     """TensorFlow has no S3 driver of its own, so it reads its checkpoint from the disk."""
-    size, remote, folder = settings.size(_EMBEDDING_SIZE), _remote("embedding"), settings.scratch
+    size, remote, folder = (
+        settings.size(_EMBEDDING_SIZE),
+        remote_folder("embedding"),
+        settings.scratch,
+    )
     rows, expected = apart(_write_embedding, size, remote, folder)
     contenders = {
         "savedflow": partial(_indexing, remote, rows),

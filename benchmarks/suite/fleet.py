@@ -5,14 +5,18 @@ import os
 import subprocess
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import psutil
 
+from suite.bucket import Remote, remote_folder
 from suite.measuring import Finished, Result, Settings, Trial, execute, race
 
 _PIPELINES = 30
+_BASES = 200
+_VERSIONS = 3
 _PATIENCE = 900.0
 _DEFAULTS = '[defaults]\ntemplate = "../template"\nsettle = 0\ncron = "0 0 29 2 *"\n'
 _PIPELINE = '[pipelines.{0}]\ncheckpoints = "runs/{0}"\ndestination = "serving/{0}"\n'
@@ -104,3 +108,45 @@ def _total(root: psutil.Process, measure: Callable[[psutil.Process], float]) -> 
         with contextlib.suppress(psutil.NoSuchProcess):
             total += measure(process)
     return total
+
+
+def status(settings: Settings) -> dict[str, Result]:
+    """Copies of one base with labels. The peer neither decodes a record nor looks for refusals."""
+    import savedflow
+    from support.training import Scaler
+
+    base, remote = settings.scratch / "base", remote_folder("bases")
+    for value in range(_VERSIONS):
+        savedflow.publish(Scaler(value), base, label="prod", durable=False)
+    files = {f.relative_to(base): f.read_bytes() for f in base.rglob("*") if f.is_file()}
+    names = [f"model-{number}" for number in range(settings.size(_BASES))]
+    for name in names:
+        remote.connect().pipe({f"{remote.url}/{name}/{path}": data for path, data in files.items()})
+    contenders = {
+        "savedflow": partial(_surveying, remote),
+        "s3fs": partial(_reading_logs, remote, max(base.glob("_log/*.pb")).read_bytes()),
+    }
+    return race(contenders, settings.rounds(5), dict.fromkeys(names, True))
+
+
+def _surveying(remote: Remote) -> Trial:
+    from savedflow import status
+
+    run = partial(status, remote.url, storage_options=remote.options)
+    return Trial(run, lambda found: {m.name: m.labels == {"prod": _VERSIONS} for m in found.models})
+
+
+def _reading_logs(remote: Remote, newest: bytes) -> Trial:
+    from savedflow.releases.status import AT_ONCE
+
+    wide = {"config_kwargs": {"max_pool_connections": AT_ONCE}}
+    fs = Remote(remote.url, remote.options | wide).connect()
+
+    def read(base: str) -> tuple[str, bytes]:
+        return base.rpartition("/")[2], fs.cat_file(max(fs.ls(f"{base}/_log")))
+
+    def run() -> dict[str, bytes]:
+        with ThreadPoolExecutor(AT_ONCE) as pool:
+            return dict(pool.map(read, fs.ls(remote.url)))
+
+    return Trial(run, lambda found: {name: record == newest for name, record in found.items()})

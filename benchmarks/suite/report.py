@@ -42,6 +42,7 @@ def _target(row: Row, results: Mapping[str, Result]) -> str:
     if row.limit is None:
         return "none"
     wanted = "faster" if row.limit == 1 else comparison(row, row.limit)
+    wanted += f", under {mebibytes(row.memory)}" if row.memory else ""
     return f"{wanted}: {'met' if row.holds(results) else '**missed**'}"
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from suite import bucket, commands, disk, inference
+from suite import bucket, commands, disk, fleet, inference
 from suite.measuring import Result, Settings
 
 Job = Callable[[Settings], dict[str, Result]]
@@ -12,7 +12,10 @@ Job = Callable[[Settings], dict[str, Result]]
 
 @dataclass(frozen=True)
 class Row:
-    """``limit`` is the most that ours may take, as a multiple of the peer's time or bytes."""
+    """``limit`` is the most that ours may take, as a multiple of the peer's time or bytes.
+
+    ``memory`` is the most bytes that it may hold.
+    """
 
     name: str
     title: str
@@ -22,17 +25,19 @@ class Row:
     ours: str = "savedflow"
     others: tuple[str, ...] = ()
     counts_bytes: bool = False
+    memory: int | None = None
 
     def ratio(self, results: Mapping[str, Result]) -> float:
         ours, peer = results[self.ours], results[self.peer]
         return ours.bytes_read / peer.bytes_read if self.counts_bytes else ours.median / peer.median
 
     def holds(self, results: Mapping[str, Result]) -> bool:
-        return self.limit is None or self.ratio(results) <= self.limit
+        fits = self.memory is None or results[self.ours].peak < self.memory
+        return fits and (self.limit is None or self.ratio(results) <= self.limit)
 
     @property
     def needs_minio(self) -> bool:
-        return self.job.__module__ == bucket.__name__
+        return self.job.__module__ == bucket.__name__ or self.job is fleet.status
 
 
 _LIBRARIES = ("safetensors", "tensorstore", "zarr", "plain files")
@@ -85,4 +90,13 @@ ROWS = (
         "s3fs",
         others=("sf.load into memory",),
     ),
+    Row(
+        "burst",
+        "A checkpoint for each of 30 pipelines under `serve`",
+        fleet.burst,
+        6,
+        "shell loop",
+        memory=1 << 30,
+    ),
+    Row("status", "`status` of 200 bases on MinIO", fleet.status, 2, "s3fs"),
 )

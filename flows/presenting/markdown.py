@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 _MARKUP = re.compile(
     r"[\\`*\[\]<>|&#~@$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", re.IGNORECASE
 )
-_MOST_ROWS = 50
 _MOST_BULLETS = 200
 _LONGEST = 2000
 
@@ -26,10 +25,10 @@ def bullets(lines: Iterable[str]) -> str:
     return "\n".join(f"- {text(item)}" for item in items)
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+def table(header: Sequence[str], rows: Sequence[Sequence[object]], most: int = 50) -> str:
     """Nothing if there are no rows."""
-    cells = [header, ["---"] * len(header), *([*map(text, row)] for row in rows[:_MOST_ROWS])]
-    more = f"\n\nAnd {len(rows) - _MOST_ROWS} more." if len(rows) > _MOST_ROWS else ""
+    cells = [header, ["---"] * len(header), *([*map(text, row)] for row in rows[:most])]
+    more = f"\n\nAnd {len(rows) - most} more." if len(rows) > most else ""
     return "\n".join(f"| {' | '.join(row)} |" for row in cells) + more if rows else ""
 
 

@@ -31,6 +31,7 @@ _COMMANDS = {
     "watch": "unattended:watch",
     "serve": "unattended:serve",
     "show": "showing:show",
+    "status": "status:status",
     "verify": "checking:verify",
     "diff": "checking:diff",
     "run": "running:run",
