@@ -8,6 +8,7 @@ from typing import Any
 from savedflow.serializer.arguments import checking_options
 from savedflow.serializer.errors import CorruptModelError
 from savedflow.serializer.formats import names
+from savedflow.serializer.formats.checkpoints.contents import weight_file
 from savedflow.serializer.formats.records.logs import read_message
 from savedflow.serializer.formats.savedmodel.meta_graphs import MetaGraph
 from savedflow.serializer.formats.savedmodel.stored_variables import restored_tensors
@@ -21,8 +22,6 @@ from savedflow.serializer.storage.log import Log
 from savedflow.serializer.write import WORKERS
 from savedflow.serializer.write.commits import check_sources
 from savedflow.serializer.write.progress import Progress
-
-_ZIPPED = (".keras", ".npz")  # their members have checksums
 
 
 @dataclass(frozen=True)
@@ -58,8 +57,8 @@ def verify(
         scans += [(t.nbytes, scan_tensor(key, t)) for key, t in snapshot.tensors.items()]
     _exhaust(scans, Progress(progress))
     check_sources(snapshot)
-    if snapshot.kind == "weights":
-        plain += [file for file in snapshot.sources if not file.name.endswith(_ZIPPED)]
+    if (weights := weight_file(snapshot)) and not weights.has_checksums:
+        plain += snapshot.sources
     return Verification(
         source=snapshot.origin,
         has_manifest=snapshot.manifest is not None,

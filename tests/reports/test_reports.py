@@ -1,5 +1,6 @@
 import json
 
+import h5py
 import numpy as np
 import pytest
 
@@ -37,6 +38,18 @@ def test_inspection_names_missing_ops_layers_and_roles(corpus):
     assert old.kind == "Keras 2 SavedModel"
     assert [layer.class_name for layer in old.layers].count("Dense") == 3
     assert (old.bytes["weights"], old.bytes["optimizer"]) == (139 * 4, 2 * 139 * 4 + 24)
+
+
+@pytest.mark.parametrize("name", ["w.keras", "w.h5", "w.npz", "W.NPZ"])
+def test_verify_goes_by_what_a_weight_file_holds_and_not_by_its_name(tmp_path, name):
+    path, is_zip = tmp_path / name, name.lower().endswith(".npz")
+    if is_zip:
+        with path.open("wb") as file:
+            np.savez(file, w=np.ones(2))
+    else:
+        with h5py.File(path, "w") as file:
+            file["w"] = np.ones(2)
+    assert sf.verify(path).unchecked == ([] if is_zip else [str(path)])
 
 
 def test_verify_says_what_it_could_not_check(tmp_path):

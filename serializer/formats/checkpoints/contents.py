@@ -23,12 +23,14 @@ class WeightFile:
         members: The files in a ``.keras`` archive, by path.
         hdf5: The HDF5 files that hold the tensors.
         step: The training step, if the file states it apart from its tensors.
+        has_checksums: Reading the tensors would notice a flipped bit. ``verify`` warns otherwise.
     """
 
     tensors: dict[str, Tensor]
     members: Mapping[str, File] = field(default_factory=dict)
     hdf5: tuple[File, ...] = ()
     step: int | None = None
+    has_checksums: bool = False
 
     @functools.cached_property
     def attributes(self) -> dict[str, dict[str, Any]]:

@@ -50,4 +50,4 @@ def _keras_archive(file: File) -> WeightFile:
             f"{file.name} is a zip file without model.weights.h5 at its top, so it is not a whole "
             "Keras archive. Save the model again with model.save()."
         )
-    return WeightFile(weights.tensors, members, weights.hdf5)
+    return WeightFile(weights.tensors, members, weights.hdf5, has_checksums=True)

@@ -22,7 +22,7 @@ _READ_BYTES = 8 << 20
 
 
 def open_npz(file: File, _: Sibling) -> WeightFile:
-    return WeightFile(read_npz(file))
+    return WeightFile(read_npz(file), has_checksums=True)
 
 
 def read_npz(file: File) -> dict[str, Tensor]:
