@@ -7,6 +7,7 @@ from typing import Any
 
 from savedflow.engine.objects.arguments import Fit
 from savedflow.engine.objects.asset import Asset
+from savedflow.engine.objects.copying import NotCopyable
 from savedflow.engine.objects.graph_session import GraphSession
 from savedflow.engine.objects.graph_state import GraphState
 from savedflow.engine.objects.module import LoadedObject
@@ -156,7 +157,20 @@ class GraphModel(LoadedObject):
             values = iter(self._session.call(function, fit.tensors))
             return nesting.pack(fetches, [next(values) if ":" in name else None for name in names])
 
-        return pruned
+        return _Pruned(pruned)
+
+
+class _Pruned(NotCopyable):
+    """Like a plain function, it is its own deep copy."""
+
+    def __init__(self, call: Callable[..., Any]) -> None:
+        self._call = call
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._call(*args, **kwargs)
+
+    def __deepcopy__(self, _: object) -> "_Pruned":
+        return self
 
 
 def _fed_shape(node: Node | None, otherwise: Dims) -> Dims:

@@ -77,6 +77,13 @@ def test_a_model_with_custom_ops_loads_and_saves_but_does_not_run(corpus, saved)
         assert "SimpleMLCreateModelResource" in str(caught.value)
 
 
+def test_a_pruned_function_says_that_its_model_must_be_loaded_again(corpus):
+    pruned = sf.load(corpus / TF1[0] / "model").prune([], [])
+    with pytest.raises(UnsupportedError, match=r"call savedflow\.load again"):
+        pickle.dumps(pruned)
+    assert copy.deepcopy(pruned)() == []
+
+
 def test_a_type_spec_that_is_unknown_fails_only_its_call(corpus):
     policy = sf.load(corpus / "cartpole-policy/model")
     assert policy.get_initial_state(1) == ()
