@@ -84,6 +84,12 @@ def _function(named: str, folder: Path) -> str | None:
     )
 
 
+def _may_add_modules(file: str) -> bool:
+    """As ``os`` adds ``os.path``, and ``tensorflow`` adds ``tensorflow.keras``."""
+    hooks = rb"sys\.modules|meta_path|__path__"
+    return not file.endswith(".py") or bool(re.search(hooks, Path(file).read_bytes()))
+
+
 def _module_file(name: str, folder: Path) -> str:
     """``find_spec`` would import the packages around a module, so they are searched one by one."""
     find, (top, *inner) = importlib.machinery.PathFinder.find_spec, name.split(".")
@@ -91,7 +97,9 @@ def _module_file(name: str, folder: Path) -> str:
     if top and not (spec and spec.origin):  # a bare folder hides no installed package
         spec = importlib.util.find_spec(top) or spec
     for part in inner:
-        spec = spec and find(part, [*(spec.submodule_search_locations or ())])
+        outer, spec = spec, spec and find(part, [*(spec.submodule_search_locations or ())])
+        if outer and outer.origin and not spec and _may_add_modules(outer.origin):
+            return ""
     if spec is None:
         raise errors.NotFoundError(
             f"There is no module {name!r}, beside the pipeline file or installed. "

@@ -127,6 +127,8 @@ def test_a_file_with_no_readable_pipeline_is_refused(write, content):
         ("team.code:imported", 0, ""),
         ("json.decoder:JSONDecoder", 0, ""),
         ("team.starred:build", 0, "Not checked"),
+        ("os.path:join", 0, "Not checked"),
+        ("team.hooked.made:build", 0, "Not checked"),
         ("team/code.py:biuld", 1, "Did you mean 'build'?"),
         ("team.code:inner", 1, "It defines: imported, build, Model."),
         ("team.absent:build", 1, "no module 'team.absent'"),
@@ -142,6 +144,7 @@ def test_a_function_is_looked_for_without_running_its_file(write, key, function,
         "__init__": "raise SystemExit(9)",
         "code": "from absent import imported\ndef build():\n  inner = 1\nclass Model: ...",
         "starred": "from absent import *",
+        "hooked": "import sys\nsys.modules[__name__ + '.made'] = sys",
         "broken": "def build(:",
     }
     for name, source in sources.items():
