@@ -2,6 +2,7 @@
 
 import collections.abc
 import dataclasses
+import decimal
 import difflib
 import functools
 import inspect
@@ -61,7 +62,7 @@ def checked(name: str, value: Any, annotation: Any) -> Any:
             if isinstance(value, str) and value in inner:
                 return value
         elif kind in _LISTS and value is not None and not isinstance(value, Mapping):
-            lone = isinstance(value, str | bytes) or not isinstance(value, Iterable)
+            lone = isinstance(value, str | bytes) or not np.iterable(value)
             return tuple(checked(name, item, inner[0]) for item in ([value] if lone else value))
         elif kind is Mapping and isinstance(value, Mapping) and inner:
             keys, values = (f"each {part} of {name}" for part in ("key", "value"))
@@ -70,6 +71,8 @@ def checked(name: str, value: Any, annotation: Any) -> Any:
             }
         elif dataclasses.is_dataclass(kind) and isinstance(value, Mapping):
             return _from_dict(name, value, kind)
+        elif kind is float and isinstance(value, decimal.Decimal) and not value.is_nan():
+            return float(value)
         elif kind not in _LISTS and _is_a(value, kind):
             return value
     if choices := [repr(choice) for kind, inner in kinds if kind is Literal for choice in inner]:

@@ -13,6 +13,7 @@ from savedflow.releases.request import PublishRequest, Releasing
 from savedflow.releases.watching import jobs, watcher
 from savedflow.releases.watching.options import Watching
 from savedflow.releases.watching.outcomes import Handled, WatchReport
+from savedflow.serializer.arguments import wrong_type
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.snapshot import Layout
 from savedflow.steps.request import Place
@@ -41,7 +42,10 @@ class WatchRequest(Watching, Releasing):
     stop: threading.Event | Any = None
 
     def __post_init__(self) -> None:
+        self._unset_if_empty("convert", "stop")
         super().__post_init__()
+        if self.stop is not None and not hasattr(self.stop, "is_set"):
+            raise wrong_type("stop", self.stop, "a threading.Event")
         watcher.check_destination(self.checkpoints, self.destination)
         self.check_archive(self.destination)
         for_versions = {name: getattr(self, name) for name in ("keep", "metrics", "archive")}

@@ -30,6 +30,7 @@ class Releasing(Opening, Changing):
     archive: OptionalPlace = None
 
     def __post_init__(self) -> None:
+        self._unset_if_empty("gates", "metrics")
         super().__post_init__()
         object.__setattr__(self, "metrics", as_metrics(self.metrics))
 

@@ -37,6 +37,12 @@ class Request:
                 held = self._held(getattr(self, field.name), typing.get_args(field.type)[0])
                 object.__setattr__(self, field.name, held)
 
+    def _unset_if_empty(self, *names: str) -> None:
+        """For callers who write ``metrics=[]``, or ``gates=is_strict and Gates(...)``."""
+        for name in names:
+            if isinstance(value := getattr(self, name), list | tuple | str | int) and not value:
+                object.__setattr__(self, name, None)
+
     def _held(self, value: Any, annotation: Any) -> Any:
         kinds = [kind for kind, _ in alternatives(annotation) if kind is not Any]
         if Location in kinds and isinstance(value, str | os.PathLike | Location):

@@ -1,10 +1,13 @@
 """Every public call refuses an argument of the wrong type by name, and changes nothing."""
 
 import inspect
+from decimal import Decimal
 
+import numpy as np
 import pytest
 
 import savedflow as sf
+from savedflow.jobs.watching import WatchRequest
 from savedflow.releases.request import PublishRequest
 from savedflow.serializer.errors import InvalidArgumentError
 from support import models
@@ -60,3 +63,25 @@ def test_dicts_stand_for_gates_retention_and_matching():
     meant = sf.Gates(waive=["finite"]), sf.Retention(2), sf.Matching(ignore="a*")
     assert (request.gates, request.keep, request.matching) == meant
     assert PublishRequest("model", "base", keep={}).keep is None
+
+
+@pytest.mark.parametrize("empty", [[], (), "", False])
+def test_empty_gates_and_metrics_are_none(empty):
+    request = PublishRequest("model", "base", gates=empty, metrics=empty)
+    assert (request.gates, request.metrics) == (sf.Gates(), {})
+
+
+def test_an_array_without_dimensions_is_no_list():
+    with pytest.raises(sf.SavedflowError, match="`waive` must be a string"):
+        sf.Gates(waive=np.array(2))
+
+
+def test_a_watch_is_stopped_only_by_an_event():
+    assert WatchRequest("runs", "base", convert=False, stop=False).convert is None
+    with pytest.raises(sf.SavedflowError, match="`stop` must be a threading"):
+        WatchRequest("runs", "base", stop=True)
+
+
+def test_a_decimal_is_a_number():
+    written = PublishRequest("model", "base", written=Decimal("1.5")).written
+    assert (type(written), written) == (float, 1.5)
