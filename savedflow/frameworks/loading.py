@@ -10,12 +10,8 @@ import numpy as np
 
 from savedflow.serializer.errors import InvalidArgumentError, UnsupportedError
 from savedflow.serializer.extras import require
-from savedflow.serializer.formats.savedmodel.bundle import (
-    Entry,
-    encode_index,
-    encode_objects,
-    shard_suffix,
-)
+from savedflow.serializer.formats.savedmodel.bundle.index import Entry, encode_index, shard_suffix
+from savedflow.serializer.formats.savedmodel.bundle.objects import encode_objects
 from savedflow.serializer.formats.tensors.checksums import crc32c
 from savedflow.serializer.options import RestoreOptions
 from savedflow.serializer.snapshot import ArrayTensor, FetchedModel, byte_view

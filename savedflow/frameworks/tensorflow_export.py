@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from savedflow.frameworks import tensorflow_internals
 from savedflow.serializer.errors import InvalidArgumentError, NotFoundError
-from savedflow.serializer.formats.savedmodel.bundle import read_bundle
+from savedflow.serializer.formats.savedmodel.bundle.reader import read_bundle
 from savedflow.serializer.formats.savedmodel.rewiring import rewired
 from savedflow.serializer.options import TraceOptions
 from savedflow.serializer.snapshot import Snapshot

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from savedflow.engine.runtime.pruning import graph_ops, missing_ops
+from savedflow.engine.runtime.pruning import function_ops, missing_ops, prune
 from savedflow.serializer.formats.names import ASSETS
 from savedflow.serializer.formats.savedmodel.checkpoint_graph import (
     GRAPH_KEY,
@@ -127,7 +127,9 @@ def describe_values(values: Mapping[str, SignatureValue]) -> dict[str, str]:
 
 def _graph(meta: MetaGraph) -> GraphSummary:
     assets = [asset.tensor for asset in meta.assets if asset.tensor.node in meta.nodes]
-    at_load = graph_ops(meta.library, meta.nodes, assets, (), meta.initializers)
+    at_load = function_ops(
+        meta.library, prune(meta.library, meta.nodes, assets, (), meta.initializers)
+    )
     used: dict[str, set[str]] = {}
     signatures = []
     for name, signature in meta.signatures.items():
@@ -142,7 +144,7 @@ def _graph(meta: MetaGraph) -> GraphSummary:
 
 def _ops(meta: MetaGraph, signature: Signature) -> set[str]:
     feeds = list(dict.fromkeys(endpoint.tensor for endpoint in signature.feeds.values()))
-    return graph_ops(meta.library, meta.nodes, feeds, signature.fetches)
+    return function_ops(meta.library, prune(meta.library, meta.nodes, feeds, signature.fetches))
 
 
 def _keras_nodes(snapshot: Snapshot, graphs: Sequence[MetaGraph]) -> list[KerasNode]:

@@ -9,7 +9,7 @@ import numpy as np
 from savedflow.serializer.arguments import checking_options
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import InvalidArgumentError
-from savedflow.serializer.formats.checkpoints import weight_file
+from savedflow.serializer.formats.checkpoints.contents import weight_file
 from savedflow.serializer.formats.savedmodel import graph_file
 from savedflow.serializer.formats.savedmodel.checkpoint_graph import GRAPH_KEY
 from savedflow.serializer.formats.tensors.reading import (

@@ -8,7 +8,7 @@ from savedflow.serializer.formats.savedmodel import graph_patches, keras_keys, k
 from savedflow.serializer.formats.savedmodel.checkpoint_graph import GRAPH_KEY, pair_nodes
 from savedflow.serializer.formats.savedmodel.graph_cutting import cut_variables
 from savedflow.serializer.formats.savedmodel.graph_patches import GraphDraft
-from savedflow.serializer.formats.savedmodel.object_graph import ObjectGraph
+from savedflow.serializer.formats.savedmodel.object_graph import ObjectGraph, first_paths
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.sources import graph_of
 from savedflow.serializer.storage.files import File, MemoryFile
@@ -64,13 +64,7 @@ def _optimizer_objects(
         for name, child in node.children.items()
         if is_optimizer(name, model.nodes[child])
     }
-    queue, staying = [0], {0}
-    for node in queue:
-        fresh = {
-            c for c in graph.nodes[node].children.values() if pairs.get(c) not in cut
-        } - staying
-        staying |= fresh
-        queue += fresh
+    staying = first_paths(graph.nodes, 0, lambda _, child: pairs.get(child) not in cut).keys()
     slots = {slot.slot for node in graph.nodes for slot in node.slots}
     objects = (graph.paths.keys() | slots) - staying
     kept = {

@@ -15,7 +15,7 @@ from savedflow.serializer.formats.records.bases import read_base_record
 from savedflow.serializer.formats.records.logs import ArchiveRecord, read_record
 from savedflow.serializer.formats.records.manifest import Manifest, read_manifest
 from savedflow.serializer.formats.savedmodel import graph_file
-from savedflow.serializer.formats.savedmodel.bundle import read_bundle
+from savedflow.serializer.formats.savedmodel.bundle.reader import read_bundle
 from savedflow.serializer.formats.savedmodel.keras_metadata import METADATA_FILE
 from savedflow.serializer.formats.savedmodel.meta_graphs import read_meta_graphs
 from savedflow.serializer.snapshot import Snapshot, Tensor

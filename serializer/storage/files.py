@@ -3,7 +3,6 @@
 import abc
 import functools
 from collections.abc import Iterator
-from typing import BinaryIO
 
 import xxhash
 
@@ -11,7 +10,6 @@ from savedflow.serializer.errors import ConflictError, CorruptModelError, NotFou
 from savedflow.serializer.storage.backend import Buffer, Stat
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.scratch import LocalFolder as LocalFolder
-from savedflow.serializer.storage.streams import open_stream
 
 BLOCK_SIZE = 1 << 20  # files are hashed in blocks, so that part of a file can be verified
 HASH_SIZE = 16
@@ -80,10 +78,6 @@ class File(abc.ABC):
         stop = self.size if size is None else offset + size
         for start in range(offset, stop, _STREAM_SIZE):
             yield self.read(start, min(_STREAM_SIZE, stop - start))
-
-    def open(self) -> BinaryIO:
-        """A seekable stream, for libraries that want one."""
-        return open_stream(self.size, self.read_into)
 
     def refuse_lfs_pointer(self) -> None:
         if self.size in _LFS_SIZES and self.read(0, len(_LFS_START)) == _LFS_START:

@@ -24,7 +24,7 @@ from savedflow.serializer.formats.records.manifest import (
     Manifest,
     encode_manifest,
 )
-from savedflow.serializer.formats.savedmodel.bundle import encode_index
+from savedflow.serializer.formats.savedmodel.bundle.index import encode_index
 from savedflow.serializer.formats.tensors.reading import check_receipts, tensor_digest
 from savedflow.serializer.match_report import MatchReport
 from savedflow.serializer.report import Report

@@ -10,7 +10,7 @@ from savedflow.serializer.arguments import checking_options
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.archive.writer import Chunk, plan_chunks
-from savedflow.serializer.formats.savedmodel.bundle import shard_suffix
+from savedflow.serializer.formats.savedmodel.bundle.index import shard_suffix
 from savedflow.serializer.options import Compression, ProgressCallback
 from savedflow.serializer.snapshot import Layout, Snapshot, Tensor
 from savedflow.serializer.sources import graph_of

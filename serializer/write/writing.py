@@ -8,7 +8,8 @@ from savedflow.serializer.formats import names
 from savedflow.serializer.formats.archive.places import Place
 from savedflow.serializer.formats.archive.writer import encode_chunk
 from savedflow.serializer.formats.records.manifest import FileEntry
-from savedflow.serializer.formats.savedmodel.bundle import Entry, encode_objects
+from savedflow.serializer.formats.savedmodel.bundle.index import Entry
+from savedflow.serializer.formats.savedmodel.bundle.objects import encode_objects
 from savedflow.serializer.formats.tensors.reading import (
     RangeReceipt,
     joined_crc,

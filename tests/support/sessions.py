@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 from savedflow.engine.runtime.executor import Executor
-from savedflow.engine.runtime.pruning import function_ops
+from savedflow.engine.runtime.pruning import function_ops, prune
 from savedflow.protos.graph_pb2 import GraphDef
 from savedflow.serializer.errors import SavedflowError
 from savedflow.serializer.formats.savedmodel.graph_protos import decode_library, decode_nodes
@@ -49,7 +49,8 @@ class Twins:
             library, self.nodes = decode(self.session.graph)
             self.functions.update(library.functions)
         feeds, flat = feeds or {}, tf.nest.flatten(fetches)
-        function = self.executor.prune(
+        function = prune(
+            self.executor.library,
             self.nodes,
             [Output.parse(tensor.name) for tensor in feeds],
             [Output.parse(item.name) for item in flat if not isinstance(item, tf.Operation)],

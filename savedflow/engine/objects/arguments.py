@@ -9,6 +9,7 @@ import numpy as np
 
 from savedflow.engine.objects.variable import Variable
 from savedflow.engine.tracing import state
+from savedflow.engine.tracing.builder import is_tracing
 from savedflow.serializer.dtypes import DType
 from savedflow.serializer.errors import InvalidArgumentError, UnsupportedError
 from savedflow.serializer.formats.savedmodel.object_graph import FunctionSpec
@@ -113,7 +114,7 @@ def convert(spec: Spec, value: Any, what: str) -> list[Any]:
         return [state.conform(spec, value, what)]
     if _takes_variable(spec):
         raise InvalidArgumentError(f"{what} must be a Variable, but is {show(value)}.")
-    if state.is_tracing() and _has_parts_of(spec, value):
+    if is_tracing() and _has_parts_of(spec, value):
         parts = zip(spec.components, nesting.flatten(value), strict=True)
         return [state.conform(inner, part, what) for inner, part in parts]
     return nesting.flatten(spec.convert(value, what))

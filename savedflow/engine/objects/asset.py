@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from savedflow.engine.tracing import state
+from savedflow.engine.tracing.builder import is_tracing
 from savedflow.engine.tracing.session import Capture
 from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.errors import NotFoundError
@@ -64,10 +65,10 @@ class Asset:
     @property
     def asset_path(self) -> Any:
         """A local path as ``str``; in traced code, the path that the loader will give."""
-        return self.read_value() if state.is_tracing() else os.fspath(self)
+        return self.read_value() if is_tracing() else os.fspath(self)
 
     def read_value(self) -> Any:
-        return state.capture(self, PATH, None if state.is_tracing() else self.captured()[1])
+        return state.capture(self, PATH, None if is_tracing() else self.captured()[1])
 
     def captured(self) -> tuple[Capture, Array]:
         return Capture(self, PATH), np.array(os.fsencode(self), dtype=object)

@@ -2,12 +2,13 @@
 
 import functools
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, Protocol, runtime_checkable
 
 from savedflow.engine.runtime.executor import Executor
-from savedflow.engine.runtime.pruning import function_ops, missing_ops
+from savedflow.engine.runtime.pruning import function_ops, require_ops
 from savedflow.engine.tracing import state
+from savedflow.engine.tracing.builder import is_tracing
 from savedflow.engine.tracing.session import Capture
 from savedflow.engine.tracing.words import as_words
 from savedflow.serializer.dtypes import Array
@@ -34,15 +35,6 @@ class Fallible(Protocol):
     needed_ops: frozenset[str]
 
     def require_ready(self) -> None: ...
-
-
-def require_ops(ops: Iterable[str], name: str) -> None:
-    if lacking := missing_ops(ops):
-        raise UnsupportedError(
-            f"{name}, with what loads its state, needs ops that savedflow cannot run: "
-            f'{", ".join(lacking)}. Load the model with runtime="tensorflow", or supply them with '
-            "savedflow.register_kernel before loading."
-        )
 
 
 def tensor_specs(structure: Any) -> list[TensorSpec]:
@@ -115,7 +107,7 @@ class LoadedTrace:
     def __call__(self, arguments: Sequence[Any]) -> Any:
         """The nested results for flat ``arguments``, which already meet their specs."""
         specs = self._results
-        if state.is_tracing():
+        if is_tracing():
             flat = state.call(self.library, self.name, arguments, self.captures, specs)
         else:
             flat = list(map(as_words, self._run(arguments)))
@@ -133,6 +125,6 @@ class LoadedTrace:
     def _run(self, arguments: Sequence[Array]) -> list[Any]:
         for resource in self.resources:
             if resource.needed_ops:
-                require_ops(self.needed_ops(), self.name)
+                require_ops(self.needed_ops(), f"{self.name}, with what loads its state,")
             resource.require_ready()
         return self._executor.call(self.name, [*arguments, *(value for _, value in self._captured)])

@@ -7,11 +7,17 @@ from pathlib import Path
 import numpy as np
 
 from savedflow.engine.objects.asset import Asset
-from savedflow.engine.objects.calls import require_ops
 from savedflow.engine.objects.copying import NotCopyable
 from savedflow.engine.runtime.executor import Executor
-from savedflow.engine.runtime.pruning import function_ops, has_effect, missing_ops
+from savedflow.engine.runtime.pruning import (
+    function_ops,
+    has_effect,
+    missing_ops,
+    prune,
+    require_ops,
+)
 from savedflow.engine.tracing import state
+from savedflow.serializer.collecting import reachable
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import ExecutionError
 from savedflow.serializer.formats.savedmodel.meta_graphs import MetaGraph
@@ -48,7 +54,8 @@ class GraphSession(NotCopyable):
         name: str,
     ) -> Function:
         paths = [tensor for tensor in self._assets if tensor not in feeds]
-        return self.executor.prune(self.meta.nodes, [*feeds, *paths], fetches, targets, name=name)
+        library, nodes = self.meta.library, self.meta.nodes
+        return prune(library, nodes, [*feeds, *paths], fetches, targets, name=name)
 
     def call(self, function: Function, inputs: Sequence[Array]) -> list[Array]:
         state.require_eager("A TF1 model")
@@ -56,7 +63,8 @@ class GraphSession(NotCopyable):
             self.initialize()
         if self._left_out:
             touched = [self._left_out.get(node.name, ()) for node in function.nodes]
-            require_ops(function_ops(self.meta.library, function).union(*touched), function.name)
+            needed = function_ops(self.meta.library, function).union(*touched)
+            require_ops(needed, f"{function.name}, with what loads its state,")
         return self._call(function, inputs)
 
     def _call(self, function: Function, inputs: Sequence[Array]) -> list[Array]:
@@ -98,16 +106,9 @@ class GraphSession(NotCopyable):
 
     def _parts(self, targets: Sequence[str]) -> list[str]:
         """The ops that ``targets`` group."""
-        queue, parts = list(dict.fromkeys(targets)), []
-        seen = set(queue)
-        for name in queue:
-            node = self.meta.nodes[name]
-            if node.op != "NoOp":
-                parts.append(name)
-                continue
-            queue += [source for source in node.controls if source not in seen]
-            seen.update(node.controls)
-        return parts
+        nodes = self.meta.nodes
+        found = reachable(targets, lambda n: nodes[n].controls if nodes[n].op == "NoOp" else ())
+        return [name for name in found if nodes[name].op != "NoOp"]
 
     def _admit(self, part: Function) -> bool:
         library = self.meta.library

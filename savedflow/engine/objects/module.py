@@ -17,6 +17,7 @@ from savedflow.engine.tracing import attributes
 from savedflow.engine.tracing.blame import refusal
 from savedflow.engine.tracing.builder import is_tracing
 from savedflow.engine.tracing.functions import TracedFunction
+from savedflow.serializer.collecting import reachable
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats.savedmodel.object_graph import GENERIC, UserObject
 
@@ -142,15 +143,12 @@ def is_tracked(value: object) -> bool:
     """Whether ``value`` is an object, an empty container, or one that leads to an object."""
     if isinstance(value, list | dict) and not value:
         return True
-    queue, seen = [value], {id(value)}
-    for item in queue:
-        if is_object(item):
-            return True
-        for inner in _items(item).values() if _is_container(item) else ():
-            if type(inner) not in _PLAIN and id(inner) not in seen:
-                seen.add(id(inner))
-                queue.append(inner)
-    return False
+    return any(map(is_object, reachable([value], _contents, id)))
+
+
+def _contents(value: object) -> list[Any]:
+    items = _items(value).values() if _is_container(value) else ()
+    return [item for item in items if type(item) not in _PLAIN]
 
 
 def _items(obj: Any) -> Mapping[Any, Any]:

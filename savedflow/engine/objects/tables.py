@@ -12,9 +12,10 @@ from savedflow.engine.objects.protocol import Description, SaveContext, register
 from savedflow.engine.objects.saveables import BY_DICT, Saveable
 from savedflow.engine.runtime.cells import TableCell, content, handle
 from savedflow.engine.tracing import state
+from savedflow.engine.tracing.builder import is_tracing
 from savedflow.engine.tracing.engine import op, ops
 from savedflow.engine.tracing.functions import function
-from savedflow.engine.tracing.session import Capture
+from savedflow.engine.tracing.session import HANDLE, Capture
 from savedflow.engine.tracing.text import hash_bucket
 from savedflow.engine.tracing.words import as_words
 from savedflow.serializer.dtypes import Array, DType
@@ -54,7 +55,7 @@ class Resource(LoadedObject):
             raise type(self.failure)(str(self.failure)) from self.failure
 
     def captured(self) -> tuple[Capture, Array]:
-        return Capture(self, state.HANDLE), self.handle
+        return Capture(self, HANDLE), self.handle
 
 
 class LookupTable(Resource):
@@ -101,7 +102,7 @@ class LookupTable(Resource):
     __iter__ = None  # or Python would iterate by looking up 0, 1, 2...
 
     def _handle(self) -> Any:
-        return state.capture(self, state.HANDLE)
+        return state.capture(self, HANDLE)
 
     def _ready(self) -> TableCell:
         self.require_ready()
@@ -125,7 +126,7 @@ class LookupTable(Resource):
         cell, dims = self.cell, _dims(keys)
         if default.ndim < len(cell.value_shape):
             default = np.broadcast_to(default, cell.value_shape)
-        if not state.is_tracing():
+        if not is_tracing():
             return as_words(self._ready().find(keys, default))
         if dims is not None:
             dims = (*dims[: len(dims) - len(cell.key_shape)], *cell.value_shape)
@@ -135,7 +136,7 @@ class LookupTable(Resource):
         """A table that savedflow wrote has its lookup with it. TensorFlow's keep no default."""
         if "find" in vars(self):
             return vars(self)["find"](keys)
-        if not state.is_tracing():
+        if not is_tracing():
             dtype = self.cell.value_dtype
             probes = (b"", b"?") if dtype is DType.string else (0, 1)
             one, other = (self._find(keys, np.array(probe, dtype.numpy)) for probe in probes)
@@ -147,13 +148,13 @@ class LookupTable(Resource):
         )
 
     def size(self) -> Any:
-        if not state.is_tracing():
+        if not is_tracing():
             return np.int64(len(self._ready()))
         return op("LookupTableSizeV2", self._handle(), shape=())
 
     def export(self) -> tuple[Any, Any]:
         """The keys and the values."""
-        if not state.is_tracing():
+        if not is_tracing():
             return self._ready().export()
         cell = self.cell
         keys, values = ops(
@@ -174,7 +175,7 @@ class LookupTable(Resource):
     def _write(self, keys: Any, values: Any, *, replace: bool = True) -> None:
         keys = state.conform(TensorSpec(None, self.cell.key_dtype), keys, "The keys")
         values = state.conform(TensorSpec(None, self.cell.value_dtype), values, "The values")
-        if state.is_tracing():
+        if is_tracing():
             name = "LookupTableImportV2" if replace else "LookupTableInsertV2"
             ops(name, self._handle(), keys, values, shapes=[])
         elif replace:

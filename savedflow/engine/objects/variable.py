@@ -9,7 +9,7 @@ import numpy.typing as npt
 from savedflow.engine.runtime.cells import VariableCell, handle
 from savedflow.engine.tracing import state
 from savedflow.engine.tracing.arraylike import ArrayLike, unwrap
-from savedflow.engine.tracing.session import Capture
+from savedflow.engine.tracing.session import HANDLE, Capture
 from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.graph.tensors import to_array
 
@@ -74,7 +74,7 @@ class Variable(ArrayLike):
         return state.read(self.cell)
 
     def captured(self) -> tuple[Capture, Array]:
-        return Capture(self.cell, state.HANDLE), handle(self.cell)
+        return Capture(self.cell, HANDLE), handle(self.cell)
 
     def numpy(self) -> Array:
         """A copy of the current value."""

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,9 @@ from savedflow.engine.runtime.lowering import Lowering
 from savedflow.engine.runtime.program import Program
 from savedflow.engine.runtime.registry import bind, kernels
 from savedflow.serializer.dtypes import Array
-from savedflow.serializer.errors import ExecutionError, InvalidArgumentError, UnsupportedError
+from savedflow.serializer.errors import ExecutionError, InvalidArgumentError
 from savedflow.serializer.garbage import collecting_afterwards
-from savedflow.serializer.graph.ir import Function, Node, Output
+from savedflow.serializer.graph.ir import Function, Node
 from savedflow.serializer.graph.library import Library, damaged_node
 
 
@@ -49,11 +49,6 @@ class Executor:
         """Let ops read one more file."""
         self._environment.allow(path)
 
-    @property
-    def resources(self) -> Mapping[str, VariableCell | TableCell]:
-        """The variables and tables that nodes have made so far, by the name that they share."""
-        return {**self._environment.variables, **self._environment.tables}
-
     def call(self, function: Function | str, inputs: Sequence[Array]) -> list[Array]:
         """The flat outputs, in arrays that belong to the caller."""
         if isinstance(function, str):
@@ -71,18 +66,6 @@ class Executor:
                     "not taken. Fetch the result of the condition instead."
                 )
         return [np.array(value, order="C") for value in outputs]
-
-    def prune(
-        self,
-        nodes: Mapping[str, Node],
-        feeds: Sequence[Output],
-        fetches: Sequence[Output],
-        targets: Sequence[str] = (),
-        *,
-        name: str = "pruned",
-    ) -> Function:
-        """A function from ``feeds`` to ``fetches`` of the top-level ``nodes``, for ``call``."""
-        return pruning.prune(self.library, nodes, feeds, fetches, targets, name=name)
 
     def variable(self, node: Node) -> VariableCell:
         """The cell behind a top-level variable node."""
@@ -112,13 +95,7 @@ class Executor:
         if id(function) in self._runnable:
             return self._plan(function)
         with collecting_afterwards():
-            missing = pruning.missing_ops(pruning.function_ops(self.library, function))
-            if missing:
-                raise UnsupportedError(
-                    f"{function.name} needs ops that savedflow cannot run: {', '.join(missing)}. "
-                    'Load the model with runtime="tensorflow", or supply them with '
-                    "savedflow.register_kernel."
-                )
+            pruning.require_ops(pruning.function_ops(self.library, function), function.name)
             plan = self._plan(function)
         self._runnable.add(id(function))
         return plan

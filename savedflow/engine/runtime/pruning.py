@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from savedflow.engine.runtime.registry import kernels
 from savedflow.serializer.dtypes import DType
-from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.errors import InvalidArgumentError, UnsupportedError
 from savedflow.serializer.graph.ir import Argument, Function, Node, Output
 from savedflow.serializer.graph.library import Library
 from savedflow.serializer.graph.ordering import in_order, sources
@@ -93,16 +93,15 @@ def function_ops(library: Library, function: Function | str) -> set[str]:
     return {node.op for node in nodes if node.op not in library.functions}
 
 
-def graph_ops(
-    library: Library,
-    nodes: Mapping[str, Node],
-    feeds: Sequence[Output],
-    fetches: Sequence[Output],
-    targets: Sequence[str] = (),
-) -> set[str]:
-    return function_ops(library, prune(library, nodes, feeds, fetches, targets))
-
-
 def missing_ops(ops: Iterable[str]) -> list[str]:
     """Those of ``ops`` that have no kernel, sorted."""
     return sorted(set(ops) - kernels().keys())
+
+
+def require_ops(ops: Iterable[str], subject: str) -> None:
+    if missing := missing_ops(ops):
+        raise UnsupportedError(
+            f"{subject} needs ops that savedflow cannot run: {', '.join(missing)}. "
+            'Load the model with runtime="tensorflow", or supply them with '
+            "savedflow.register_kernel before loading."
+        )

@@ -47,15 +47,19 @@ def _keywords(function: Callable[..., Any]) -> tuple[str, ...]:
     return tuple(p.name for p in parameters if p.kind is p.KEYWORD_ONLY)
 
 
-def kernel(*ops: str, per_node: bool = False) -> Callable[[_F], _F]:
+def kernel(
+    *ops: str, per_node: bool = False, attrs_of: Callable[..., Any] | None = None
+) -> Callable[[_F], _F]:
     """Register the decorated function as the kernel of ``ops``.
 
     With ``per_node`` the function takes only the attributes, is called once for each node, and
     returns the function of the inputs. That suits a compiled pattern or a random generator.
+    With ``attrs_of`` it takes the attributes of that other kernel, to pass them on.
     """
 
     def register(function: _F) -> _F:
-        _kernels.update(dict.fromkeys(ops, Kernel(function, per_node, _keywords(function))))
+        keywords = _keywords(attrs_of or function)
+        _kernels.update(dict.fromkeys(ops, Kernel(function, per_node, keywords)))
         return function
 
     return register

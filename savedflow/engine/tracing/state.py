@@ -22,18 +22,6 @@ from savedflow.serializer.graph.library import Library
 from savedflow.serializer.graph.specs import TensorSpec, fits
 from savedflow.serializer.graph.tensors import to_array
 
-__all__ = [
-    "HANDLE",
-    "assign",
-    "assign_add",
-    "call",
-    "capture",
-    "conform",
-    "is_tracing",
-    "read",
-    "require_eager",
-]
-
 
 def require_eager(what: str) -> None:
     if is_tracing():

@@ -12,8 +12,6 @@ from savedflow.serializer.errors import InvalidArgumentError, TracingError
 from savedflow.serializer.graph import nesting
 from savedflow.serializer.graph.specs import TensorSpec
 
-__all__ = ["Trace", "bind", "trace"]
-
 
 def bind(
     signature: inspect.Signature, args: Sequence[Any], kwargs: Mapping[str, Any], name: str

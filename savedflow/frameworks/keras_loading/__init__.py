@@ -9,7 +9,7 @@ from typing import Any
 from savedflow.frameworks.keras_loading.catalog import read_catalog
 from savedflow.serializer.errors import UnsupportedError
 from savedflow.serializer.extras import require
-from savedflow.serializer.formats.checkpoints import WeightFile
+from savedflow.serializer.formats.checkpoints.contents import WeightFile
 from savedflow.serializer.options import RestoreOptions
 from savedflow.serializer.snapshot import FetchedModel
 from savedflow.serializer.storage.files import File

@@ -23,7 +23,7 @@ from savedflow.frameworks.keras_loading.saved import Json, RevivalError, SavedLa
 from savedflow.frameworks.keras_loading.training import compile_keras2
 from savedflow.frameworks.keras_loading.translation import translate
 from savedflow.serializer.errors import NotAModelError, SavedflowError, UnsupportedError
-from savedflow.serializer.formats.checkpoints import WeightFile
+from savedflow.serializer.formats.checkpoints.contents import WeightFile
 from savedflow.serializer.formats.tensors.reading import read_tensor
 from savedflow.serializer.storage.files import File, LocalFolder
 

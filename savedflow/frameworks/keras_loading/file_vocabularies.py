@@ -13,8 +13,11 @@ from typing import Any
 from savedflow.frameworks.keras_loading.names import is_object
 from savedflow.frameworks.keras_loading.vocabularies import lookups_in, set_tokens
 from savedflow.serializer.errors import UnsupportedError
-from savedflow.serializer.formats.checkpoints import WeightFile
-from savedflow.serializer.formats.checkpoints.contents import VOCABULARY_FILE, vocabulary_lines
+from savedflow.serializer.formats.checkpoints.contents import (
+    VOCABULARY_FILE,
+    WeightFile,
+    vocabulary_lines,
+)
 from savedflow.serializer.storage.files import File
 
 _ESCAPE = "savedflow-hexadecimal:"

@@ -15,7 +15,7 @@ from savedflow.frameworks.keras_loading.building import Builder
 from savedflow.frameworks.keras_loading.file_vocabularies import escaped_asset
 from savedflow.frameworks.keras_loading.saved import RevivalError, SavedLayer, distinct
 from savedflow.frameworks.keras_loading.weights import all_layers, matched
-from savedflow.serializer.formats.checkpoints import WeightFile
+from savedflow.serializer.formats.checkpoints.contents import WeightFile
 from savedflow.serializer.formats.tensors.reading import read_tensor
 from savedflow.serializer.storage.files import LocalFolder
 

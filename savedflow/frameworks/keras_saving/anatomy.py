@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from savedflow.frameworks import keras_internals, tensorflow_internals
+from savedflow.serializer.collecting import reachable
 
 _RESOURCES = (tf.Variable, tf.saved_model.Asset, tf.saved_model.experimental.TrackableResource)
 _SAVED_ELSEWHERE = (keras.Layer, keras.Metric, keras.Optimizer)
@@ -45,12 +46,7 @@ def sublayers(layer: Any) -> list[Any]:
 
 def all_layers(root: Any) -> list[Any]:
     """``root`` and everything under it, breadth first."""
-    found, seen = [root], {id(root)}
-    for layer in found:
-        new = [child for child in sublayers(layer) if id(child) not in seen]
-        seen.update(map(id, new))
-        found += new
-    return found
+    return list(reachable([root], sublayers, id))
 
 
 def own_weights(layer: Any) -> list[Any]:

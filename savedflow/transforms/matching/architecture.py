@@ -38,15 +38,21 @@ def plain(value: Any) -> Any:
     return {key: plain(item) for key, item in value.items()}
 
 
+def held_layers(value: Any) -> Iterator[dict[str, Any]]:
+    """The outermost layers in the config of a wrapper, a pipeline or a custom layer."""
+    if isinstance(value, dict) and "class_name" in value and isinstance(value.get("config"), dict):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from held_layers(item)
+
+
 def all_layers(value: Any) -> Iterator[dict[str, Any]]:
     """Every layer and model in a config, outermost first."""
-    if isinstance(value, dict) and "class_name" in value and isinstance(value.get("config"), dict):
-        if "name" in value["config"] and not class_of(value).endswith("Policy"):  # of a dtype
-            yield value
-        value = value["config"]
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from all_layers(item)
+    for layer in held_layers(value):
+        if "name" in layer["config"] and not class_of(layer).endswith("Policy"):  # of a dtype
+            yield layer
+        yield from all_layers(list(layer["config"].values()))
 
 
 def model_layers(model: dict[str, Any]) -> list[dict[str, Any]]:

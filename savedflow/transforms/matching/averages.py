@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from savedflow.serializer.collecting import grouped
 from savedflow.serializer.dtypes import Array
 from savedflow.transforms.matching import keras_files
 from savedflow.transforms.matching.purposes import AVERAGE, TRAINED
@@ -52,11 +53,8 @@ def moving_averages(source: Side, template: Side, pairs: Mapping[str, str]) -> S
     unplaced = [state for state in states if not linked.issuperset(state.keys)]
     if by_order := _by_order(source, template, pairs, unplaced):
         return by_order
-    found: defaultdict[str, list[str]] = defaultdict(list)
     weights = set(pairs.values())
-    for key, average in sorted(set(links)):
-        if key in weights and average in source.tensors:
-            found[key].append(average)
+    found = grouped(x for x in sorted(set(links)) if x[0] in weights and x[1] in source.tensors)
     return StoredAverages(dict(found), covers_training=bool(states) and not unplaced)
 
 
@@ -74,12 +72,9 @@ def _by_objects(source: Side) -> Iterator[tuple[str, str]]:
 
 def _by_names(source: Side) -> Iterator[tuple[str, str]]:
     """As ``tf.train.ExponentialMovingAverage`` and tf-keras' optimizers name them."""
-    bearers: defaultdict[str, list[str]] = defaultdict(list)
-    for key, name in source.full_names.items():
-        bearers[name].append(key)
     for average, name in source.full_names.items():
         if match := _NAMED.fullmatch(name):
-            keys = bearers.get(match[1] or match[2], [])
+            keys = source.bearers.get(match[1] or match[2], [])
             if len(keys) == 1:
                 yield keys[0], average
 

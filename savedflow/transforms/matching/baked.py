@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 
 from savedflow.serializer.dtypes import Array
-from savedflow.serializer.formats.checkpoints import WeightFile
-from savedflow.serializer.formats.checkpoints.contents import VOCABULARY_FILE, vocabulary_lines
+from savedflow.serializer.formats.checkpoints.contents import (
+    VOCABULARY_FILE,
+    WeightFile,
+    vocabulary_lines,
+)
 from savedflow.serializer.formats.savedmodel.keras_keys import KeyTable, baked_digest
 from savedflow.transforms.matching.architecture import Difference, all_layers, plain
 from savedflow.transforms.matching.graph_evidence import activation_ops

@@ -1,10 +1,10 @@
 """From paired names to a verdict on every value, and to the filled template."""
 
 import itertools
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import TypeAlias
 
+from savedflow.serializer.collecting import grouped
 from savedflow.serializer.formats.savedmodel.checkpoint_graph import TABLE_PARTS
 from savedflow.serializer.match_report import MatchReport, Pairing, Purpose, Status, Unused
 from savedflow.serializer.options import Matching
@@ -310,9 +310,9 @@ class Match:
 
 def _sentences(refused: list[Pairing], unused: list[Unused]) -> Iterator[str]:
     """Variables that fail for one reason share a sentence."""
-    groups: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
-    for row in refused:
-        groups[row.status, row.note].append(row.variable)
+    groups: dict[tuple[str, str], list[str]] = grouped(
+        ((r.status, r.note), r.variable) for r in refused
+    )
     if unused:
         reason = "the template has no place for it"
         groups["unused", reason] = [f"{item.name} {item.spec}" for item in unused]

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Set
 
+from savedflow.serializer.collecting import grouped
 from savedflow.transforms.matching.rules import model_order
 from savedflow.transforms.matching.sides import Found, Side
 
@@ -45,9 +46,7 @@ def _kinds(
     side: Side, keys: Iterable[str], by_layer: bool, by_name: bool
 ) -> defaultdict[Hashable, list[str]]:
     paths = {key: side.full_names.get(key, side.names[key]).replace(".", "/") for key in keys}
-    layers: defaultdict[str, list[str]] = defaultdict(list)
-    for key, path in paths.items():
-        layers[path.rpartition("/")[0]].append(side.spec(key))
+    layers = grouped((path.rpartition("/")[0], side.spec(key)) for key, path in paths.items())
     kinds: defaultdict[Hashable, list[str]] = defaultdict(list)
     for key, path in paths.items():
         layer, _, name = path.rpartition("/")

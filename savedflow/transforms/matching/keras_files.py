@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from savedflow.serializer.formats.checkpoints import WeightFile
+from savedflow.serializer.collecting import grouped
+from savedflow.serializer.formats.checkpoints.contents import WeightFile
 from savedflow.serializer.formats.savedmodel.keras_keys import KeyTable
 from savedflow.transforms.matching import naming
 from savedflow.transforms.matching.architecture import all_layers, model_layers
@@ -95,10 +96,7 @@ class TfKerasGroups:
 
     def __init__(self, source: Side, weights: WeightFile, template: Side, root: str) -> None:
         self._source, self._template = source, template
-        self._groups: defaultdict[str, list[str]] = defaultdict(list)
-        for group in filter(None, weights.attributes):
-            parent, _, name = group.rpartition("/")
-            self._groups[parent].append(name)
+        self._groups = grouped(group.rpartition("/")[::2] for group in weights.attributes if group)
         self._seen: set[int] = set()
         self.found = Found("layer positions", {})
         self._layer(0, root)
@@ -122,9 +120,8 @@ class TfKerasGroups:
                 self._layer(child, below(group, name))
 
     def _list(self, members: Iterable[int], group: str) -> None:
-        stored: defaultdict[str, list[str]] = defaultdict(list)
-        for name in sorted(self._groups[group], key=naming.split_number):
-            stored[_squeezed(naming.split_number(name)[0])].append(name)
+        ranked = sorted(self._groups[group], key=naming.split_number)
+        stored = grouped((_squeezed(naming.split_number(name)[0]), name) for name in ranked)
         for node in members:
             if node in self._template.layers and node not in self._seen:
                 kind = str(self._template.layers[node].get("class_name")).rpartition(">")[2]

@@ -137,11 +137,6 @@ class Serving:
         return found
 
 
-def served_keys(meta_graphs: Sequence[MetaGraph]) -> set[str]:
-    """The keys of the variables and mutable tables that signatures and initializers read."""
-    return Serving(meta_graphs).reads
-
-
 def is_floating(array: Array) -> bool:
     return "float" in array.dtype.name
 

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from savedflow.serializer.collecting import grouped
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.graph.ir import Function, Node
-from savedflow.transforms.matching.architecture import class_of, model_layers, plain
+from savedflow.transforms.matching.architecture import class_of, held_layers, model_layers, plain
 from savedflow.transforms.matching.needs import Serving, is_floating
 from savedflow.transforms.matching.wiring import texts
 
@@ -120,7 +121,7 @@ def _follow(layer: dict[str, Any], given: list[_Past] | None, sites: list[_Site]
         return past | {(kind, len(sites))}
     layers = model_layers(layer)
     if not layers or "input_layers" not in config:
-        for inner in layers or _held_layers(config):
+        for inner in layers or held_layers(config):
             past = _follow(inner, [past], sites)
         return past
     inputs = list(texts(config["input_layers"]))
@@ -137,20 +138,9 @@ def _follow(layer: dict[str, Any], given: list[_Past] | None, sites: list[_Site]
     return frozenset().union(*(pasts.get(name, ()) for name in texts(config["output_layers"])))
 
 
-def _held_layers(value: Any) -> Iterator[dict[str, Any]]:
-    """The outermost layers in the config of a wrapper, a pipeline or a custom layer."""
-    if isinstance(value, dict) and "class_name" in value and isinstance(value.get("config"), dict):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _held_layers(item)
-
-
 def _graph_sites(function: Function, inputs: int, constants: Mapping[str, Array]) -> list[_Site]:
-    scopes: defaultdict[str, list[Node]] = defaultdict(list)
-    for node in function.nodes:
-        if node.name not in constants:
-            scopes[node.name.rpartition("/")[0]].append(node)
+    computed = (node for node in function.nodes if node.name not in constants)
+    scopes = grouped((node.name.rpartition("/")[0], node) for node in computed)
     pasts: defaultdict[str, _Past] = defaultdict(frozenset)
     pasts |= {x.name: frozenset({("input", at)}) for at, x in enumerate(function.inputs[:inputs])}
     ends = {nodes[-1].name: scope for scope, nodes in scopes.items()}

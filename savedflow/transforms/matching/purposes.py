@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from savedflow.serializer.formats.savedmodel.checkpoint_graph import CheckpointNode
+from savedflow.serializer.formats.savedmodel.object_graph import first_paths
 from savedflow.serializer.match_report import Purpose
 from savedflow.serializer.snapshot import Tensor
 
@@ -54,14 +55,7 @@ def is_optimizer(name: str, node: CheckpointNode) -> bool:
 
 def weight_paths(nodes: Sequence[CheckpointNode], root: int = 0) -> dict[int, tuple[str, ...]]:
     """The first path from ``root`` to each node that is part of a model proper."""
-    paths: dict[int, tuple[str, ...]] = {root: ()} if nodes else {}
-    queue = list(paths)
-    for parent in queue:
-        for name, child in nodes[parent].children.items():
-            if child not in paths and _edge_purpose(name, nodes[child]) == "weight":
-                paths[child] = (*paths[parent], name)
-                queue.append(child)
-    return paths
+    return first_paths(nodes, root, lambda name, at: _edge_purpose(name, nodes[at]) == "weight")
 
 
 def node_purposes(nodes: Sequence[CheckpointNode]) -> dict[int, Purpose]:

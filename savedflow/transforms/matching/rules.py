@@ -1,11 +1,11 @@
 """Choosing the rule that pairs a kind of checkpoint with a kind of template."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Set
 
+from savedflow.serializer.collecting import grouped
 from savedflow.serializer.errors import InvalidArgumentError
-from savedflow.serializer.formats.checkpoints import WeightFile
+from savedflow.serializer.formats.checkpoints.contents import WeightFile
 from savedflow.serializer.formats.savedmodel.checkpoint_graph import TABLE_PARTS
 from savedflow.transforms.matching import keras_files, naming, walking
 from savedflow.transforms.matching.naming import ListPlace, Named
@@ -160,11 +160,9 @@ def _by_paths(source: Side, names: dict[str, str], template: Side, wanted: Set[s
 def _exactly(
     rule: str, names: dict[str, str], template: Side, spellings: Callable[[str], Iterable[str]]
 ) -> Found:
-    bearers: defaultdict[str, set[str]] = defaultdict(set)
-    for key in template.tensors.keys() - template.doubles.keys():
-        for name in spellings(key):
-            bearers[name].add(key)
-    return _collected(rule, ((bearers[name], name, key) for name, key in names.items()))
+    keys = template.tensors.keys() - template.doubles.keys()
+    bearers = grouped((name, key) for key in keys for name in spellings(key))
+    return _collected(rule, ((set(bearers[name]), name, key) for name, key in names.items()))
 
 
 def _by_attributes(names: dict[str, str], template: Side) -> Found:

@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from savedflow.serializer.collecting import grouped
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import NotAModelError
-from savedflow.serializer.formats.checkpoints import weight_file
+from savedflow.serializer.formats.checkpoints.contents import weight_file
 from savedflow.serializer.formats.savedmodel import keras_metadata
 from savedflow.serializer.formats.savedmodel.checkpoint_graph import (
     GRAPH_KEY,
@@ -125,10 +126,7 @@ class Side:
         """Early Keras 3 exports store each weight twice. The listed key for each second one."""
         if not self.is_flat:
             return {}
-        bearers: defaultdict[str, list[str]] = defaultdict(list)
-        for key, name in self.full_names.items():
-            bearers[name].append(key)
-        pairs = (sorted(keys) for keys in bearers.values() if len(keys) == 2)
+        pairs = (sorted(keys) for keys in self.bearers.values() if len(keys) == 2)
         return {
             second: first
             for second, first in pairs
@@ -158,6 +156,10 @@ class Side:
             whole = {key: item for key, item in self.variables.items() if self._is_whole(item, key)}
             names = {key: whole[key].name if key in whole else key for key in self.tensors}
         return {key: names[key].removesuffix(":0") for key in self.tensors if names.get(key)}
+
+    @functools.cached_property
+    def bearers(self) -> dict[str, list[str]]:
+        return grouped((name, key) for key, name in self.full_names.items())
 
     def _is_whole(self, variable: StoredVariable, key: str) -> bool:
         return key in self.tensors and variable.shape == self.tensors[key].shape

@@ -1,7 +1,7 @@
 """TensorFlow's checkpoints: a tensor bundle on its own."""
 
 from savedflow.serializer.formats.checkpoints.contents import Sibling, WeightFile, own_name
-from savedflow.serializer.formats.savedmodel.bundle import read_bundle
+from savedflow.serializer.formats.savedmodel.bundle.reader import read_bundle
 from savedflow.serializer.storage.files import File
 
 

@@ -1,7 +1,7 @@
 """The object graph of a TF2 model, as typed nodes that refer to each other by number."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -147,13 +147,15 @@ class Linked(Protocol):
     def slots(self) -> Sequence[Slot]: ...
 
 
-def first_paths(nodes: Sequence[Linked]) -> dict[int, tuple[str, ...]]:
-    """The first breadth-first path of child names to each node that the root leads to."""
-    paths: dict[int, tuple[str, ...]] = {0: ()} if nodes else {}
+def first_paths(
+    nodes: Sequence[Linked], root: int = 0, follow: Callable[[str, int], bool] = lambda *_: True
+) -> dict[int, tuple[str, ...]]:
+    """The first breadth-first path of names to each node, by the children that ``follow`` takes."""
+    paths: dict[int, tuple[str, ...]] = {root: ()} if nodes else {}
     queue = list(paths)
     for parent in queue:
         for name, child in nodes[parent].children.items():
-            if child not in paths:
+            if child not in paths and follow(name, child):
                 paths[child] = (*paths[parent], name)
                 queue.append(child)
     return paths

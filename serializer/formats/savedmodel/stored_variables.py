@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from savedflow.serializer.collecting import reachable
 from savedflow.serializer.dtypes import DType
 from savedflow.serializer.formats.savedmodel.checkpoint_graph import (
     VARIABLE_VALUE,
@@ -20,8 +21,10 @@ from savedflow.serializer.formats.savedmodel.object_graph import (
     ObjectNode,
     UserObject,
     VariableObject,
+    first_paths,
 )
 from savedflow.serializer.graph.ir import FunctionRef, Node, Output, Shape
+from savedflow.serializer.graph.ordering import sources
 from savedflow.serializer.graph.specs import Dims
 from savedflow.serializer.storage.files import damaged
 
@@ -102,15 +105,12 @@ def is_optimizer(name: str, node: ObjectNode) -> bool:
 
 def _reachable(nodes: Sequence[ObjectNode], *, metrics: bool) -> set[int]:
     """What the root leads to without passing an optimizer, nor a metric unless ``metrics``."""
-    queue, seen = [0], {0}
-    for parent in queue:
-        for name, child in nodes[parent].children.items():
-            kind = nodes[child].kind
-            is_metric = isinstance(kind, UserObject) and kind.identifier == _METRIC
-            if not (child in seen or is_optimizer(name, nodes[child]) or is_metric > metrics):
-                seen.add(child)
-                queue.append(child)
-    return seen
+
+    def follow(name: str, child: int) -> bool:
+        is_metric = getattr(nodes[child].kind, "identifier", "") == _METRIC
+        return not (is_optimizer(name, nodes[child]) or is_metric > metrics)
+
+    return set(first_paths(nodes, 0, follow))
 
 
 def _object_variables(
@@ -171,16 +171,11 @@ def restored_tensors(meta: MetaGraph) -> dict[str, tuple[Restored, ...]]:
         return {}
     if meta.saver.restore not in meta.nodes:
         raise damaged(meta.origin, f"its restore op {meta.saver.restore!r} is not in its graph")
-    found: dict[str, tuple[Restored, ...]] = {}
-    queue, seen = [meta.saver.restore], {meta.saver.restore}
-    scope = _CallScope(meta, meta.nodes, {}, ())
-    for name in queue:
-        if node := meta.nodes.get(name):
-            found.update(scope.writes(node))
-            fresh = {*(source.node for source in node.inputs), *node.controls} - seen
-            seen |= fresh
-            queue += sorted(fresh)
-    return found
+    nodes, scope = meta.nodes, _CallScope(meta, meta.nodes, {}, ())
+    needed = reachable(
+        [meta.saver.restore], lambda n: sorted(sources(nodes[n])) if n in nodes else ()
+    )
+    return dict(write for name in needed if name in nodes for write in scope.writes(nodes[name]))
 
 
 @dataclass(frozen=True)

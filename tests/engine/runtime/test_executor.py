@@ -8,6 +8,7 @@ import pytest
 from savedflow.engine.runtime import registry, reuse
 from savedflow.engine.runtime.cells import VariableCell, handle
 from savedflow.engine.runtime.executor import Executor
+from savedflow.engine.runtime.pruning import prune
 from savedflow.engine.runtime.usage import VariableUse, variable_use
 from savedflow.serializer.dtypes import DType
 from savedflow.serializer.errors import (
@@ -145,9 +146,9 @@ def test_pruning_names_what_is_unknown_or_unfed():
     running, nodes = executor(), {each.name: each for each in nodes}
     for fetch in (Output("z"), Output("y", 1)):
         with pytest.raises(InvalidArgumentError, match="The graph has no"):
-            running.prune(nodes, [], [fetch])
+            prune(running.library, nodes, [], [fetch])
     with pytest.raises(InvalidArgumentError, match="signature 's' depends on the placeholder 'x'"):
-        running.call(running.prune(nodes, [], [Output("y")], name="signature 's'"), [])
+        running.call(prune(running.library, nodes, [], [Output("y")], name="signature 's'"), [])
 
 
 def test_control_edges_decide_the_order_of_reads_and_writes():

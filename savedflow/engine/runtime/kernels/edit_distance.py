@@ -1,22 +1,19 @@
 """The Levenshtein distance between sequences that sparse tensors hold along their last axis."""
 
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
 from savedflow.engine.runtime.kernels.sparse import check_bounds, check_sparse
 from savedflow.engine.runtime.registry import kernel
+from savedflow.serializer.collecting import grouped
 from savedflow.serializer.dtypes import Array
 
 
 def _sequences(indices: Array, values: Array, shape: Array) -> dict[tuple[int, ...], list[Any]]:
     check_sparse(indices, values, shape)
     check_bounds(indices[:, :-1], shape[:-1])
-    found = defaultdict(list)
-    for place, value in zip(indices[:, :-1].tolist(), values.tolist(), strict=True):
-        found[tuple(place)].append(value)
-    return found
+    return grouped(zip(map(tuple, indices[:, :-1].tolist()), values.tolist(), strict=True))
 
 
 def _distance(first: list[Any], second: list[Any]) -> int:

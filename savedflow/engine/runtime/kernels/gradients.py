@@ -8,7 +8,7 @@ import numpy as np
 from savedflow.engine.runtime.kernels.activations import SELU_ALPHA, SELU_SCALE, sigmoid
 from savedflow.engine.runtime.kernels.operands import require_min_rank, require_shape, sizes, zeros
 from savedflow.engine.runtime.kernels.precision import widened
-from savedflow.engine.runtime.kernels.slicing import strided_slice_update
+from savedflow.engine.runtime.kernels.slicing import strided_slice, strided_slice_update
 from savedflow.engine.runtime.registry import kernel
 from savedflow.serializer.dtypes import Array
 
@@ -61,29 +61,8 @@ def _bias_add_grad(dy: Array, *, data_format: bytes) -> Any:
     return dy.sum(tuple(axis for axis in range(dy.ndim) if axis != channels), dy.dtype)
 
 
-@kernel("StridedSliceGrad")
+@kernel("StridedSliceGrad", attrs_of=strided_slice)
 def _strided_slice_grad(
-    shape: Array,
-    begin: Array,
-    end: Array,
-    strides: Array,
-    dy: Array,
-    *,
-    begin_mask: int,
-    end_mask: int,
-    ellipsis_mask: int,
-    new_axis_mask: int,
-    shrink_axis_mask: int,
+    shape: Array, begin: Array, end: Array, strides: Array, dy: Array, **masks: int
 ) -> Array:
-    return strided_slice_update(
-        zeros(sizes(shape), dy.dtype),
-        begin,
-        end,
-        strides,
-        dy,
-        begin_mask=begin_mask,
-        end_mask=end_mask,
-        ellipsis_mask=ellipsis_mask,
-        new_axis_mask=new_axis_mask,
-        shrink_axis_mask=shrink_axis_mask,
-    )
+    return strided_slice_update(zeros(sizes(shape), dy.dtype), begin, end, strides, dy, **masks)

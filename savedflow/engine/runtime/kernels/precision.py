@@ -34,6 +34,11 @@ def widened(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def round_half_away(x: Array) -> Any:
+    whole = np.trunc(x)
+    return whole + np.sign(x) * (np.abs(x - whole) >= 0.5)
+
+
 def is_integer(x: Array) -> bool:
     return x.dtype.kind in "iu"
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from savedflow.engine.runtime.kernels.operands import axis_of, require_shape, scalar
-from savedflow.engine.runtime.kernels.precision import finite_range, widened
+from savedflow.engine.runtime.kernels.precision import finite_range, round_half_away, widened
 from savedflow.engine.runtime.registry import kernel
 from savedflow.serializer.dtypes import Array, DType
 
@@ -14,15 +14,10 @@ def _round_half_up(x: Array) -> Any:
     return np.floor(x + 0.5)
 
 
-def _round_half_away(x: Array) -> Any:
-    whole = np.trunc(x)
-    return whole + np.sign(x) * (np.abs(x - whole) >= 0.5)
-
-
 _ROUNDINGS: dict[bytes, Any] = {
     b"HALF_TO_EVEN": np.rint,
     b"HALF_UP": _round_half_up,
-    b"HALF_AWAY_FROM_ZERO": _round_half_away,
+    b"HALF_AWAY_FROM_ZERO": round_half_away,
 }
 
 
@@ -56,7 +51,7 @@ def _nudged(low: Array, high: Array, num_bits: int, narrow_range: bool) -> tuple
     first, last = int(narrow_range), 2**num_bits - 1
     step, inverse = (high - low) / (last - first), (last - first) / (high - low)
     # The range is shifted by less than a step, so that zero is one of the levels.
-    zero = _round_half_away(np.clip(first - low / step, first, last))
+    zero = round_half_away(np.clip(first - low / step, first, last))
     return (first - zero) * step, (last - zero) * step, step, inverse
 
 
@@ -161,10 +156,10 @@ def _quantize(
         levels = _ROUNDINGS[round_mode](np.clip(x, low, high) * scale)
     elif mode == b"MIN_FIRST":
         scale = (last - first) / (high - low)
-        levels = _round_half_away(x * scale) - _round_half_away(low * scale) + first
+        levels = round_half_away(x * scale) - round_half_away(low * scale) + first
     else:
         scale = (last - first) / (high - low)
-        levels = _round_half_away((np.clip(x, low, high) - low) * scale + first)
+        levels = round_half_away((np.clip(x, low, high) - low) * scale + first)
     shape = () if axis == -1 else (-1,)
     result = np.clip(levels.astype(np.float64), first, last).astype(T.numpy)
     return result.reshape(x.shape), low.reshape(shape), high.reshape(shape)
@@ -182,5 +177,5 @@ def _dequantize(
         return np.asarray(levels * step, dtype.numpy).reshape(x.shape)
     step = (high - low) / (last - first)
     if mode == b"MIN_FIRST":
-        low = np.where(step == 0, low, _round_half_away(low / step) * step)
+        low = np.where(step == 0, low, round_half_away(low / step) * step)
     return np.asarray((levels - first) * step + low, dtype.numpy).reshape(x.shape)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from savedflow.engine.runtime.kernels.operands import require_rank, require_shape, vector
+from savedflow.engine.runtime.kernels.precision import round_half_away
 from savedflow.engine.runtime.registry import kernel
 from savedflow.serializer.dtypes import Array
 
@@ -21,11 +22,6 @@ def output_size(images: Array, size: Array) -> list[int]:
     if size.min() <= 0 or 0 in images.shape[1:]:
         raise ValueError(f"images of shape {list(images.shape)} cannot get size {size.tolist()}")
     return vector(size, "size")
-
-
-def round_half_away(x: Array) -> Array:
-    rounded: Array = np.trunc(x.astype(np.float64) + np.copysign(0.5, x))
-    return rounded
 
 
 def lerp(low: Array, high: Array, fraction: Array) -> Array:

@@ -9,7 +9,11 @@ import numpy as np
 
 from savedflow.engine.runtime.kernels.operands import require_min_rank
 from savedflow.engine.runtime.kernels.rows import sparse_rows
-from savedflow.engine.runtime.kernels.sparse import Sparse, check_bounds, check_order, check_sparse
+from savedflow.engine.runtime.kernels.sparse import (
+    Sparse,
+    check_bounded,
+    check_order,
+)
 from savedflow.engine.runtime.registry import kernel
 from savedflow.serializer.dtypes import Array
 
@@ -34,8 +38,7 @@ def _from_dense(x: Array) -> _Sets:
 
 
 def _from_sparse(indices: Array, values: Array, shape: Array, *, validate: bool) -> _Sets:
-    check_sparse(indices, values, shape)
-    check_bounds(indices, shape)
+    check_bounded(indices, values, shape)
     if len(shape) < 2:
         raise ValueError(f"a tensor of sets must have rank 2 or more, not shape {shape.tolist()}")
     if validate:

@@ -20,6 +20,7 @@ from savedflow.engine.runtime.kernels.precision import is_integer
 from savedflow.engine.runtime.registry import kernel
 from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.graph.ir import Shape
+from savedflow.serializer.graph.specs import fits
 
 
 @kernel(
@@ -38,11 +39,8 @@ def _identity(value: Any) -> Any:
 
 @kernel("EnsureShape")
 def _ensure_shape(x: Array, *, shape: Shape) -> Array:
-    dims = shape.dims
-    if dims is not None and (
-        len(dims) != x.ndim or any(d not in (None, n) for d, n in zip(dims, x.shape, strict=True))
-    ):
-        raise ValueError(f"shape {list(x.shape)} is not compatible with {list(dims)}")
+    if not fits(shape.dims, x.shape):
+        raise ValueError(f"shape {list(x.shape)} is not compatible with {list(shape.dims or ())}")
     return x
 
 

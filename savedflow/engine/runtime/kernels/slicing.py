@@ -53,33 +53,13 @@ def strided_slice(
     return result
 
 
-@kernel("TensorStridedSliceUpdate")
+@kernel("TensorStridedSliceUpdate", attrs_of=strided_slice)
 def strided_slice_update(
-    x: Array,
-    begin: Array,
-    end: Array,
-    strides: Array,
-    value: Array,
-    *,
-    begin_mask: int,
-    end_mask: int,
-    ellipsis_mask: int,
-    new_axis_mask: int,
-    shrink_axis_mask: int,
+    x: Array, begin: Array, end: Array, strides: Array, value: Array, **masks: int
 ) -> Array:
     """A copy of ``x`` with ``value`` broadcast into the slice."""
     result = x.copy()
-    target = strided_slice(
-        result,
-        begin,
-        end,
-        strides,
-        begin_mask=begin_mask,
-        end_mask=end_mask,
-        ellipsis_mask=ellipsis_mask,
-        new_axis_mask=new_axis_mask,
-        shrink_axis_mask=shrink_axis_mask,
-    )
+    target = strided_slice(result, begin, end, strides, **masks)
     if target.size:
         target[...] = value
     return result

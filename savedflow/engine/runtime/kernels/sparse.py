@@ -34,6 +34,11 @@ def check_bounds(indices: Array, shape: Array | Sequence[int]) -> None:
         raise ValueError(f"index {index.tolist()} is outside the shape {list(map(int, shape))}")
 
 
+def check_bounded(indices: Array, values: Array, shape: Array) -> None:
+    check_sparse(indices, values, shape)
+    check_bounds(indices, shape)
+
+
 def check_order(indices: Array) -> None:
     """Refuse indices that repeat, or are not in row-major order."""
     steps = np.diff(indices, axis=0)
@@ -164,8 +169,7 @@ def _concat(
 def _bincount(
     indices: Array, values: Array, shape: Array, size: Array, weights: Array, *, binary_output: bool
 ) -> Array:
-    check_sparse(indices, values, shape)
-    check_bounds(indices, shape)
+    check_bounded(indices, values, shape)
     bins = count(size, "size")
     if len(shape) == 1:
         return bin_counts(values, 0, (bins,), weights, binary_output)

@@ -6,7 +6,10 @@ import numpy as np
 
 from savedflow.engine.runtime.kernels.operands import require_shape
 from savedflow.engine.runtime.kernels.rows import check_splits, coordinates
-from savedflow.engine.runtime.kernels.sparse import Sparse, check_bounds, check_sparse
+from savedflow.engine.runtime.kernels.sparse import (
+    Sparse,
+    check_bounded,
+)
 from savedflow.engine.runtime.kernels.sparse_math import combine_groups, groups
 from savedflow.engine.runtime.registry import kernel
 from savedflow.serializer.dtypes import Array
@@ -21,8 +24,7 @@ def _dense_rows(values: Array) -> _Rows:
 
 
 def _sparse_rows(indices: Array, values: Array, shape: Array) -> _Rows:
-    check_sparse(indices, values, shape)
-    check_bounds(indices, shape)
+    check_bounded(indices, values, shape)
     batched = len(shape) > 1
     return values, indices[:, 0] * batched, shape[:1].tolist() if batched else []
 

@@ -7,7 +7,12 @@ import numpy as np
 from savedflow.engine.runtime.kernels.elementwise import divide
 from savedflow.engine.runtime.kernels.operands import axis_of, require_rank, require_shape
 from savedflow.engine.runtime.kernels.precision import widen
-from savedflow.engine.runtime.kernels.sparse import Sparse, check_bounds, check_sparse, row_major
+from savedflow.engine.runtime.kernels.sparse import (
+    Sparse,
+    check_bounded,
+    check_sparse,
+    row_major,
+)
 from savedflow.engine.runtime.registry import kernel
 from savedflow.serializer.dtypes import Array
 
@@ -37,8 +42,7 @@ def _register_reduction(name: str, combine: np.ufunc) -> None:
     def to_sparse(
         indices: Array, values: Array, shape: Array, axes: Array, *, keep_dims: bool
     ) -> Sparse:
-        check_sparse(indices, values, shape)
-        check_bounds(indices, shape)
+        check_bounded(indices, values, shape)
         kept = np.ones(len(shape), bool)
         kept[[axis_of(axis, len(shape)) for axis in axes.ravel().tolist()]] = False
         places, numbers = groups(indices * kept if keep_dims else indices[:, kept])
@@ -106,8 +110,7 @@ kernel("SparseSparseMinimum")(_of_both(np.minimum))
 
 def _with_dense(combine: Callable[[Array, Array], Array]) -> Callable[..., Array]:
     def run(indices: Array, values: Array, shape: Array, dense: Array) -> Array:
-        check_sparse(indices, values, shape)
-        check_bounds(indices, shape)
+        check_bounded(indices, values, shape)
         return combine(values, np.broadcast_to(dense, shape.tolist())[tuple(indices.T)])
 
     return run
@@ -120,8 +123,7 @@ kernel("SparseDenseCwiseDiv")(_with_dense(divide))
 
 @kernel("SparseTensorDenseAdd")
 def _add_to_dense(indices: Array, values: Array, shape: Array, dense: Array) -> Array:
-    check_sparse(indices, values, shape)
-    check_bounds(indices, shape)
+    check_bounded(indices, values, shape)
     require_shape(dense, shape.tolist(), "the dense operand")
     result = dense.copy()
     np.add.at(result[None], (np.zeros(len(values), np.intp), *indices.T), values)
@@ -136,8 +138,7 @@ def _matmul(
 
     require_shape(shape, (2,), "a_shape")
     require_rank(b, 2, "b")
-    check_sparse(indices, values, shape)
-    check_bounds(indices, shape)
+    check_bounded(indices, values, shape)
     a = coo_array((widen(values), (indices[:, 0], indices[:, 1])), shape=(shape[0], shape[1]))
     product: Array = (a.T.conj() if adjoint_a else a) @ widen(b.T.conj() if adjoint_b else b)
     return product.astype(values.dtype, copy=False)

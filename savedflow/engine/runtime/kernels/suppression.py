@@ -90,16 +90,8 @@ def _suppress_v5(
 
 @kernel("NonMaxSuppressionV4")
 def _suppress_v4(*inputs: Array, pad_to_max_output_size: bool) -> tuple[Array, Array]:
-    boxes, scores, limit, most, least = inputs
-    return _suppress_v5(
-        boxes,
-        scores,
-        limit,
-        most,
-        least,
-        np.zeros(()),
-        pad_to_max_output_size=pad_to_max_output_size,
-    )[::2]
+    without_sigma = (*inputs, np.zeros(()))
+    return _suppress_v5(*without_sigma, pad_to_max_output_size=pad_to_max_output_size)[::2]
 
 
 @kernel("NonMaxSuppressionV2", "NonMaxSuppressionV3")

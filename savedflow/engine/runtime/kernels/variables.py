@@ -14,7 +14,7 @@ from savedflow.engine.runtime.environment import Environment
 from savedflow.engine.runtime.kernels.indexing import gather, gather_nd, scatter, scatter_nd
 from savedflow.engine.runtime.kernels.operands import require_shape, scalar, zeros
 from savedflow.engine.runtime.kernels.philox import BLOCKS_RESERVED_PER_VALUE
-from savedflow.engine.runtime.kernels.slicing import strided_slice_update
+from savedflow.engine.runtime.kernels.slicing import strided_slice, strided_slice_update
 from savedflow.engine.runtime.registry import kernel
 from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.graph.ir import Node, Shape
@@ -187,8 +187,6 @@ def _scatter_div(target: Target, indices: Array, updates: Array) -> VariableCell
     return _update(target, change)
 
 
-@kernel("StridedSliceAssign", "ResourceStridedSliceAssign", per_node=True)
-def _slice_assign(*, node: Node) -> Callable[..., Any]:
-    names = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
-    masks: dict[str, Any] = {name: node.attrs.get(name, 0) for name in names}
-    return lambda target, *rest: _update(target, lambda x: strided_slice_update(x, *rest, **masks))
+@kernel("StridedSliceAssign", "ResourceStridedSliceAssign", attrs_of=strided_slice)
+def _slice_assign(target: Target, *rest: Array, **masks: int) -> VariableCell | None:
+    return _update(target, lambda x: strided_slice_update(x, *rest, **masks))

@@ -3,7 +3,8 @@
 import numpy as np
 
 from savedflow.engine.runtime.kernels.operands import require_indices, require_shape, scalar
-from savedflow.engine.runtime.kernels.resizing import lerp, output_size, round_half_away
+from savedflow.engine.runtime.kernels.precision import round_half_away
+from savedflow.engine.runtime.kernels.resizing import lerp, output_size
 from savedflow.engine.runtime.registry import kernel
 from savedflow.serializer.dtypes import Array
 

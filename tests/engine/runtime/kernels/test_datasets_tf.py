@@ -3,6 +3,7 @@ import pytest
 import tensorflow as tf
 
 import savedflow as sf
+from savedflow.engine.runtime.pruning import prune
 from savedflow.engine.runtime.usage import variable_use
 from savedflow.serializer.errors import UnsupportedError
 from savedflow.serializer.graph.ir import Output
@@ -265,7 +266,9 @@ def test_captured_variables_are_told_apart_in_a_parallel_map(twins):
     total = items.cardinality()
     library, nodes = decode(twins.session.graph)
     twins.ours(read.initializer)
-    use = variable_use(library, twins.executor.prune(nodes, [], [Output.parse(total.name)]))
+    use = variable_use(
+        library, prune(twins.executor.library, nodes, [], [Output.parse(total.name)])
+    )
     assert (use.reads, use.writes) == ({"read"}, {"written"})
 
 

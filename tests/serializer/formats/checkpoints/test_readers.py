@@ -7,8 +7,8 @@ import pytest
 
 import savedflow as sf
 from savedflow.serializer.dtypes import DType
-from savedflow.serializer.formats.checkpoints import WeightFile, readers
-from savedflow.serializer.formats.checkpoints.contents import own_name, read_json
+from savedflow.serializer.formats.checkpoints import readers
+from savedflow.serializer.formats.checkpoints.contents import WeightFile, own_name, read_json
 from savedflow.serializer.formats.tensors.ranges import RawTensor
 from support.command import savedflow
 from support.training import export, served, sources

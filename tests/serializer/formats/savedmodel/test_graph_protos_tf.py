@@ -7,6 +7,7 @@ from tensorflow.core.protobuf import struct_pb2
 from tensorflow.python.saved_model import nested_structure_coder
 
 from savedflow.engine.runtime.executor import Executor
+from savedflow.engine.runtime.pruning import prune
 from savedflow.protos.graph_pb2 import GraphDef
 from savedflow.protos.object_graph_pb2 import StructuredValue
 from savedflow.protos.tensor_pb2 import TensorProto
@@ -86,7 +87,7 @@ def test_a_rewritten_graph_runs_in_tensorflow_and_here():
         tf.import_graph_def(recast(rewritten, tf.compat.v1.GraphDef), name="")
         theirs = session.run(fetches)
     executor = Executor(decode_library(rewritten))
-    pruned = executor.prune(decode_nodes(rewritten), [], list(map(Output.parse, fetches)))
+    pruned = prune(executor.library, decode_nodes(rewritten), [], list(map(Output.parse, fetches)))
     for results in (theirs, executor.call(pruned, [])):
         assert [result.tolist() for result in results] == [[-5, -6, -8], [1, 3, 0, 2]]
 
