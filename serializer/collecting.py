@@ -1,8 +1,8 @@
-"""Collecting items by their keys, or by following their links."""
+"""Collecting items: by their keys, by following their links, or from within containers."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 _K = TypeVar("_K")
 _T = TypeVar("_T")
@@ -27,3 +27,10 @@ def reachable(
             seen.add(key(item))
             yield item
             queue += links(item)
+
+
+def map_items(change: Callable[[Any], Any], value: Any) -> Any:
+    """A list, tuple or dict with each of its own items changed. Anything else stays as it is."""
+    if isinstance(value, dict):
+        return {key: change(item) for key, item in value.items()}
+    return type(value)(map(change, value)) if isinstance(value, list | tuple) else value

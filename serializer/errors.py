@@ -1,4 +1,9 @@
-"""Every error that savedflow raises. Each takes one message, so all of them survive pickling."""
+"""Every error that savedflow raises, and the wording that their messages share.
+
+Each takes one message, so all of them survive pickling.
+"""
+
+from collections.abc import Iterable
 
 
 class SavedflowError(Exception):
@@ -71,3 +76,13 @@ class TransientStorageError(StorageError):
 
 class ServerError(SavedflowError):
     """The Prefect server or the Dask cluster cannot be reached."""
+
+
+def corrupt_graph(fault: str) -> CorruptModelError:
+    return CorruptModelError(f"{fault}. Export the model again.")
+
+
+def some(names: Iterable[str], most: int = 5) -> str:
+    """For a message: the first few, and how many are left out."""
+    listed = list(names)
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if listed[most:] else "")

@@ -36,12 +36,14 @@ class Tensor(abc.ABC):
         crc32c: Set if the only check on the data is this unmasked CRC32C of all its bytes. Reads
             are then unverified, and their caller must check it; see ``formats.checksums``.
             With ``None``, reads verify all that the format allows.
+        stored_bytes: About its size in storage, where type and shape do not tell, as for strings.
     """
 
     dtype: DType
     shape: tuple[int, ...]
     origin: str
     crc32c: int | None = None
+    stored_bytes: int | None = None
 
     @abc.abstractmethod
     def read_into(self, start: int, stop: int, out: Array) -> None:
@@ -57,7 +59,8 @@ class Tensor(abc.ABC):
 
     @property
     def nbytes(self) -> int:
-        """For strings and variants, subclasses give about the size in storage."""
+        if self.stored_bytes is not None:
+            return self.stored_bytes
         return math.prod(self.shape) * self.dtype.numpy.itemsize
 
     def read(self, start: int, stop: int) -> Array:

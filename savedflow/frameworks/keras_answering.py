@@ -2,8 +2,7 @@
 
 import contextlib
 import random
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -72,7 +71,7 @@ class Question:
         is_dense = all(isinstance(x, tf.Tensor) for x in tf.nest.flatten(given))
         if isinstance(self._model, keras.Model) and not is_dense:
             with contextlib.suppress(Exception):
-                self._trace(tf.nest.map_structure(_dense, given))
+                self._trace(tf.nest.map_structure(anatomy.dense, given))
                 return
         self._trace(given)
 
@@ -190,12 +189,6 @@ def _tensor(given: Any, declared: Any) -> Any:
     return tf.cast(given, declared.dtype)
 
 
-def _dense(tensor: Any) -> Any:
-    if isinstance(tensor, tf.SparseTensor):
-        return tf.sparse.to_dense(tf.sparse.reorder(tensor))
-    return tensor.to_tensor() if isinstance(tensor, tf.RaggedTensor) else tensor
-
-
 def _parts(structure: Any) -> list[Any]:
     parts = tf.nest.flatten(structure, expand_composites=True)
     return [np.asarray(part, object if part.dtype == tf.string else None) for part in parts]
@@ -212,7 +205,7 @@ def _input_names(model: Any, declared: Any, given: Any) -> list[list[str]]:
         if hasattr(keras, "tree") and (renamed := input_names(model)):  # Keras 3.0 has none
             namings.insert(0, [renamed[id(each)] for each in inputs])
     return [
-        _numbered(
+        anatomy.numbered(
             name if isinstance(tensor, tf.Tensor) else _UNNAMED
             for name, tensor in zip(names, flat, strict=True)
             for _ in tf.nest.flatten(tensor, expand_composites=True)
@@ -256,13 +249,3 @@ def _paths(structure: Any, prefix: str) -> list[str]:
             [f"{key}_{p}" for p in _paths(value, "")] if tf.nest.is_nested(value) else [key]
         )
     ]
-
-
-def _numbered(names: Iterable[str]) -> list[str]:
-    """As TensorFlow tells equal names apart."""
-    seen: Counter[str] = Counter()
-    numbered = []
-    for name in names:
-        numbered.append(f"{name}_{seen[name]}" if seen[name] else name)
-        seen[name] += 1
-    return numbered

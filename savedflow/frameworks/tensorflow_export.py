@@ -8,15 +8,13 @@ import tensorflow as tf
 
 from savedflow.frameworks import tensorflow_internals
 from savedflow.serializer.errors import InvalidArgumentError, NotFoundError
+from savedflow.serializer.formats.names import BUNDLE_INDEX, BUNDLE_PREFIX, GRAPH_NAMES
 from savedflow.serializer.formats.savedmodel.bundle.reader import read_bundle
 from savedflow.serializer.formats.savedmodel.rewiring import rewired
 from savedflow.serializer.options import TraceOptions
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.sources import require_model
 from savedflow.serializer.storage.files import MemoryFile
-
-GRAPH = "saved_model.pb"
-BUNDLE = "variables/variables"
 
 
 def export(model: Any, options: TraceOptions) -> Snapshot:
@@ -34,7 +32,7 @@ def capture(model: Any, options: TraceOptions, write: Callable[[str], object]) -
     origin = f"the live {type(model).__name__}"
     written = _written_by(write, origin)
     written.pop("fingerprint.pb", None)
-    message = tensorflow_internals.saved_model_message(written.pop(GRAPH))
+    message = tensorflow_internals.saved_model_message(written.pop(GRAPH_NAMES[0]))
     for asset in message.meta_graphs[0].asset_file_def:
         if f"assets/{asset.filename}" not in written:  # TensorFlow skips it in silence
             raise _missing(origin, asset.filename)
@@ -44,7 +42,7 @@ def capture(model: Any, options: TraceOptions, write: Callable[[str], object]) -
     return Snapshot(
         origin,
         "live",
-        read_bundle(bundle[f"{BUNDLE}.index"], lambda suffix: bundle[BUNDLE + suffix]),
+        read_bundle(bundle[BUNDLE_INDEX], lambda suffix: bundle[BUNDLE_PREFIX + suffix]),
         MemoryFile(f"the graph of {origin}", message.SerializeToString(deterministic=True)),
         files=files,
     )

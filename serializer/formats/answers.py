@@ -1,7 +1,5 @@
 """The answers file: a few inputs, and what the trainer's model gave for them, as a ``.npz``."""
 
-import io
-import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -9,9 +7,9 @@ import numpy as np
 
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import CorruptModelError, UnsupportedError
-from savedflow.serializer.formats.checkpoints.npz import read_npz
+from savedflow.serializer.formats.checkpoints.npz import read_npz, write_npz
 from savedflow.serializer.formats.checkpoints.readers import checkpoint_name
-from savedflow.serializer.snapshot import Tensor
+from savedflow.serializer.formats.tensors.reading import read_tensor
 from savedflow.serializer.storage.files import File
 from savedflow.serializer.storage.location import Location
 
@@ -60,12 +58,7 @@ def encode_answers(answers: Answers) -> bytes:
             arrays[key] = array.astype(bytes) if array.dtype == object else array
             if array.dtype == object and any(item.endswith(b"\0") for item in array.flat):
                 arrays[_LENGTHS + key] = np.reshape([*map(len, array.flat)], array.shape)
-    stream = io.BytesIO()
-    with zipfile.ZipFile(stream, "w") as archive:
-        for key, array in arrays.items():
-            with archive.open(zipfile.ZipInfo(f"{key}.npy"), "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
-    return stream.getvalue()
+    return write_npz(arrays.items())
 
 
 def read_answers(file: File) -> Answers:
@@ -76,7 +69,7 @@ def read_answers(file: File) -> Answers:
         tensors = read_npz(file)
         if sum(tensor.nbytes for tensor in tensors.values()) > MAX_BYTES:
             raise UnsupportedError(f"it holds more than {MAX_BYTES:,} bytes")
-        arrays = {key: _whole(tensor) for key, tensor in tensors.items()}
+        arrays = {key: read_tensor(key, tensor) for key, tensor in tensors.items()}
     except (CorruptModelError, UnsupportedError) as error:
         cause = str(error).removeprefix(f"{file.name} is damaged: ").rpartition(". ")
         raise _unusable(file, cause[0] or cause[2]) from error
@@ -107,10 +100,6 @@ def _name(file: File, key: str, text: Array | None) -> str | None:
     if text.dtype != object or text.size != 1:
         raise _unusable(file, f"its {key} is not one name")
     return text.item().decode(errors="replace") or None
-
-
-def _whole(tensor: Tensor) -> Array:
-    return tensor.read(0, tensor.rows).reshape(tensor.shape)
 
 
 def _padded(file: File, key: str, texts: Array | None, lengths: Array) -> Array:

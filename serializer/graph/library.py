@@ -6,15 +6,14 @@ from operator import attrgetter
 from typing import Any
 
 from savedflow.serializer.dtypes import DType
-from savedflow.serializer.errors import CorruptModelError, UnsupportedError
+from savedflow.serializer.errors import CorruptModelError, UnsupportedError, corrupt_graph
 from savedflow.serializer.graph.ir import Function, FunctionRef, Node
 from savedflow.serializer.graph.ops import OpSignature, Port, stock_signature
 
 
 def damaged_node(node: Node, error: Exception) -> CorruptModelError:
-    return CorruptModelError(
-        f"The node {node.name!r} ({node.op}) has a missing or damaged attribute ({error}). "
-        "Export the model again."
+    return corrupt_graph(
+        f"The node {node.name!r} ({node.op}) has a missing or damaged attribute ({error})"
     )
 
 
@@ -54,10 +53,7 @@ class Library:
 
     def function(self, name: str) -> Function:
         if name not in self.functions:
-            raise CorruptModelError(
-                f"The graph calls the function {name!r}, which it does not hold. "
-                "Export the model again."
-            )
+            raise corrupt_graph(f"The graph calls the function {name!r}, which it does not hold")
         return self.functions[name]
 
     def callees(self, node: Node) -> Iterator[str]:

@@ -16,6 +16,8 @@ from typing import Any
 from savedflow.serializer.dtypes import DType
 from savedflow.serializer.graph.ir import AttrItem, AttrValue, FunctionRef, Shape
 
+CALL_OPS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
+
 
 @dataclass(frozen=True)
 class Port:

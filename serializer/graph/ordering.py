@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from savedflow.serializer.errors import CorruptModelError
+from savedflow.serializer.errors import corrupt_graph
 from savedflow.serializer.graph.ir import Node
 
 NEXT_ITERATION = frozenset({"NextIteration", "RefNextIteration"})
@@ -26,10 +26,7 @@ def in_order(
         name = pending.pop()
         if name not in needed and name not in arguments:
             if name not in nodes:
-                raise CorruptModelError(
-                    f"{where} needs the node {name!r}, which it does not hold. "
-                    "Export the model again."
-                )
+                raise corrupt_graph(f"{where} needs the node {name!r}, which it does not hold")
             needed[name] = sources(nodes[name])
             pending += needed[name]
     closing = {name for name in needed if nodes[name].op in NEXT_ITERATION}
@@ -44,10 +41,7 @@ def in_order(
                 if source in placed or source in closing or source in arguments:
                     continue
                 if source in path:
-                    raise CorruptModelError(
-                        f"In {where}, the node {source!r} depends on itself. "
-                        "Export the model again."
-                    )
+                    raise corrupt_graph(f"In {where}, the node {source!r} depends on itself")
                 path[source] = iter(needed[source])
                 break
             else:

@@ -3,12 +3,11 @@
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.savedmodel import graph_file
 from savedflow.serializer.formats.savedmodel.meta_graphs import MetaGraph, read_meta_graphs
+from savedflow.serializer.formats.savedmodel.stored_variables import VARIABLE_OPS
 from savedflow.serializer.snapshot import Snapshot, graph_of
 from savedflow.serializer.sources.locating import open_source
 from savedflow.serializer.storage.files import missing
 from savedflow.serializer.storage.location import Location
-
-_VARIABLE_OPS = frozenset({"Variable", "VariableV2", "VarHandleOp"})
 
 
 def require_model(snapshot: Snapshot) -> tuple[MetaGraph, ...]:
@@ -34,5 +33,5 @@ def open_model(place: Location) -> Snapshot:
 def _has_variables(meta: MetaGraph) -> bool:
     stored = meta.message
     return stored.HasField("object_graph_def") or (
-        stored.HasField("saver_def") and any(n.op in _VARIABLE_OPS for n in stored.graph_def.node)
+        stored.HasField("saver_def") and any(n.op in VARIABLE_OPS for n in stored.graph_def.node)
     )

@@ -8,6 +8,7 @@ from savedflow.serializer.errors import (
     NotAModelError,
     NotFoundError,
     UnfinishedModelError,
+    some,
 )
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.checkpoints.readers import (
@@ -121,8 +122,8 @@ def _open_collection(root: Location, listing: Mapping[str, Stat]) -> Snapshot | 
     weights = [name for name in weights if reader_of(name) in sharded] or weights
     if len(weights) > 1:
         raise NotAModelError(
-            f"{root} holds several checkpoints ({_some(weights)}) and no `checkpoint` file that "
-            "says which is the latest. Give the one that you want."
+            f"{root} holds several checkpoints ({some(map(repr, sorted(weights)))}) and no "
+            "`checkpoint` file that says which is the latest. Give the one that you want."
         )
     return _open_file(root / weights[0]) if weights else None
 
@@ -154,7 +155,7 @@ def _refusal(place: Location, stat: Stat | None, listing: Mapping[str, Stat]) ->
         return NotAModelError(f"{place} is only a part of an archive. Give {place.parent}.")
     if stat and not stat.is_dir:
         return NotAModelError(f"{place} is no kind of file that savedflow reads. {_forms()}")
-    found = f"it holds {_some(list(listing))}" if listing else "it is empty"
+    found = f"it holds {some(map(repr, sorted(listing)))}" if listing else "it is empty"
     return NotAModelError(f"{place} is not a model or a checkpoint: {found}. {_forms()}")
 
 
@@ -163,7 +164,3 @@ def _forms() -> str:
         "Give a SavedModel folder, an archive, a serving base path, a checkpoint's prefix, or a "
         f"file that ends in one of {', '.join(end for r in READERS for end in r.suffixes)}."
     )
-
-
-def _some(found: list[str]) -> str:
-    return ", ".join(map(repr, sorted(found)[:5])) + (", ..." if len(found) > 5 else "")

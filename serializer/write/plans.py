@@ -4,15 +4,15 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from savedflow.serializer.arguments import checking_options
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.archive.writer import Chunk, plan_chunks
 from savedflow.serializer.formats.savedmodel.bundle.index import shard_suffix
+from savedflow.serializer.formats.tensors.reading import Range
 from savedflow.serializer.options import Compression, ProgressCallback
-from savedflow.serializer.snapshot import Layout, Snapshot, Tensor
+from savedflow.serializer.snapshot import Layout, Snapshot
 from savedflow.serializer.sources import graph_of
 from savedflow.serializer.storage import containers
 from savedflow.serializer.storage.backend import is_safe_path
@@ -29,18 +29,9 @@ _UNSTORABLE = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")  # object stores list 
 _ONE_FILE = (".keras", *containers.SUFFIXES["zip"], *containers.SUFFIXES["tar"])
 
 
-class Whole(NamedTuple):
-    key: str
-    tensor: Tensor
-
-    @property
-    def nbytes(self) -> int:
-        return self.tensor.nbytes
-
-
 @dataclass(frozen=True, repr=False)
 class Batch:
-    """One ``write_variables`` step: Zarr ``chunks``, or ``tensors`` for the bundle's ``shard``.
+    """One ``write_variables`` step: Zarr ``chunks``, or whole ``tensors`` for one ``shard``.
 
     It holds no values when the source is in storage, so it can go to another machine.
     """
@@ -51,7 +42,7 @@ class Batch:
     progress: Progress
     chunks: tuple[Chunk, ...] = ()
     compression: Compression = None
-    tensors: tuple[Whole, ...] = ()
+    tensors: tuple[Range, ...] = ()
 
     def __repr__(self) -> str:
         return f"batch {self.number + 1} of {self.count}"
@@ -129,7 +120,7 @@ def plan_into(
             for number, group in enumerate(chunks)
         ]
     else:
-        shards = balance([Whole(key, snapshot.tensors[key]) for key in sorted(snapshot.tensors)])
+        shards = balance([Range(key, t, 0, t.rows) for key, t in sorted(snapshot.tensors.items())])
         batches = [
             Batch(number, len(shards), staging, progress, tensors=group)
             for number, group in enumerate(shards)

@@ -86,7 +86,7 @@ def _write_shard(batch: Batch) -> Receipt:
         receipt.ranges.clear()
         receipt.entries.clear()
         offset = done = 0
-        for key, tensor in batch.tensors:
+        for key, tensor, _, _ in batch.tensors:
             read, size, crc = [], 0, None
             for part in ranges(key, tensor):
                 array, data, found = read_range(part)

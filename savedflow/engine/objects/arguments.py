@@ -79,7 +79,7 @@ class Fit:
     def _compare(self, wanted: Any, value: Any, path: str) -> None:
         if isinstance(wanted, Spec):
             self._tensor(wanted, value, f"Argument {path}")
-        elif isinstance(wanted, Mapping) and _same_keys(wanted, value):
+        elif isinstance(wanted, Mapping) and isinstance(value, Mapping) and {*wanted} == {*value}:
             for key in sorted(wanted):
                 self._compare(wanted[key], value[key], f"{path}[{key!r}]")
         elif isinstance(wanted, list | tuple) and _same_places(wanted, value):
@@ -140,10 +140,6 @@ def _cost(dtype: DType, value: Any) -> int:
     if typed is not None and given == dtype.numpy:
         return 0
     return _CAST if dtype is DType.string or given.kind == dtype.numpy.kind else _OTHER_KIND
-
-
-def _same_keys(wanted: Mapping[str, Any], value: Any) -> bool:
-    return isinstance(value, Mapping) and wanted.keys() == value.keys()
 
 
 def _same_places(wanted: Any, value: Any) -> bool:

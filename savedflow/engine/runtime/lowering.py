@@ -10,7 +10,7 @@ from savedflow.engine.runtime.program import Program, StaticValue, Step, blame
 from savedflow.engine.runtime.pruning import TOP_LEVEL, has_effect, live_nodes
 from savedflow.engine.runtime.registry import Run, bind, kernels
 from savedflow.serializer.dtypes import DType
-from savedflow.serializer.errors import CorruptModelError, InvalidArgumentError
+from savedflow.serializer.errors import CorruptModelError, InvalidArgumentError, corrupt_graph
 from savedflow.serializer.graph.ir import Function, Node, Output
 from savedflow.serializer.graph.library import Library
 from savedflow.serializer.graph.ops import OpSignature, Port
@@ -53,7 +53,7 @@ class _Body:
         self.tokens: dict[str, StaticValue] = {}  # dead if the node of that name was skipped
 
     def damaged(self, cause: str) -> CorruptModelError:
-        return CorruptModelError(f"The function {self.name!r} {cause}. Export the model again.")
+        return corrupt_graph(f"The function {self.name!r} {cause}")
 
     def value(self, output: Output) -> StaticValue:
         try:

@@ -8,12 +8,12 @@ from typing import TypeVar
 
 from savedflow.engine.runtime.pruning import live_nodes
 from savedflow.serializer.dtypes import DType
+from savedflow.serializer.formats.savedmodel.stored_variables import VARIABLE_OPS
 from savedflow.serializer.graph.ir import Function, Node, Output
 from savedflow.serializer.graph.library import Library
 
 _T = TypeVar("_T")
 
-_VARIABLES = frozenset({"Variable", "VariableV2", "VarHandleOp"})
 _FORWARDS = frozenset(
     prefix + op
     for prefix in ("", "Ref")
@@ -98,7 +98,7 @@ class _Analysis:
 
     def _visit(self, node: Node, inputs: list[set[str]], summary: _Summary) -> Sequence[set[str]]:
         """Record what the node does, and return the variables that each output may stand for."""
-        if node.op in _VARIABLES:
+        if node.op in VARIABLE_OPS:
             return [{node.name}]
         if callees := list(self._library.callees(node)):
             if "Dataset" in node.op:

@@ -15,7 +15,7 @@ from savedflow.engine.tracing.tracer import Tracer, is_weak
 from savedflow.serializer.dtypes import DType
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.graph import nesting
-from savedflow.serializer.graph.ir import FunctionRef, Output
+from savedflow.serializer.graph.ir import FunctionRef
 from savedflow.serializer.graph.specs import fits
 
 _ABSENT = object()
@@ -88,9 +88,7 @@ def _returns(graph: GraphBuilder, results: Any, types: Sequence[Tracer]) -> list
 
 def _borrowed(graphs: Sequence[GraphBuilder]) -> list[Value]:
     """The outer values that any of ``graphs`` uses, which TensorFlow hands to all of them."""
-    outer: dict[Output, Value] = {}
-    for graph in graphs:
-        outer |= {output: value for output, (value, _) in graph.borrowed.items()}
+    outer = {output: value for graph in graphs for output, (value, _) in graph.borrowed.items()}
     return list(outer.values())
 
 

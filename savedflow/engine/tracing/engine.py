@@ -133,7 +133,8 @@ def ops(name: str, *inputs: Any, shapes: Sequence[Any], **attrs: Any) -> list[An
     }
     flat: list[Any] = []
     for port, given in zip(signature.inputs, inputs, strict=True):
-        items = [tensor(x) if tracing else to_array(read(x)) for x in _listed(port.is_list, given)]
+        listed = given if port.is_list else [given]
+        items = [tensor(x) if tracing else to_array(read(x)) for x in listed]
         types = tuple(x.value.type if isinstance(x, Tracer) else DType.of(x.dtype) for x in items)
         attrs |= {port.number_attr: len(items), port.type_list_attr: types}
         attrs |= {port.type_attr: types[0]} if types else {}
@@ -150,10 +151,6 @@ def ops(name: str, *inputs: Any, shapes: Sequence[Any], **attrs: Any) -> list[An
     dims = [None if shape is None else [_dim(size) for size in shape] for shape in shapes]
     results = list(zip(dtypes, dims, strict=True))
     return [Tracer(value) for value in active().add(name, [x.value for x in flat], attrs, results)]
-
-
-def _listed(is_list: bool, given: Any) -> Any:
-    return given if is_list else [given]
 
 
 def op(name: str, *inputs: Any, shape: Any, **attrs: Any) -> Any:

@@ -30,6 +30,7 @@ from savedflow.frameworks.keras_loading.translation import (
     translate_masking,
 )
 from savedflow.frameworks.keras_loading.vocabularies import restore_adapted, without_vocabulary
+from savedflow.serializer.collecting import map_items
 
 
 @dataclass
@@ -178,12 +179,8 @@ class Builder:
 
     def _lift_layers(self, saved: SavedLayer, value: Any, held: dict[int, Any]) -> Any:
         """Revive the layers within a config on their own, so each can be shared or fall back."""
-        if isinstance(value, list | tuple):
-            return type(value)(self._lift_layers(saved, item, held) for item in value)
-        if not isinstance(value, dict):
-            return value
         if not is_object(value):
-            return {key: self._lift_layers(saved, item, held) for key, item in value.items()}
+            return map_items(lambda item: self._lift_layers(saved, item, held), value)
         is_model = isinstance(value["config"], dict) and "layers" in value["config"]
         if not is_model and name_of(value) not in (layer.name for layer in saved.layers):
             return value

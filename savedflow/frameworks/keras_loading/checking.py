@@ -16,6 +16,7 @@ from savedflow.frameworks.keras_loading.topology import output_names
 from savedflow.frameworks.keras_loading.traced_layers import TracedLayer
 from savedflow.frameworks.keras_loading.traces import Args, fresh, plain, run_concrete
 from savedflow.frameworks.keras_loading.weights import all_layers
+from savedflow.frameworks.keras_saving.anatomy import dense, numbered
 
 _TOLERANCE = 5e-4
 _HALF_TOLERANCE = 4e-2
@@ -40,17 +41,9 @@ def tolerance_for(layer: Any) -> float:
     return _HALF_TOLERANCE if is_half else _TOLERANCE
 
 
-def _array(value: Any) -> Any:
-    if isinstance(value, tf.RaggedTensor):
-        value = value.to_tensor()
-    elif isinstance(value, tf.SparseTensor):
-        value = tf.sparse.to_dense(tf.sparse.reorder(value))
-    return np.asarray(value)
-
-
 def difference(got: Any, want: Any, tolerance: float, values: bool = True) -> str | None:
     """How two tensors differ, if by more than rounding."""
-    got, want = _array(got), _array(want)
+    got, want = np.asarray(dense(got)), np.asarray(dense(want))
     if (got.shape, got.dtype) != (want.shape, want.dtype):
         return f"gives {got.dtype}{got.shape} for {want.dtype}{want.shape}"
     if not values or not want.size:
@@ -201,10 +194,7 @@ def _output_order(root: SavedLayer, got: Any, want: Any) -> Callable[[Any], list
     """Keras 2's signature flattens the outputs into a dict, with keys made from their names."""
     if not isinstance(want, dict) or (isinstance(got, dict) and got.keys() == want.keys()):
         return _flat
-    names, counts = [], dict[str, int]()
-    for name in output_names(root.config):
-        names.append(f"{name}_{counts[name]}" if name in counts else name)
-        counts[name] = counts.get(name, 0) + 1
+    names = numbered(output_names(root.config))
     if set(names) == set(want):
         keys = names
     else:  # output_1, output_2 and so on, or paths into a nested structure

@@ -16,6 +16,7 @@ from savedflow.frameworks import keras_internals
 from savedflow.frameworks.keras_internals import SOURCE
 from savedflow.frameworks.keras_loading.saved import Json, RevivalError
 from savedflow.frameworks.keras_loading.stand_ins import STAND_INS
+from savedflow.serializer.collecting import map_items
 
 _MARKERS = {"__keras_tensor__", "__tensor__", "__numpy__", "__bytes__", "__ellipsis__", "__slice__"}
 _BUILDING_BLOCKS = (
@@ -80,11 +81,7 @@ def _current_name(module: str, name: str) -> str:
 
 def with_current_names(value: Any) -> Any:
     """A copy of a config, in which what Keras has renamed since has its new name."""
-    if isinstance(value, list | tuple):
-        return type(value)(map(with_current_names, value))
-    if not isinstance(value, dict):
-        return value
-    copy = {key: with_current_names(item) for key, item in value.items()}
+    copy = map_items(with_current_names, value)
     if is_object(copy):
         field = "config" if copy["class_name"] == "function" else "class_name"
         if isinstance(copy[field], str):

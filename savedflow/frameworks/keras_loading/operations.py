@@ -18,6 +18,7 @@ from keras import ops
 from savedflow.frameworks import tensorflow_internals
 from savedflow.frameworks.keras_loading.saved import Json, RevivalError, SavedLayer, legal_name
 from savedflow.frameworks.keras_loading.traces import plain, symbolic
+from savedflow.serializer.collecting import map_items
 
 OPERATION_CLASSES = {
     "TFOpLambda",
@@ -210,11 +211,9 @@ class _Call:
 def _map_tensors(value: Any, replace: Callable[[Any], Any]) -> Any:
     if isinstance(value, slice):
         return slice(*_map_tensors((value.start, value.stop, value.step), replace))
-    if isinstance(value, dict):
-        return {key: _map_tensors(item, replace) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return type(value)(_map_tensors(item, replace) for item in value)
-    return replace(value) if isinstance(value, keras.KerasTensor) else value
+    if isinstance(value, keras.KerasTensor):
+        return replace(value)
+    return map_items(lambda item: _map_tensors(item, replace), value)
 
 
 class TensorFlowOp(keras.layers.Layer):  # type: ignore[misc]

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from savedflow.frameworks.keras_loading.traces import LayerTrace
 from savedflow.frameworks.keras_saving import anatomy
+from savedflow.serializer.collecting import map_items
 
 Json: TypeAlias = dict[str, Any]
 T = TypeVar("T")
@@ -103,10 +104,6 @@ def distinct(items: Iterable[T], without: Iterable[object] = ()) -> list[T]:
 
 def decode(value: Any) -> Any:
     """Replace the markers that stand for Python values in Keras' JSON."""
-    if isinstance(value, list):
-        return [decode(item) for item in value]
-    if not isinstance(value, dict):
-        return value
     match value:
         case {"class_name": "__tuple__" | "TensorShape", "items": items}:
             return None if items is None else tuple(decode(items))
@@ -116,4 +113,4 @@ def decode(value: Any) -> Any:
             return ...
         case {"class_name": "__bytes__", "value": str(text)}:
             return text.encode()
-    return {key: decode(item) for key, item in value.items()}
+    return map_items(decode, value)

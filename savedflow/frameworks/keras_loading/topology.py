@@ -12,6 +12,7 @@ import tensorflow as tf
 from savedflow.frameworks.keras_loading.names import Names
 from savedflow.frameworks.keras_loading.operations import OPERATION_CLASSES
 from savedflow.frameworks.keras_loading.saved import Json, RevivalError, name_of
+from savedflow.serializer.collecting import map_items
 
 _CONSTANT = "_CONSTANT_VALUE"
 
@@ -82,10 +83,7 @@ class Topology:
                 return Reference(*value["config"]["keras_history"])
             if "class_name" in value:
                 return self._names.deserialize(value)
-            return {key: self._parse(item, kwargs) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return type(value)(self._parse(item, kwargs) for item in value)
-        return value
+        return map_items(lambda item: self._parse(item, kwargs), value)
 
     def _keras2_call(self, entry: Json, node: Any) -> tuple[tuple[Any, ...], Json]:
         kwargs: Json = {}

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from savedflow.frameworks import tensorflow_internals
 from savedflow.frameworks.keras_internals import mask_of, set_mask
+from savedflow.frameworks.keras_saving.watching import as_lists
 from savedflow.serializer.errors import InvalidArgumentError
 
 Args = tuple[Any, ...]
@@ -203,12 +204,6 @@ def _describe(args: Args, kwargs: Kwargs) -> str:
     return ", ".join([*map(str, args), *(f"{name}={value}" for name, value in kwargs.items())])
 
 
-def _as_lists(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _as_lists(item) for key, item in value.items()}
-    return [_as_lists(item) for item in value] if isinstance(value, list | tuple) else value
-
-
 class Keras3Trace(LayerTrace):
     """Takes ``(args, kwargs, masks, training)``; see the saver in ``frameworks``."""
 
@@ -229,7 +224,7 @@ class Keras3Trace(LayerTrace):
         kwargs = {k: v for k, v in kwargs.items() if k in want_kwargs or not k.endswith("mask")}
         if kwargs.keys() != want_kwargs.keys():
             raise _UnfitTraceError
-        given = _as_lists([args, kwargs])
+        given = as_lists([args, kwargs])
         found = [mask_of(item) if masks else None for item in tf.nest.flatten(given)]
         return _fit([want_args, want_kwargs], given), _fit(want_masks, found)
 

@@ -1,5 +1,6 @@
 """The parts of a Keras layer."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -16,6 +17,22 @@ _SAVED_ELSEWHERE = (keras.Layer, keras.Metric, keras.Optimizer)
 def distinct(items: Iterable[Any]) -> list[Any]:
     """By identity, because variables compare element by element."""
     return list({id(item): item for item in items}.values())
+
+
+def numbered(names: Iterable[str]) -> list[str]:
+    """As TensorFlow and Keras tell equal names apart."""
+    seen: Counter[str] = Counter()
+    found = []
+    for name in names:
+        found.append(f"{name}_{seen[name]}" if seen[name] else name)
+        seen[name] += 1
+    return found
+
+
+def dense(tensor: Any) -> Any:
+    if isinstance(tensor, tf.SparseTensor):
+        return tf.sparse.to_dense(tf.sparse.reorder(tensor))
+    return tensor.to_tensor() if isinstance(tensor, tf.RaggedTensor) else tensor
 
 
 def stored(variables: Iterable[Any]) -> list[Any]:

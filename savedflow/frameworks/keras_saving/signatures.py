@@ -2,7 +2,6 @@
 
 import re
 import warnings
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import chain
@@ -51,15 +50,9 @@ def trace_serving(model: Any, signatures: Any) -> ServingFunctions:
 def input_names(model: Any) -> dict[int, str]:
     """By ``id`` of input. Keras numbers unnamed ones per process; we number them per model."""
     inputs = keras.tree.flatten(_symbolic_inputs(model) or [])
-    counts: Counter[str] = Counter()
-    names = {}
-    for tensor in inputs:
-        names[id(tensor)] = tensor.name
-        if generated := _GENERATED_NAME.fullmatch(tensor.name):
-            stem = generated[1]
-            names[id(tensor)] = f"{stem}_{counts[stem]}" if counts[stem] else stem
-            counts[stem] += 1
-    return names
+    stems = {id(x): match[1] for x in inputs if (match := _GENERATED_NAME.fullmatch(x.name))}
+    renamed = zip(stems, anatomy.numbered(stems.values()), strict=True)
+    return {id(tensor): tensor.name for tensor in inputs} | dict(renamed)
 
 
 def _variables(function: Any) -> list[Any]:

@@ -29,7 +29,7 @@ class CallSpecs:
 
     @classmethod
     def of(cls, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "CallSpecs":
-        given = _plain([args, {name: kwargs[name] for name in kwargs if name != "training"}])
+        given = as_lists([args, {name: kwargs[name] for name in kwargs if name != "training"}])
         masks = [keras_internals.mask_of(item) for item in tf.nest.flatten(given)]
         parts = [*given, masks]
         specs = [_spec(item, f"input_{n}") for n, item in enumerate(tf.nest.flatten(parts))]
@@ -142,10 +142,10 @@ def _training_by_name(
     return args[:place], {**dict(zip(names[place:], args[place:], strict=False)), **kwargs}
 
 
-def _plain(value: Any) -> Any:
+def as_lists(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    return [_plain(item) for item in value] if isinstance(value, list | tuple) else value
+        return {key: as_lists(item) for key, item in value.items()}
+    return [as_lists(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def _spec(value: Any, name: str) -> Any:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
+from savedflow.serializer.collecting import map_items
 from savedflow.transforms.matching.sides import Side
 
 Difference: TypeAlias = tuple[str, str]  # the name of a setting, and how it differs
@@ -15,6 +16,7 @@ _TRAINING_ONLY = {
     *("vocabulary", "idf_weights", "has_input_vocabulary"),  # compared with the graph instead
 }
 _TRAINING_SUFFIXES = ("_initializer", "_regularizer", "_constraint")
+_MARKS = ("__tuple__", "TensorShape", "__numpy__", "__tensor__")
 _WIRING = ("inbound_nodes", "input_layers", "output_layers")
 
 
@@ -26,16 +28,10 @@ def model_config(side: Side) -> dict[str, Any] | None:
 
 def plain(value: Any) -> Any:
     """Without the marks that each version of Keras puts on tuples and arrays."""
-    if isinstance(value, list):
-        return [plain(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    kind, config = value.get("class_name"), value.get("config")
-    if kind in ("__tuple__", "TensorShape", "__numpy__", "__tensor__"):
-        return plain(
-            config.get("value") if isinstance(config, dict) else value.get("items", config)
-        )
-    return {key: plain(item) for key, item in value.items()}
+    if not (isinstance(value, dict) and value.get("class_name") in _MARKS):
+        return map_items(plain, value)
+    config = value.get("config")
+    return plain(config.get("value") if isinstance(config, dict) else value.get("items", config))
 
 
 def held_layers(value: Any) -> Iterator[dict[str, Any]]:

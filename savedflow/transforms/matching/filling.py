@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import TypeAlias
 
 from savedflow.serializer.collecting import grouped
+from savedflow.serializer.errors import some
 from savedflow.serializer.formats.savedmodel.checkpoint_graph import TABLE_PARTS
 from savedflow.serializer.match_report import MatchReport, Pairing, Purpose, Status, Unused
 from savedflow.serializer.options import Matching
@@ -305,7 +306,7 @@ class Match:
             )
         unread = self._weights - self._needed - self._values.keys() - self._choices.kept
         if names := sorted(template.names[key] for key in unread if self._is_trainable(key)):
-            yield f"No signature reads {', '.join(names[:5])}, which keep the template's values."
+            yield f"No signature reads {some(names)}, which keep the template's values."
 
 
 def _sentences(refused: list[Pairing], unused: list[Unused]) -> Iterator[str]:
@@ -317,5 +318,4 @@ def _sentences(refused: list[Pairing], unused: list[Unused]) -> Iterator[str]:
         reason = "the template has no place for it"
         groups["unused", reason] = [f"{item.name} {item.spec}" for item in unused]
     for (status, note), names in groups.items():
-        more = f" and {len(names) - 8} more" if len(names) > 8 else ""
-        yield f"{status}: {', '.join(names[:8])}{more}: {note}."
+        yield f"{status}: {some(names, 8)}: {note}."

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Set
 
 from savedflow.serializer.collecting import grouped
-from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.errors import InvalidArgumentError, some
 from savedflow.serializer.formats.checkpoints.contents import WeightFile
 from savedflow.serializer.formats.savedmodel.checkpoint_graph import TABLE_PARTS
 from savedflow.transforms.matching import keras_files, naming, walking
@@ -27,7 +27,7 @@ def pair(source: Side, template: Side, wanted: Set[str], root: str | None) -> Fo
         tops = sorted({key.partition("/")[0] for key in source.tensors})
         raise InvalidArgumentError(
             f"No name in {source.snapshot.origin} begins with the root {root!r}. "
-            f"They begin with: {', '.join(tops[:20])}."
+            f"They begin with: {some(tops, 20)}."
         )
     keys = [key for key in source.tensors if key in inside]
     if source.weights and source.weights.hdf5:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
-from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.errors import InvalidArgumentError, some
 from savedflow.serializer.formats.savedmodel.checkpoint_graph import (
     VARIABLE_VALUE,
     CheckpointNode,
@@ -40,7 +40,7 @@ def find_root(source: Side, root: str) -> int:
         if name not in children:
             raise InvalidArgumentError(
                 f"{source.snapshot.origin} has no root {root!r}. "
-                f"Choose among the children of {walked}: {', '.join(list(children)[:20])}."
+                f"Choose among the children of {walked}: {some(children, 20)}."
             )
         node, walked = children[name], repr(name)
     return node

@@ -82,11 +82,7 @@ class _ChunkedTensor(Tensor):
 class _PackedObjects(Tensor):
     def __init__(self, place: Place, pack: File) -> None:
         self.dtype, self.shape, self.origin = place.dtype, place.shape, pack.name
-        self._place, self._pack = place, pack
-
-    @property
-    def nbytes(self) -> int:
-        return self._place.size
+        self._place, self._pack, self.stored_bytes = place, pack, place.size
 
     def read_into(self, start: int, stop: int, out: Array) -> None:
         data = self._pack.read(self._place.offset, self._place.size)

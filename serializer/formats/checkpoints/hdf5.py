@@ -97,11 +97,7 @@ class _DatasetTensor(Tensor):
         self, file: File, path: str, dtype: DType, shape: tuple[int, ...], size: int
     ) -> None:
         self.dtype, self.shape, self.origin = dtype, shape, file.name
-        self._file, self._path, self._size = file, path, size
-
-    @property
-    def nbytes(self) -> int:
-        return self._size
+        self._file, self._path, self.stored_bytes = file, path, size
 
     def read_into(self, start: int, stop: int, out: Array) -> None:
         if not out.size:

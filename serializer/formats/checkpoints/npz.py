@@ -4,6 +4,8 @@ import io
 import math
 import tokenize
 import warnings
+import zipfile
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -35,6 +37,16 @@ def read_npz(file: File) -> dict[str, Tensor]:
         key = name.removesuffix(".npy")
         tensors[key] = _tensor(member, key)
     return tensors
+
+
+def write_npz(arrays: Iterable[tuple[str, Array]]) -> bytes:
+    """Unlike ``np.savez``, this takes any key, and gives equal bytes for equal arrays."""
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w") as archive:
+        for key, array in arrays:
+            with archive.open(zipfile.ZipInfo(f"{key}.npy"), "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+    return stream.getvalue()
 
 
 def _tensor(member: Member, key: str) -> Tensor:
@@ -72,11 +84,8 @@ class _Converted(Tensor):
         by_column: bool,
     ) -> None:
         self.dtype, self.shape, self.origin = DType.of(stored), shape, file.name
+        self.stored_bytes = file.size - offset
         self._file, self._offset, self._stored, self._by_column = file, offset, stored, by_column
-
-    @property
-    def nbytes(self) -> int:
-        return self._file.size - self._offset
 
     def read_into(self, start: int, stop: int, out: Array) -> None:
         if not out.size:

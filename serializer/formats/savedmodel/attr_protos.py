@@ -1,7 +1,7 @@
 """The attributes of nodes and functions, from protobuf and back."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -16,29 +16,40 @@ from savedflow.serializer.formats.savedmodel.tensor_protos import (
 )
 from savedflow.serializer.graph.ir import AttrItem, AttrValue, FunctionRef, Shape
 
+_Stored = TypeVar("_Stored")
+_Decoded = TypeVar("_Decoded")
 
-class StoredAttrs(Mapping[str, AttrValue]):
-    """Decodes an attribute when it is first read: most never are, and constants can be large."""
 
-    def __init__(self, stored: Mapping[str, graph_pb2.AttrValue]) -> None:
-        self.stored = stored
-        self._decoded: dict[str, AttrValue] = {}
+class LazyMapping(Mapping[str, _Decoded], Generic[_Stored, _Decoded]):
+    """Decodes an item when it is first read: most never are, and constants can be large."""
 
-    def __getitem__(self, name: str) -> AttrValue:
+    def __init__(self, stored: Mapping[str, _Stored], decode: Callable[[_Stored], _Decoded]):
+        self.stored, self._decode = stored, decode
+        self._decoded: dict[str, _Decoded] = {}
+
+    def __getitem__(self, name: str) -> _Decoded:
         if name not in self._decoded:
             if name not in self.stored:  # reading a protobuf map would add the key
                 raise KeyError(name)
-            self._decoded[name] = decode_attr(self.stored[name])
+            self._decoded.setdefault(name, self._decode(self.stored[name]))
         return self._decoded[name]
 
     def __contains__(self, name: object) -> bool:
         return name in self.stored
 
     def __iter__(self) -> Iterator[str]:
-        return iter(sorted(self.stored))
+        return iter(self.stored)
 
     def __len__(self) -> int:
         return len(self.stored)
+
+
+class StoredAttrs(LazyMapping[graph_pb2.AttrValue, AttrValue]):
+    def __init__(self, stored: Mapping[str, graph_pb2.AttrValue]) -> None:
+        super().__init__(stored, decode_attr)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(sorted(self.stored))
 
 
 _DECODERS: dict[str, Callable[[Any], AttrItem]] = {

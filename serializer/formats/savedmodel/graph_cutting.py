@@ -8,8 +8,8 @@ from savedflow.protos import graph_pb2
 from savedflow.protos import saved_model_pb2 as pb
 from savedflow.serializer.errors import UnsupportedError
 from savedflow.serializer.formats.savedmodel.meta_graphs import MetaGraph
+from savedflow.serializer.graph.ops import CALL_OPS
 
-_CALLS = ("StatefulPartitionedCall", "PartitionedCall")
 _FIRST_SAVED = 3  # SaveV2 takes the prefix, the names and the slices, then the tensors
 
 
@@ -107,7 +107,7 @@ class _Cutting:
         return gone
 
     def _is_saver_call(self, node: graph_pb2.NodeDef) -> bool:
-        function = self._functions.get(node.attr["f"].func.name) if node.op in _CALLS else None
+        function = self._functions.get(node.attr["f"].func.name) if node.op in CALL_OPS else None
         return function is not None and (
             function.signature.name in self._patched
             or any(inner.op in ("RestoreV2", "SaveV2") for inner in function.node_def)

@@ -4,13 +4,14 @@ A top-level graph calls a node's results ``node:2``. A function body calls them
 ``node:output:0``, by the op's name for that output and a position within it.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 from savedflow.protos.graph_pb2 import FunctionDef, GraphDef, NodeDef, OpDef, OpList
 from savedflow.serializer.dtypes import DType
-from savedflow.serializer.errors import CorruptModelError, UnsupportedError
+from savedflow.serializer.errors import CorruptModelError, UnsupportedError, corrupt_graph
 from savedflow.serializer.formats.savedmodel.attr_protos import (
+    LazyMapping,
     StoredAttrs,
     decode_attr,
     encode_attrs,
@@ -19,44 +20,23 @@ from savedflow.serializer.graph.ir import Argument, Function, Node, Output
 from savedflow.serializer.graph.library import Library
 from savedflow.serializer.graph.ops import OpSignature, Port
 
-_Stored = TypeVar("_Stored")
-_Decoded = TypeVar("_Decoded")
-
 _PRODUCER = 1205  # TensorFlow 2.10's graph version; a low one would switch on legacy behaviour
 _MIN_CONSUMER = 12  # the first version with today's function bodies
 
 
-class _Lazy(Mapping[str, _Decoded], Generic[_Stored, _Decoded]):
-    def __init__(self, stored: dict[str, _Stored], decode: Callable[[_Stored], _Decoded]) -> None:
-        self._stored, self._decode = stored, decode
-        self._decoded: dict[str, _Decoded] = {}
-
-    def __getitem__(self, name: str) -> _Decoded:
-        if name not in self._decoded:
-            self._decoded.setdefault(name, self._decode(self._stored[name]))
-        return self._decoded[name]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._stored
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._stored)
-
-    def __len__(self) -> int:
-        return len(self._stored)
-
-
 def decode_nodes(graph: GraphDef) -> Mapping[str, Node]:
     """The top-level nodes by name, in the order of the file."""
-    return _Lazy({node.name: node for node in graph.node}, lambda n: _decode_node(n, Output.parse))
+    return LazyMapping(
+        {node.name: node for node in graph.node}, lambda n: _decode_node(n, Output.parse)
+    )
 
 
 def decode_library(graph: GraphDef, ops: OpList | None = None) -> Library:
     """``ops``, a meta graph's list of the ops that it uses, describes those that are custom."""
     functions = {function.signature.name: function for function in graph.library.function}
     library: Library = Library(
-        _Lazy(functions, lambda function: _decode_function(function, library, functions)),
-        _Lazy({op.name: op for op in ops.op} if ops else {}, _decode_op),
+        LazyMapping(functions, lambda function: _decode_function(function, library, functions)),
+        LazyMapping({op.name: op for op in ops.op} if ops else {}, _decode_op),
     )
     return library
 
@@ -130,9 +110,8 @@ def _decode_function(
             {position: StoredAttrs(attrs.attr) for position, attrs in proto.arg_attr.items()},
         )
     except (KeyError, ValueError) as error:
-        raise CorruptModelError(
-            f"The function {name!r} refers to something that it does not hold ({error}). "
-            "Export the model again."
+        raise corrupt_graph(
+            f"The function {name!r} refers to something that it does not hold ({error})"
         ) from error
 
 

@@ -180,7 +180,7 @@ class MetaGraph:
     @functools.cached_property
     def assets(self) -> tuple[AssetFile, ...]:
         stored = list(self.message.asset_file_def) or [
-            self._parse(pb.AssetFileDef, item.value)
+            _parse(pb.AssetFileDef, item.value, self.origin)
             for item in self._collection("saved_model_assets").any_list.value
         ]
         return tuple(
@@ -244,15 +244,12 @@ class MetaGraph:
                     Output.parse(item.initializer_name).node,
                     item.trainable,
                 )
-                for item in (self._parse(pb.VariableDef, data) for data in stored)
+                for item in (_parse(pb.VariableDef, data, self.origin) for data in stored)
             ),
         )
 
     def _collection(self, name: str) -> Any:
         return self.message.collection_def.get(name) or pb.CollectionDef()
-
-    def _parse(self, kind: type[_M], data: bytes) -> _M:
-        return _parse(kind, data, self.origin)
 
 
 def _parse(kind: type[_M], data: bytes, origin: str) -> _M:
@@ -272,19 +269,15 @@ def read_meta_graphs(graph: bytes | pb.SavedModel, origin: str) -> tuple[MetaGra
 
 def select_meta_graph(graphs: Sequence[MetaGraph], tags: Iterable[str] | None) -> MetaGraph:
     """The meta graph with exactly these tags; with ``None``, the only one."""
-    choices = ", ".join(str(list(graph.tags)) for graph in graphs)
     if tags is None:
-        if len(graphs) == 1:
-            return graphs[0]
-        raise InvalidArgumentError(
-            f"{graphs[0].origin} has {len(graphs)} meta graphs. "
-            f"Pass one of these as `tags`: {choices}."
-        )
-    wanted = set(tags)
-    for graph in graphs:
-        if set(graph.tags) == wanted:
-            return graph
+        found, cause = graphs if len(graphs) == 1 else (), f"{len(graphs)} meta graphs"
+    else:
+        wanted = set(tags)
+        found = [graph for graph in graphs if set(graph.tags) == wanted]
+        cause = f"no meta graph with the tags {sorted(wanted)}"
+    if found:
+        return found[0]
+    choices = ", ".join(str(list(graph.tags)) for graph in graphs)
     raise InvalidArgumentError(
-        f"{graphs[0].origin} has no meta graph with the tags {sorted(wanted)}. "
-        f"Pass one of these as `tags`: {choices}."
+        f"{graphs[0].origin} has {cause}. Pass one of these as `tags`: {choices}."
     )

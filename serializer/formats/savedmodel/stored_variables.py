@@ -24,15 +24,15 @@ from savedflow.serializer.formats.savedmodel.object_graph import (
     first_paths,
 )
 from savedflow.serializer.graph.ir import FunctionRef, Node, Output, Shape
+from savedflow.serializer.graph.ops import CALL_OPS
 from savedflow.serializer.graph.ordering import sources
 from savedflow.serializer.graph.specs import Dims
 from savedflow.serializer.storage.files import damaged
 
 Role: TypeAlias = Literal["trainable", "non-trainable", "optimizer", "metric"]
 
-VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
+VARIABLE_OPS = frozenset({"Variable", "VariableV2", "VarHandleOp"})
 _WRITERS = ("Assign", "AssignVariableOp", "LookupTableImport", "LookupTableImportV2")
-_CALLS = ("StatefulPartitionedCall", "PartitionedCall")
 _PASSING = ("Identity", "RefIdentity", "Reshape", "Cast")
 _OPTIMIZERS = (
     "optimizer",
@@ -188,7 +188,7 @@ class _CallScope:
     callers: tuple[str, ...]
 
     def writes(self, node: Node) -> Iterator[tuple[str, tuple[Restored, ...]]]:
-        called = node.attrs.get("f") if node.op in _CALLS else FunctionRef(node.op)
+        called = node.attrs.get("f") if node.op in CALL_OPS else FunctionRef(node.op)
         if node.op in _WRITERS and node.inputs:
             target, *values = map(self._origin, node.inputs)
             tensors = tuple(value for value in values if isinstance(value, Restored))

@@ -9,7 +9,7 @@ import numpy as np
 
 from savedflow.protos.object_graph_pb2 import StructuredValue, TypeSpecProto
 from savedflow.serializer.dtypes import DType
-from savedflow.serializer.errors import CorruptModelError, InvalidArgumentError
+from savedflow.serializer.errors import InvalidArgumentError, corrupt_graph
 from savedflow.serializer.formats.savedmodel.tensor_protos import (
     decode_shape,
     decode_tensor,
@@ -71,9 +71,8 @@ def decode_structure(proto: StructuredValue) -> Any:
     try:
         return kind and _decode(kind, getattr(proto, kind))
     except (ValueError, TypeError, AttributeError) as error:
-        raise CorruptModelError(
-            f"A saved function's signature holds a malformed {kind} ({error}). "
-            "Export the model again."
+        raise corrupt_graph(
+            f"A saved function's signature holds a malformed {kind} ({error})"
         ) from error
 
 

@@ -10,8 +10,8 @@ from google.protobuf.message import DecodeError
 from savedflow.protos.tensor_pb2 import TensorProto, TensorShapeProto, VariantTensorDataProto
 from savedflow.serializer import limits
 from savedflow.serializer.dtypes import Array, DType
-from savedflow.serializer.errors import CorruptModelError, UnsupportedError
-from savedflow.serializer.formats.savedmodel.bundle.coding import read_varint
+from savedflow.serializer.errors import CorruptModelError, UnsupportedError, corrupt_graph
+from savedflow.serializer.formats.savedmodel.bundle.coding import read_varint, read_varints
 from savedflow.serializer.graph.ir import ListConstant, Shape
 from savedflow.serializer.graph.specs import Dims
 
@@ -42,7 +42,7 @@ def encode_shape(dims: Dims) -> TensorShapeProto:
 
 
 def _damaged(cause: str) -> CorruptModelError:
-    return CorruptModelError(f"A constant in the graph {cause}. Export the model again.")
+    return corrupt_graph(f"A constant in the graph {cause}")
 
 
 def _listed(proto: TensorProto, dtype: DType) -> Array:
@@ -57,19 +57,11 @@ def _listed(proto: TensorProto, dtype: DType) -> Array:
     return values[: len(values) // 2 * 2].view(dtype.numpy) if dtype.numpy.kind == "c" else values
 
 
-def _varints(content: bytes, position: int, count: int) -> tuple[list[int], int]:
-    numbers = []
-    for _ in range(count):
-        number, position = read_varint(content, position)
-        numbers.append(number)
-    return numbers, position
-
-
 def _tensor_list(proto: VariantTensorDataProto) -> Array:
     """Its metadata lists the unset places, and then has the type, the limit and the shape."""
     try:
         count, position = read_varint(proto.metadata, 0)
-        (*places, number, limit), position = _varints(proto.metadata, position, count + 2)
+        (*places, number, limit), position = read_varints(proto.metadata, position, count + 2)
         shape = decode_shape(TensorShapeProto.FromString(proto.metadata[position:]))
     except (ValueError, DecodeError) as error:
         raise _damaged("is a tensor list with damaged metadata") from error
@@ -83,7 +75,7 @@ def _tensor_list(proto: VariantTensorDataProto) -> Array:
 def _packed_strings(content: bytes, count: int) -> Array:
     """All the lengths come first, and then all the bytes."""
     try:
-        lengths, position = _varints(content, 0, count)
+        lengths, position = read_varints(content, 0, count)
     except ValueError as error:
         raise _damaged(f"holds fewer than its {count} strings") from error
     bounds = list(accumulate(lengths, initial=position))

@@ -3,8 +3,6 @@
 import base64
 import io
 import json
-import zipfile
-from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +11,8 @@ import numpy as np
 
 from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.formats.checkpoints.contents import without_repeats
+from savedflow.serializer.formats.checkpoints.npz import write_npz
 from savedflow.serializer.formats.serving.tf_examples import write_example
 from savedflow.serializer.graph.specs import Dims, TensorSpec
 from savedflow.serializer.graph.tensors import RaggedTensor, SparseTensor
@@ -97,9 +97,7 @@ def parse_request(data: bytes, origin: str) -> Example:
 
 
 def _object(pairs: list[tuple[str, Any]]) -> Any:
-    if len(item := dict(pairs)) < len(pairs):
-        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise ValueError(f"an object has the key {key!r} twice")
+    item = without_repeats(pairs)
     return base64.b64decode(item["b64"], validate=True) if item.keys() == {"b64"} else item
 
 
@@ -176,18 +174,16 @@ def _portable(array: Array) -> Array:
 
 def encode_npz(outputs: Mapping[str, Any]) -> bytes:
     """Loads without pickle. Sparse and ragged outputs give an array for each part."""
-    stream, pending = io.BytesIO(), list(outputs.items())
-    with zipfile.ZipFile(stream, "w") as archive:
-        for name, value in pending:
-            if isinstance(value, SparseTensor | RaggedTensor):
-                pending += [(f"{name}_{part}", item) for part, item in vars(value).items()]
-                continue
-            array = value.astype(bytes) if value.dtype == object else _portable(value)
-            if value.dtype == object and array.tolist() != value.tolist():
-                raise InvalidArgumentError(
-                    f"The output {name!r} has strings that end in a zero byte, which a .npz file "
-                    "would lose. Print JSON instead."
-                )
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
-    return stream.getvalue()
+    arrays, pending = [], list(outputs.items())
+    for name, value in pending:
+        if isinstance(value, SparseTensor | RaggedTensor):
+            pending += [(f"{name}_{part}", item) for part, item in vars(value).items()]
+            continue
+        array = value.astype(bytes) if value.dtype == object else _portable(value)
+        if value.dtype == object and array.tolist() != value.tolist():
+            raise InvalidArgumentError(
+                f"The output {name!r} has strings that end in a zero byte, which a .npz file "
+                "would lose. Print JSON instead."
+            )
+        arrays.append((name, array))
+    return write_npz(arrays)

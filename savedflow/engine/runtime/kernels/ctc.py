@@ -13,6 +13,7 @@ from savedflow.engine.runtime.kernels.operands import (
     require_rank,
     require_shape,
 )
+from savedflow.engine.runtime.kernels.rows import sparse_rows
 from savedflow.engine.runtime.registry import kernel
 from savedflow.serializer.dtypes import Array
 
@@ -40,13 +41,6 @@ def _merged(labels: _Labels, merge: bool) -> _Labels:
     return tuple(label for label, _ in itertools.groupby(labels)) if merge else labels
 
 
-def _as_sparse(rows: list[_Labels]) -> tuple[Array, Array, Array]:
-    lengths = np.array([len(labels) for labels in rows])
-    present = np.arange(lengths.max()) < lengths[:, None]
-    values = np.fromiter(itertools.chain(*rows), np.int64)
-    return np.argwhere(present).astype(np.int64), values, np.array(present.shape, np.int64)
-
-
 @kernel("CTCGreedyDecoder")
 def _greedy(
     inputs: Array, lengths: Array, *, merge_repeated: bool, blank_index: int
@@ -55,7 +49,7 @@ def _greedy(
     blank = axis_of(blank_index, inputs.shape[2])
     paths = [_merged(tuple(logits.argmax(1).tolist()), merge_repeated) for logits in sequences]
     rows = [tuple(label for label in path if label != blank) for path in paths]
-    return *_as_sparse(rows), np.array([[-logits.max(1).sum()] for logits in sequences])
+    return *sparse_rows(rows, np.int64), np.array([[-logits.max(1).sum()] for logits in sequences])
 
 
 def _before(label: int, prefix: _Labels, odds: _Odds) -> float:
@@ -112,6 +106,6 @@ def _beam_search(
             raise ValueError(f"top_paths is {top_paths}, but the beam holds only {len(beam)}")
         best.append([_merged(prefix, merge_repeated) for prefix in list(beam)[:top_paths]])
         scores.append([odds.total for odds in beam.values()][:top_paths])
-    paths = [_as_sparse(list(rows)) for rows in zip(*best, strict=True)]
+    paths = [sparse_rows(rows, np.int64) for rows in zip(*best, strict=True)]
     indices, values, shapes = map(list, zip(*paths, strict=True))
     return indices, values, shapes, np.array(scores, inputs.dtype)

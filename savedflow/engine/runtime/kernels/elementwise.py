@@ -147,33 +147,16 @@ def _truncate_mod(x: Array, y: Array) -> Any:
     return np.fmod(x, y)
 
 
-def _zero_where_zero(guard: Array, result: Array) -> Array:
-    return np.where(guard == 0, np.zeros((), result.dtype), result)
+def _zero_with(guard: int, rule: Callable[[Array, Array], Any]) -> Callable[..., Array]:
+    """``rule``, but zero wherever input number ``guard`` is."""
+    return lambda x, y: np.where((x, y)[guard] == 0, np.zeros((), x.dtype), rule(x, y))
 
 
-@kernel("DivNoNan")
-def _div_no_nan(x: Array, y: Array) -> Array:
-    return _zero_where_zero(y, x / y)
-
-
-@kernel("MulNoNan")
-def _mul_no_nan(x: Array, y: Array) -> Array:
-    return _zero_where_zero(y, x * y)
-
-
-@kernel("Xdivy")
-def _xdivy(x: Array, y: Array) -> Array:
-    return _zero_where_zero(x, x / y)
-
-
-@kernel("Xlogy")
-def _xlogy(x: Array, y: Array) -> Array:
-    return _zero_where_zero(x, x * np.log(y))
-
-
-@kernel("Xlog1py")
-def _xlog1py(x: Array, y: Array) -> Array:
-    return _zero_where_zero(x, x * np.log1p(y))
+kernel("DivNoNan")(_zero_with(1, np.divide))
+kernel("MulNoNan")(_zero_with(1, np.multiply))
+kernel("Xdivy")(_zero_with(0, np.divide))
+kernel("Xlogy")(_zero_with(0, lambda x, y: x * np.log(y)))
+kernel("Xlog1py")(_zero_with(0, lambda x, y: x * np.log1p(y)))
 
 
 @kernel("Pow")

@@ -7,6 +7,7 @@ import numpy as np
 from savedflow.engine.runtime.kernels.operands import require_min_rank, require_shape, sizes
 from savedflow.engine.runtime.registry import kernel
 from savedflow.serializer.dtypes import Array, DType
+from savedflow.serializer.graph.ir import Node
 
 
 def _lengths(x: Array, fft_length: Array, rank: int, *, halved: bool) -> list[int]:
@@ -23,15 +24,11 @@ def _lengths(x: Array, fft_length: Array, rank: int, *, halved: bool) -> list[in
 def _register(suffix: str, rank: int) -> None:
     axes = tuple(range(-rank, 0))
 
-    @kernel(f"FFT{suffix}")
-    def forward(x: Array) -> Any:
+    @kernel(f"FFT{suffix}", f"IFFT{suffix}")
+    def complex_to_complex(x: Array, *, node: Node) -> Any:
         require_min_rank(x, rank, "input")
-        return np.fft.fftn(x, axes=axes) if x.size else x
-
-    @kernel(f"IFFT{suffix}")
-    def inverse(x: Array) -> Any:
-        require_min_rank(x, rank, "input")
-        return np.fft.ifftn(x, axes=axes) if x.size else x
+        transform = np.fft.ifftn if node.op.startswith("I") else np.fft.fftn
+        return transform(x, axes=axes) if x.size else x
 
     @kernel(f"RFFT{suffix}")
     def from_real(x: Array, fft_length: Array, *, Tcomplex: DType) -> Array:

@@ -188,5 +188,5 @@ def _scatter_div(target: Target, indices: Array, updates: Array) -> VariableCell
 
 
 @kernel("StridedSliceAssign", "ResourceStridedSliceAssign", attrs_of=strided_slice)
-def _slice_assign(target: Target, *rest: Array, **masks: int) -> VariableCell | None:
+def _slice_assign(target: Target, *rest: Array, **masks: Any) -> VariableCell | None:
     return _update(target, lambda x: strided_slice_update(x, *rest, **masks))

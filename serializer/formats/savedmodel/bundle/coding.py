@@ -37,3 +37,11 @@ def read_varint(data: bytes, position: int) -> tuple[int, int]:
         if byte < 0x80:
             return value, position + count + 1
     raise ValueError("a length is cut short")
+
+
+def read_varints(data: bytes, position: int, count: int) -> tuple[list[int], int]:
+    numbers = []
+    for _ in range(count):
+        number, position = read_varint(data, position)
+        numbers.append(number)
+    return numbers, position

@@ -5,13 +5,19 @@ bytes and the checksum so far. Checksums cover lengths as fixed-width integers, 
 """
 
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import Literal
 
 import google_crc32c
 
 from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.errors import UnsupportedError
-from savedflow.serializer.formats.savedmodel.bundle.coding import masked, read_varint, varint
+from savedflow.serializer.formats.savedmodel.bundle.coding import (
+    masked,
+    read_varint,
+    read_varints,
+    varint,
+)
 
 _CHECKSUM_BYTES = 4
 
@@ -37,20 +43,13 @@ def decode_strings(data: bytes, count: int, big_endian: bool) -> tuple[list[byte
     """The elements and their unmasked CRC32C. Malformed data raises ``ValueError``."""
     if not data and not count:
         return [], 0
-    lengths, position = [], 0
-    for _ in range(count):
-        length, position = read_varint(data, position)
-        lengths.append(length)
+    lengths, position = read_varints(data, 0, count)
     if position + _CHECKSUM_BYTES + sum(lengths) != len(data):
         raise ValueError("the lengths of its strings do not add up to its size")
     crc = _lengths_crc(lengths, "big" if big_endian else "little")
     crc = google_crc32c.extend(crc, data[position:])
-    items = []
-    position += _CHECKSUM_BYTES
-    for length in lengths:
-        items.append(data[position : position + length])
-        position += length
-    return items, crc
+    bounds = accumulate(lengths, initial=position + _CHECKSUM_BYTES)
+    return [data[start:stop] for start, stop in pairwise(bounds)], crc
 
 
 def decode_variants(data: bytes, count: int) -> tuple[list[bytes], int]:

@@ -73,10 +73,7 @@ class PartitionedTensor(Tensor):
         self, dtype: DType, shape: tuple[int, ...], parts: Sequence[tuple[Box, Tensor]], origin: str
     ) -> None:
         self.dtype, self.shape, self.origin, self._parts = dtype, shape, origin, parts
-
-    @property
-    def nbytes(self) -> int:
-        return sum(part.nbytes for _, part in self._parts)
+        self.stored_bytes = sum(part.nbytes for _, part in parts)
 
     def read_into(self, start: int, stop: int, out: Array) -> None:
         for box, part in self._parts:

@@ -155,15 +155,11 @@ class _ObjectTensor(Tensor):
         big_endian: bool,
     ) -> None:
         self.dtype, self.shape, self.origin = dtype, shape, shard.name
-        self._shard, self._key, self._offset, self._size = shard, key, offset, size
+        self._shard, self._key, self._offset, self.stored_bytes = shard, key, offset, size
         self._crc, self._big_endian = crc, big_endian
 
-    @property
-    def nbytes(self) -> int:
-        return self._size
-
     def read_into(self, start: int, stop: int, out: Array) -> None:
-        data, count = self._shard.read(self._offset, self._size), math.prod(self.shape)
+        data, count = self._shard.read(self._offset, self.nbytes), math.prod(self.shape)
         try:
             if self.dtype is DType.string:
                 items, crc = objects.decode_strings(data, count, self._big_endian)

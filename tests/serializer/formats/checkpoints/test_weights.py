@@ -198,7 +198,7 @@ def test_split_attributes_are_joined():
         (safetensors({"w": entry(dtype="F4")}), "F4"),
         (safetensors({"w": []}), "lacks a type"),
         (safetensors({"\ud800": entry()}), "not valid text"),
-        (safetensors(b'{"w": 1, "w": 2}'), "repeated"),
+        (safetensors(b'{"w": 1, "w": 2}'), "twice"),
         (safetensors(b"[" * 100_000), "JSON"),
         (b"\xff" * 16, "header claims"),
     ],
