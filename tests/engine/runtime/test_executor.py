@@ -284,7 +284,7 @@ def test_executors_share_no_resource():
     declared = node("w", "VarHandleOp", dtype=F32, shape=Shape(()), shared_name=b"weight")
     first, second = executor(), executor()
     first.variable(declared).assign(np.ones((), np.float32))
-    assert first.resources["weight"].read() == 1
+    assert first.variable(declared).read() == 1
     assert not second.variable(declared).initialized
 
 
