@@ -52,6 +52,7 @@ class Releasing(Opening, Recorded):
     move_label: bool = True
 
     def __post_init__(self) -> None:
+        self._unset_if_empty("gates", "metrics")
         super().__post_init__()
         object.__setattr__(self, "metrics", as_metrics(self.metrics))
         if self.label is not None:

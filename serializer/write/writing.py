@@ -8,7 +8,8 @@ from savedflow.serializer.formats import names
 from savedflow.serializer.formats.archive.places import Place
 from savedflow.serializer.formats.archive.writer import encode_chunk
 from savedflow.serializer.formats.records.manifest import FileEntry
-from savedflow.serializer.formats.savedmodel.bundle import Entry, encode_objects
+from savedflow.serializer.formats.savedmodel.bundle.index import Entry
+from savedflow.serializer.formats.savedmodel.bundle.objects import encode_objects
 from savedflow.serializer.formats.tensors.reading import (
     RangeReceipt,
     joined_crc,
@@ -85,7 +86,7 @@ def _write_shard(batch: Batch) -> Receipt:
         receipt.ranges.clear()
         receipt.entries.clear()
         offset = done = 0
-        for key, tensor in batch.tensors:
+        for key, tensor, _, _ in batch.tensors:
             read, size, crc = [], 0, None
             for part in ranges(key, tensor):
                 array, data, found = read_range(part)

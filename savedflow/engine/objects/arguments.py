@@ -9,6 +9,7 @@ import numpy as np
 
 from savedflow.engine.objects.variable import Variable
 from savedflow.engine.tracing import state
+from savedflow.engine.tracing.builder import is_tracing
 from savedflow.serializer.dtypes import DType
 from savedflow.serializer.errors import InvalidArgumentError, UnsupportedError
 from savedflow.serializer.formats.savedmodel.object_graph import FunctionSpec
@@ -78,7 +79,7 @@ class Fit:
     def _compare(self, wanted: Any, value: Any, path: str) -> None:
         if isinstance(wanted, Spec):
             self._tensor(wanted, value, f"Argument {path}")
-        elif isinstance(wanted, Mapping) and _same_keys(wanted, value):
+        elif isinstance(wanted, Mapping) and isinstance(value, Mapping) and {*wanted} == {*value}:
             for key in sorted(wanted):
                 self._compare(wanted[key], value[key], f"{path}[{key!r}]")
         elif isinstance(wanted, list | tuple) and _same_places(wanted, value):
@@ -113,7 +114,7 @@ def convert(spec: Spec, value: Any, what: str) -> list[Any]:
         return [state.conform(spec, value, what)]
     if _takes_variable(spec):
         raise InvalidArgumentError(f"{what} must be a Variable, but is {show(value)}.")
-    if state.is_tracing() and _has_parts_of(spec, value):
+    if is_tracing() and _has_parts_of(spec, value):
         parts = zip(spec.components, nesting.flatten(value), strict=True)
         return [state.conform(inner, part, what) for inner, part in parts]
     return nesting.flatten(spec.convert(value, what))
@@ -139,10 +140,6 @@ def _cost(dtype: DType, value: Any) -> int:
     if typed is not None and given == dtype.numpy:
         return 0
     return _CAST if dtype is DType.string or given.kind == dtype.numpy.kind else _OTHER_KIND
-
-
-def _same_keys(wanted: Mapping[str, Any], value: Any) -> bool:
-    return isinstance(value, Mapping) and wanted.keys() == value.keys()
 
 
 def _same_places(wanted: Any, value: Any) -> bool:

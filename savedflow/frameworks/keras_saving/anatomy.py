@@ -1,5 +1,6 @@
 """The parts of a Keras layer."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -7,6 +8,7 @@ import keras
 import tensorflow as tf
 
 from savedflow.frameworks import keras_internals, tensorflow_internals
+from savedflow.serializer.collecting import reachable
 
 _RESOURCES = (tf.Variable, tf.saved_model.Asset, tf.saved_model.experimental.TrackableResource)
 _SAVED_ELSEWHERE = (keras.Layer, keras.Metric, keras.Optimizer)
@@ -15,6 +17,22 @@ _SAVED_ELSEWHERE = (keras.Layer, keras.Metric, keras.Optimizer)
 def distinct(items: Iterable[Any]) -> list[Any]:
     """By identity, because variables compare element by element."""
     return list({id(item): item for item in items}.values())
+
+
+def numbered(names: Iterable[str]) -> list[str]:
+    """As TensorFlow and Keras tell equal names apart."""
+    seen: Counter[str] = Counter()
+    found = []
+    for name in names:
+        found.append(f"{name}_{seen[name]}" if seen[name] else name)
+        seen[name] += 1
+    return found
+
+
+def dense(tensor: Any) -> Any:
+    if isinstance(tensor, tf.SparseTensor):
+        return tf.sparse.to_dense(tf.sparse.reorder(tensor))
+    return tensor.to_tensor() if isinstance(tensor, tf.RaggedTensor) else tensor
 
 
 def stored(variables: Iterable[Any]) -> list[Any]:
@@ -45,12 +63,7 @@ def sublayers(layer: Any) -> list[Any]:
 
 def all_layers(root: Any) -> list[Any]:
     """``root`` and everything under it, breadth first."""
-    found, seen = [root], {id(root)}
-    for layer in found:
-        new = [child for child in sublayers(layer) if id(child) not in seen]
-        seen.update(map(id, new))
-        found += new
-    return found
+    return list(reachable([root], sublayers, id))
 
 
 def own_weights(layer: Any) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import functools
 import json
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,12 +24,14 @@ class WeightFile:
         members: The files in a ``.keras`` archive, by path.
         hdf5: The HDF5 files that hold the tensors.
         step: The training step, if the file states it apart from its tensors.
+        has_checksums: Reading the tensors would notice a flipped bit. ``verify`` warns otherwise.
     """
 
     tensors: dict[str, Tensor]
     members: Mapping[str, File] = field(default_factory=dict)
     hdf5: tuple[File, ...] = ()
     step: int | None = None
+    has_checksums: bool = False
 
     @functools.cached_property
     def attributes(self) -> dict[str, dict[str, Any]]:
@@ -98,7 +101,7 @@ def read_json(file: File) -> dict[str, Any]:
 
 def parse_json(text: str | bytes, file: File) -> dict[str, Any]:
     try:
-        value = json.loads(text, object_pairs_hook=_without_repeats)
+        value = json.loads(text, object_pairs_hook=without_repeats)
     except (ValueError, RecursionError) as error:
         raise file.damaged(f"its JSON cannot be read ({error})") from error
     if not isinstance(value, dict):
@@ -106,8 +109,8 @@ def parse_json(text: str | bytes, file: File) -> dict[str, Any]:
     return value
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    value = dict(pairs)
-    if len(value) < len(pairs):
-        raise ValueError("a key is repeated")
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(value := dict(pairs)) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"an object has the key {key!r:.100} twice")
     return value
