@@ -41,6 +41,7 @@ nav:
       - how-to/roll-back.md
       - how-to/run-a-pipeline.md
       - how-to/roll-out-in-stages.md
+      - how-to/watch-many-models.md
       - how-to/use-a-bucket.md
       - how-to/recover.md
       - how-to/convert.md

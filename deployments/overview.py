@@ -68,7 +68,7 @@ def show_status(file: str) -> Any:
         "Problems": markdown.bullets(status.notes_of(found)),
     }
     Artifacts(Location(file)).report(title, markdown.page(title, sections), kind="status")
-    return Completed(name="Healthy" if found.ok else "Unhealthy", message=f"{title}.", data=found)
+    return Completed(name="Checked" if found.ok else "Unhealthy", message=f"{title}.", data=found)
 
 
 def status_deployment(pipelines: Pipelines) -> RunnerDeployment:

@@ -8,7 +8,13 @@ from savedflow.releases.gates.answers import Expectation, expectation
 from savedflow.releases.gates.examples import read_examples
 from savedflow.releases.gates.running import GateRunner, Live
 from savedflow.releases.log import Run, View, look, read_entry
-from savedflow.releases.outcomes import PromotionReport, PublishReport, RefusedError, gate_result
+from savedflow.releases.outcomes import (
+    PromotionReport,
+    PublishReport,
+    RefusedError,
+    describe_failure,
+    gate_result,
+)
 from savedflow.releases.preparing import Publication
 from savedflow.releases.request import PromoteRequest
 from savedflow.releases.retention import no_such_version
@@ -82,7 +88,7 @@ class Promotion:
             lines = [
                 f"Version {self.version} of {view.base} was refused the label {report.label}, "
                 f"which stays on {'no version' if left is None else f'version {left}'}.",
-                *(f"  {gate.name}: {gate.detail}" for gate in failed),
+                *map(describe_failure, failed),
                 f"Promote another version, or waive the gate (--waive {failed[0].name}).",
             ]
             raise RefusedError(replace(judged, outcome="refused", reason="\n".join(lines)))

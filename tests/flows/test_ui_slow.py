@@ -44,7 +44,7 @@ def page():
         browser = driver.chromium.launch(
             executable_path=shutil.which("chromium"), args=FLAGS, chromium_sandbox=not is_root
         )
-        page = browser.new_page(viewport={"width": 1400, "height": 1200})
+        page = browser.new_page(viewport={"width": 1280, "height": 1200})
         page.set_default_timeout(180_000)
         expect.set_options(timeout=180_000)
         yield page
@@ -58,7 +58,7 @@ def open_report(page, title):
 
 def picture(page, height):
     """Without the side bar."""
-    return page.screenshot(clip={"x": 256, "y": 0, "width": 1144, "height": height})
+    return page.screenshot(clip={"x": 256, "y": 0, "width": 1024, "height": height})
 
 
 def stack(page, pictures, file):
@@ -107,6 +107,11 @@ def test_a_run_shows_its_tasks_and_its_report(tmp_path_factory, prefect_server, 
     for cell in ("3 of 3 tensors changed", "auc 0.894", "MB/s", "finite", "serving_default"):
         expect(page.get_by_role("cell", name=cell).first).to_be_visible()
     pictures.append(picture(page, 1100))
+
+    open_run("Published")
+    open_report(page, "UTC: version 2")
+    table, panel = page.get_by_role("table").first, page.get_by_text("Key", exact=True)
+    assert table.evaluate("e => e.getBoundingClientRect().right") <= panel.bounding_box()["x"]
 
     open_run("Refused")
     open_report(page, "Refused: nothing was published")
