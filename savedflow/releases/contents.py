@@ -13,7 +13,7 @@ from savedflow.serializer.formats.savedmodel.meta_graphs import MetaGraph, Signa
 from savedflow.serializer.formats.tensors.reading import ranges, read_range, tensor_digest
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.sources import graph_of, require_model, stored_manifest
-from savedflow.serializer.storage.files import BlockHasher, File
+from savedflow.serializer.storage.files import block_hashes
 
 SERVE = "serve"
 
@@ -49,7 +49,9 @@ class Contents:
             key: tensor_digest(tensor, [read_range(part)[2] for part in ranges(key, tensor)])
             for key, tensor in snapshot.tensors.items()
         }
-        entries = tuple(_entry(name, file) for name, file in files.items())
+        entries = tuple(
+            FileEntry(name, f.size, block_hashes(f.blocks()), name) for name, f in files.items()
+        )
         return Manifest(snapshot.graph_name, entries, digests, Lineage("", snapshot.origin, 0, ""))
 
     @functools.cached_property
@@ -95,10 +97,3 @@ class Contents:
             signatures_added=tuple(key for key in self.signatures if key not in live.signatures),
             signatures_removed=tuple(key for key in live.signatures if key not in self.signatures),
         )
-
-
-def _entry(name: str, file: File) -> FileEntry:
-    hasher = BlockHasher()
-    for block in file.blocks():
-        hasher.update(block)
-    return FileEntry(name, hasher.size, hasher.hashes(), name)

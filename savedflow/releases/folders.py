@@ -12,7 +12,7 @@ from savedflow.serializer.formats import names
 from savedflow.serializer.formats.records.bases import RemovedVersion, read_base_record
 from savedflow.serializer.sources.models import graph_is_arriving
 from savedflow.serializer.storage.backend import Stat
-from savedflow.serializer.storage.files import BlockHasher, StoredFile, hash_bytes
+from savedflow.serializer.storage.files import StoredFile, block_hashes, hash_bytes
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.log import Log
 from savedflow.serializer.write.targets.folder import copy_files
@@ -52,13 +52,11 @@ def is_ours(folder: Location, version: RemovedVersion) -> bool:
 @functools.lru_cache(maxsize=256)
 def _stored_mark(folder: Location, path: str, stat: Stat) -> bytes | None:
     """``None`` if a rival has just removed the file."""
-    hasher = BlockHasher()
     try:
-        for block in StoredFile(folder / path, stat).blocks():
-            hasher.update(block)
+        hashes = block_hashes(StoredFile(folder / path, stat).blocks())
     except ConflictError:
         return b"" if (folder / path).stat() else None
-    return file_mark(path, hasher.hashes())
+    return file_mark(path, hashes)
 
 
 def install(staged: Location, folder: Location, run: str, durable: bool) -> None:

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 from savedflow.releases.gates.static import STATIC_GATES
 from savedflow.serializer.arguments import check_count, check_fields, did_you_mean
 from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.steps.factories import split_name
 
 Check: TypeAlias = str | Callable[[Any], Any]
 
@@ -67,7 +68,7 @@ class Gates:
         named: dict[str, Check] = {}
         for place, check in enumerate(self.checks, 1):
             if isinstance(check, str):
-                name = check.rpartition(":")[2]
+                name = split_name(check)[1]
             else:
                 name = getattr(getattr(check, "func", check), "__name__", type(check).__name__)
             name = name.replace("<lambda>", "check")

@@ -43,13 +43,19 @@ def users_code(subject: str) -> Iterator[None]:
         ) from error
 
 
-def find_function(factory: str) -> Callable[..., Any]:
+def split_name(factory: str) -> tuple[str, str]:
+    """The module or file, and the function in it."""
     place, _, name = factory.rpartition(":")
     if not place or not name:
         raise InvalidArgumentError(
             f"{factory!r} names no function. Write it as "
             "package.module:function or path/to/file.py:function."
         )
+    return place, name
+
+
+def find_function(factory: str) -> Callable[..., Any]:
+    place, name = split_name(factory)
     module = _import_file(place) if place.endswith(".py") else _import_module(place)
     try:
         found: Callable[[], Any] = operator.attrgetter(name)(module)

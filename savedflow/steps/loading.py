@@ -148,14 +148,17 @@ def restore_objects(
     """Verify what was read, build the model on its runtime, and run its initializers."""
     if reading.snapshot.graph is None:
         return _keras_model(reading.snapshot, reading.options.custom_objects)
-    model = fetched_model(reading, receipts, assets)
-    if reading.options.runtime == "numpy":
+    return revive(fetched_model(reading, receipts, assets), reading.options)
+
+
+def revive(model: FetchedModel, options: RestoreOptions) -> Any:
+    if options.runtime == "numpy":
         from savedflow.engine.objects.loading import restore
-    elif reading.options.runtime == "tensorflow":
+    elif options.runtime == "tensorflow":
         from savedflow.frameworks.loading import restore
     else:
         from savedflow.frameworks.keras_loading import restore
-    return restore(model, reading.options)
+    return restore(model, options)
 
 
 def fetched_model(

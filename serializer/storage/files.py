@@ -2,7 +2,7 @@
 
 import abc
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import xxhash
 
@@ -43,6 +43,13 @@ class BlockHasher:
 
     def hashes(self) -> bytes:
         return bytes(self._done) + (self._open.digest() if self.size % BLOCK_SIZE else b"")
+
+
+def block_hashes(pieces: Iterable[Buffer]) -> bytes:
+    hasher = BlockHasher()
+    for piece in pieces:
+        hasher.update(piece)
+    return hasher.hashes()
 
 
 class File(abc.ABC):

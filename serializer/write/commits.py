@@ -29,7 +29,7 @@ from savedflow.serializer.formats.tensors.reading import check_receipts, tensor_
 from savedflow.serializer.match_report import MatchReport
 from savedflow.serializer.report import Report
 from savedflow.serializer.snapshot import AnswersStatus, Snapshot
-from savedflow.serializer.storage.files import BlockHasher
+from savedflow.serializer.storage.files import block_hashes
 from savedflow.serializer.version import VERSION
 from savedflow.serializer.write.plans import WritePlan
 from savedflow.serializer.write.targets.archive import ArchiveTarget
@@ -64,10 +64,7 @@ def commit(plan: WritePlan, receipts: Sequence[Receipt]) -> SaveReport:
             "The receipts do not cover the model's files. "
             "Pass the results of copy_assets and write_metadata."
         )
-    for path, data in index.items():
-        hasher = BlockHasher()
-        hasher.update(data)
-        files.append(FileEntry(path, hasher.size, hasher.hashes()))
+    files += [FileEntry(path, len(data), block_hashes([data])) for path, data in index.items()]
     writer = f"savedflow {VERSION}"
     lineage = Lineage(target.id, snapshot.origin, round(plan.started * 1000), writer)
     files.sort(key=lambda file: file.path)

@@ -18,9 +18,7 @@ from savedflow.steps.factories import find_function
 
 def load_contents(contents: Contents, runtime: Runtime) -> Any:
     options = RestoreOptions(runtime, frozenset(contents.meta.tags))
-    reading = loading.prepare_reading(contents.snapshot, options)
-    receipts = [loading.read_variables(batch) for batch in reading.batches]
-    return loading.restore_objects(reading, receipts, loading.fetch_assets(reading))
+    return loading.revive(loading.fetch(contents.snapshot, options), options)
 
 
 class Version:

@@ -13,6 +13,7 @@ from savedflow.engine.runtime.usage import VariableUse, variable_use
 from savedflow.releases.contents import SERVE, Contents
 from savedflow.releases.gates import tables
 from savedflow.serializer.dtypes import Array, DType
+from savedflow.serializer.errors import some
 from savedflow.serializer.formats.savedmodel.stored_variables import (
     VARIABLE_OPS,
     Restored,
@@ -213,8 +214,7 @@ class StaticGates:
     def _writes(self) -> Iterator[str]:
         for function in self._signatures:
             if written := sorted(self._resources(self._uses[function.name].writes)):
-                more = f" and {len(written) - 3} more" if len(written) > 3 else ""
-                yield f"The {function.name} writes {', '.join(map(repr, written[:3]))}{more}."
+                yield f"The {function.name} writes {some(map(repr, written), 3)}."
 
 
 class StaticGate(NamedTuple):
