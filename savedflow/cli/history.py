@@ -13,7 +13,7 @@ def describe_history(history: History, timeline: bool = False) -> None:
     live = "no version is live" if history.live is None else f"version {history.live} is live"
     labels = ", ".join(f"{name} is on version {n}" for name, n in history.labels.items())
     say_wrapped(f"{history.base}: {labels or live}.")
-    heading, *rows = aligned([_HEADING, *map(_row, history.versions)])
+    heading, *rows = aligned([_HEADING, *(_row(v, bool(history.labels)) for v in history.versions)])
     say(heading)
     for row, version in zip(rows, history.versions, strict=True):
         say(row)
@@ -71,10 +71,11 @@ def _short(time: str | None) -> str:
     return (time or "")[:19].replace("T", " ")
 
 
-def _row(version: VersionReport) -> tuple[object, ...]:
+def _row(version: VersionReport, has_labels: bool) -> tuple[object, ...]:
+    status = "highest" if has_labels and version.status == "live" else version.status
     return (
         version.number,
-        version.status + (", pinned" if version.pinned else ""),
+        status + (", pinned" if version.pinned else ""),
         _short(version.time),
         "" if version.step is None else version.step,
         "" if version.bytes is None else size(version.bytes),

@@ -35,3 +35,20 @@ def test_publishing_takes_json_and_shows_each_step_as_a_task(tmp_path, tag, pref
         *("commit", "check version", "promote", "plan archive", "retire"),
         *("plan rollback", "withdraw"),
     }
+
+
+def test_the_history_names_the_flow_runs_that_promote_pin_and_roll_back(
+    tmp_path, tag, prefect_server
+):
+    sf.publish(Scorer(1), tmp_path, label="prod")
+    sf.publish(Scorer(2), tmp_path)
+    assert flows.promote_model(tmp_path, "2", "prod").previous == 1
+    assert flows.pin_model(tmp_path, 2).versions[0].pinned
+    assert flows.rollback_model(tmp_path, label="prod", actor="ann").live == 1
+    back, *others = sf.history(tmp_path).events[:3]
+    runs = {run["name"].split()[0]: run["id"] for run in prefect_server.flow_runs(tag)}
+    assert back.actor == "ann"
+    assert [event.action for event in others if runs[event.action] in event.actor] == [
+        "pin",
+        "promote",
+    ]

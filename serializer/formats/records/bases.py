@@ -146,8 +146,8 @@ def encode_state(state: State, log: Log) -> bytes:
     else:
         parent = 0
     fields = dict(asdict(state), parent=parent, dropped=dropped)
-    del fields["format"]
-    return seal(manifest_pb2.Record(number=fields.pop("number"), base=fields), version)
+    del fields["number"], fields["format"]
+    return seal(manifest_pb2.Record(number=state.number, base=fields), version)
 
 
 def _parent_of(number: int) -> int:
