@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from savedflow.releases.events import Event
 from savedflow.releases.log import look, read_entry
 from savedflow.releases.refusals import read_refusals
+from savedflow.serializer.formats.names import REFUSALS
 from savedflow.serializer.formats.records.bases import State, StoredVersion
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.log import Log
@@ -32,7 +33,9 @@ class Glance:
 
 def glance(base: Location) -> Glance:
     """Lists the log and the refusals, and reads the newest of each. Raises if it is no base."""
-    sizes, refusal = Log(base).sizes(), next(read_refusals(base), None)
+    # On a bucket, listing a folder that is absent takes three requests, and listing the base one.
+    refusal = next(read_refusals(base), None) if REFUSALS in base.list() else None
+    sizes = Log(base).sizes()
     if not sizes:
         view = look(base)
         if not refusal:
