@@ -17,8 +17,8 @@ from uuid import UUID
 import httpx
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter
-from prefect.client.schemas.objects import FlowRun, State
-from prefect.client.schemas.responses import SetStateStatus
+from prefect.client.schemas.objects import State
+from prefect.client.schemas.responses import FlowRunResponse, SetStateStatus
 from prefect.deployments.runner import RunnerDeployment
 from prefect.exceptions import ObjectNotFound
 from prefect.logging import get_logger
@@ -43,7 +43,7 @@ _logger = get_logger("savedflow.serve")
 
 @dataclass
 class _Active:
-    run: FlowRun
+    run: FlowRunResponse
     deployment: RunnerDeployment
     process: BaseProcess | None = None  # none if the server's answer to the claim was lost
     kill_at: float | None = None
@@ -91,12 +91,13 @@ class Dispatcher:
     def poll(self) -> None:
         self._conclude_ended()
         self._stop_cancelled()
+        now = datetime.now(UTC)
         due = self._client.get_scheduled_flow_runs_for_deployments(
-            [*self._deployments], scheduled_before=datetime.now(UTC)
+            [*self._deployments], scheduled_before=now
         )
-        for run in sorted(due, key=lambda run: run.next_scheduled_start_time or run.created):
-            deployment = self._deployments[run.deployment_id]
-            if run.id not in self._active and self._has_room(deployment):
+        for run in sorted(due, key=lambda run: run.next_scheduled_start_time or now):
+            deployment = run.deployment_id and self._deployments[run.deployment_id]
+            if deployment and run.id not in self._active and self._has_room(deployment):
                 self._start(run, deployment)
 
     def _alive(self) -> list[BaseProcess]:
@@ -109,11 +110,11 @@ class Dispatcher:
             return False
         return sum(other.entrypoint == deployment.entrypoint for other in busy) < self._limit
 
-    def _start(self, run: FlowRun, deployment: RunnerDeployment) -> None:
+    def _start(self, run: FlowRunResponse, deployment: RunnerDeployment) -> None:
         active = self._active[run.id] = _Active(run, deployment)
         with contextlib.suppress(ObjectNotFound):
             if self._client.set_flow_run_state(run.id, Pending()).status == SetStateStatus.ACCEPT:
-                active.process = launch(run, str(deployment.entrypoint))
+                active.process = launch(run.id, str(deployment.entrypoint))
                 return
         del self._active[run.id]
 
@@ -155,7 +156,7 @@ class Dispatcher:
             self._crash(active, fault)
             return
         when = datetime.now(UTC) + timedelta(seconds=RETRY_SECONDS[tries])
-        state = AwaitingRetry(scheduled_time=when, message=fault)
+        state: State[Any] = AwaitingRetry(scheduled_time=when, message=fault)
         self._client.set_flow_run_state(active.run.id, state, force=True)
         self._retries[active.run.id] = tries + 1
 

@@ -4,9 +4,9 @@ import multiprocessing
 import os
 import sys
 from multiprocessing.process import BaseProcess
+from typing import Any
 from uuid import UUID
 
-from prefect.client.schemas.objects import FlowRun
 from prefect.engine import handle_engine_signals
 from prefect.events.worker import EventsWorker
 from prefect.flow_engine import load_flow_run, run_flow
@@ -31,8 +31,8 @@ def warm_up() -> BaseProcess:
     return process
 
 
-def launch(run: FlowRun, entrypoint: str) -> BaseProcess:
-    process = _processes.Process(target=_execute, args=(run.id, entrypoint))
+def launch(run_id: UUID, entrypoint: str) -> BaseProcess:
+    process = _processes.Process(target=_execute, args=(run_id, entrypoint))
     process.start()
     return process
 
@@ -42,8 +42,8 @@ def _execute(run_id: UUID, entrypoint: str) -> None:
     try:
         with handle_engine_signals(run_id):  # ends quietly if the run is suspended
             try:
-                flow = load_flow_from_entrypoint(entrypoint, use_placeholder_flow=False)
-                state = run_flow(flow, flow_run=load_flow_run(run_id), return_type="state")
+                flow: Any = load_flow_from_entrypoint(entrypoint, use_placeholder_flow=False)
+                state: Any = run_flow(flow, flow_run=load_flow_run(run_id), return_type="state")
                 ending = state.result(raise_on_failure=False) if state.is_failed() else None
             except Exception as error:
                 if not is_servers_fault(error):

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import cast
+from uuid import UUID
 
 import httpx
 from prefect import get_client
@@ -76,15 +78,20 @@ def serve(file: str | os.PathLike[str], limit: int, on_ready: Callable[[], objec
     with prefect_server(), get_client(sync_client=True) as client, ThreadPoolExecutor(1) as thread:
         warming = thread.submit(warm_up)
         wanted = deployments_of(file) + on_call_deployments(Pipelines(file))
-        served = {d.model_copy(update={"paused": False}).apply(): d for d in wanted}
+        served = {_apply(d): d for d in wanted}
         for key, deployment in served.items():
             if deployment.flow_name == rollout_pipeline.name:  # a stop may have cut one short
                 client.create_flow_run_from_deployment(key)
         warming.result().join()
         overview = status_deployment(pipelines)
-        served[key := overview.model_copy(update={"paused": False}).apply()] = overview
+        served[key := _apply(overview)] = overview
         client.create_flow_run_from_deployment(key)
         Dispatcher(client, served, limit).run(on_ready)
+
+
+def _apply(deployment: RunnerDeployment) -> UUID:
+    """The last `serve` has paused it."""
+    return cast(UUID, deployment.model_copy(update={"paused": False}).apply())
 
 
 def summarize(file: str | os.PathLike[str], *, check: bool) -> FileSummary:

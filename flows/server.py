@@ -47,7 +47,7 @@ def is_servers_fault(error: object) -> bool:
         error.response.is_server_error or error.response.status_code in (408, 429)
     ):
         return False
-    return error.request.headers.get("User-Agent", "").startswith("prefect/")
+    return str(error.request.headers.get("User-Agent")).startswith("prefect/")
 
 
 @contextlib.contextmanager

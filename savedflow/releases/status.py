@@ -143,7 +143,7 @@ def row_of(model: ModelStatus) -> tuple[str, ...]:
     live = labels or ("" if model.live is None else str(model.live))
     age = "never" if model.age is None else roughly(model.age)
     behind = "" if model.behind is None else str(model.behind)
-    refused = model.refusal and time.time() - unix_time(model.refusal)
+    refused = time.time() - unix_time(model.refusal) if model.refusal else None
     return (
         model.name,
         live,

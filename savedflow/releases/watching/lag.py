@@ -63,7 +63,7 @@ class Watched:
         if newest:
             made = newest.written or newest.unix_ms / 1000
             later = [checkpoint for checkpoint in found if (checkpoint.written or 0) > made]
-        later = _after_the_last_taken(later, journal, seen and seen.live, has_versions)
+        later = _after_the_last_taken(later, journal, seen.live if seen else None, has_versions)
         steps = None
         if newest and newest.step is not None and found and found[-1].step is not None:
             steps = max(0, found[-1].step - newest.step) if later else 0
