@@ -156,7 +156,7 @@ def serve(pipelines: str, /, *, limit: int = 4, check: bool = False, json: bool 
         warn(() if json else summary.warnings)
         sys.stdout.flush()
         if not check:
-            print(f"Ready. It runs up to {limit} pipelines at once. Ctrl-C ends it.", file=sys.stderr)
+            print(f"Ready. Up to {limit} pipelines run at once. Ctrl-C ends it.", file=sys.stderr)
 
     if check:
         announce()

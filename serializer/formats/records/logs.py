@@ -90,6 +90,10 @@ def _whole_drafts(log: Log, number: int) -> dict[bytes, manifest_pb2.Record]:
 def _read(place: Location, size: int | None = None) -> bytes:
     if size is None:
         size = stat.size if (stat := place.stat()) else 0
+    elif size <= MAX_RECORD_BYTES:  # s3fs asks for the size again, unless it is given a range
+        buffer = bytearray(size + 1)
+        if place.read_into(0, memoryview(buffer)) == size:
+            return bytes(buffer[:size])
     limits.check_limit(size, MAX_RECORD_BYTES, place, "bytes")
     return place.read()
 
