@@ -19,13 +19,20 @@ _TAG = "savedflow"
 # By what has happened: the events that say so, and what to do.
 _ALERTS = {
     "a version was refused": (
-        [announcing.REFUSED, announcing.RETURNED],
+        [announcing.REFUSED],
         "Fix the cause above. The next checkpoint is tried by itself. To try this one again after "
         "changing a setting, run the pipeline with `retry`.",
     ),
     "a run failed": (
         [announcing.FAILED],
         "Fix the cause above, then run the pipeline or wait for its next run.",
+    ),
+}
+_STAGE_ALERTS = {
+    "a version was returned": (
+        [announcing.RETURNED],
+        "Its labels are back where they were, and the next version is tried by itself. To use this "
+        "one all the same, promote it.",
     ),
     "an approval is waiting": (
         [announcing.APPROVAL_WAITING],
@@ -83,7 +90,7 @@ def _alerts(pipelines: Pipelines, name: str, blocks: dict[str, UUID]) -> Iterato
             }
         )
 
-    for what, (events, advice) in _ALERTS.items():
+    for what, (events, advice) in (_ALERTS | (_STAGE_ALERTS if settings.stages else {})).items():
         body = f"{{{{ event.payload.reason }}}}\n\n{advice}\n{{{{ event.payload.url or '' }}}}"
         yield alert(what, body, expect=events, posture="Reactive")
     if settings.stale_after:

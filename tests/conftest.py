@@ -25,7 +25,7 @@ os.environ.update(
 
 gc.set_threshold(200_000)  # TensorFlow and Prefect make millions of objects that stay
 
-pytest_plugins = ["support.prefect_server", "support.stores"]
+pytest_plugins = ["support.browser", "support.prefect_server", "support.stores"]
 
 settings.register_profile(
     "quick",

@@ -1,13 +1,7 @@
 """A real server's automations, and a webhook on loopback."""
 
-import json
-import threading
-import uuid
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-
 import pytest
 from prefect import get_client
-from prefect.blocks.notifications import CustomWebhookNotificationBlock
 
 from savedflow.deployments import run_pipeline
 from savedflow.deployments.alerts import apply_alerts
@@ -17,34 +11,6 @@ from savedflow.serializer.errors import InvalidArgumentError
 from support.prefect_server import eventually
 from support.training import export, write_checkpoint
 from support.unattended import artifacts
-
-
-@pytest.fixture
-def name():
-    return f"p{uuid.uuid4().hex[:8]}"
-
-
-@pytest.fixture
-def told(name, prefect_server):
-    """By subject, the messages that the block with the pipeline's name has sent."""
-    messages = {}
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            messages[message["subject"]] = message["body"]
-            self.send_response(200)
-            self.end_headers()
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        url, data = f"http://127.0.0.1:{server.server_port}", {"subject": "{{subject}}"}
-        hook = CustomWebhookNotificationBlock(
-            name=name, url=url, json_data=data | {"body": "{{body}}"}
-        )
-        hook.save(name)
-        yield messages
-        server.shutdown()
 
 
 @pytest.fixture
@@ -94,7 +60,7 @@ def test_a_webhook_is_told_which_model_what_happened_and_what_to_do(
 def test_automations_follow_the_file(apply, told, name):
     notify, silence = f'notify = "custom-webhook/{name}"', "nothing new was published"
     first = apply(notify, 'stale_after = "1h"')
-    assert len(first) == 4
+    assert len(first) == 3
     assert apply(notify, 'stale_after = "1h"') == first
     changed = apply(notify, 'stale_after = "2h"')[silence]
     assert (changed["id"], changed["trigger"]["within"]) == (first[silence]["id"], 7200)

@@ -8,7 +8,6 @@ from datetime import UTC, datetime, timedelta
 from importlib import resources
 
 import httpx
-import pytest
 from prefect import get_client
 
 from savedflow.deployments import checkpoint_written, deployments_of
@@ -26,11 +25,6 @@ from support.unattended import (
 
 NEVER = 'cron = "0 0 29 2 *"'
 FACTORY = "from support.training import Scaler\n\ndef build():\n    return Scaler(7)\n"
-
-
-@pytest.fixture
-def name():
-    return f"p{uuid.uuid4().hex[:8]}"
 
 
 def pipeline_file(folder, name, *lines):

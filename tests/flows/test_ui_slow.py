@@ -4,25 +4,18 @@ With ``--basetemp /tmp/ui``, this leaves the picture for ``docs/ui.png`` in ``/t
 """
 
 import base64
-import os
 import shutil
 
 import numpy as np
 import prefect
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import savedflow as sf
 from savedflow import flows
 from savedflow.releases.outcomes import RefusedError
-from support.servers import require_program
 
 AWKWARD = "<img src=x> | **bold** [link](x)"
-FLAGS = [
-    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-    *("--disable-background-networking", "--disable-component-update"),
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
 SHAPES = {"users": (150_000, 64), "items": (100_000, 64), "head": (64, 1)}
 
 
@@ -34,21 +27,6 @@ class Scorer(sf.Module):
     @sf.function(input_signature=[sf.TensorSpec([None], "int64")] * 2)
     def __call__(self, user, item):
         return {"score": (self.users[user] * self.items[item]) @ self.head}
-
-
-@pytest.fixture
-def page():
-    require_program("chromium")
-    is_root = hasattr(os, "geteuid") and os.geteuid() == 0
-    with sync_playwright() as driver:
-        browser = driver.chromium.launch(
-            executable_path=shutil.which("chromium"), args=FLAGS, chromium_sandbox=not is_root
-        )
-        page = browser.new_page(viewport={"width": 1280, "height": 1200})
-        page.set_default_timeout(180_000)
-        expect.set_options(timeout=180_000)
-        yield page
-        browser.close()
 
 
 def open_report(page, title):
