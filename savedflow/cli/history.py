@@ -8,6 +8,13 @@ from savedflow.releases.history import History, VersionReport
 
 _HEADING = ("VERSION", "STATUS", "TIME (UTC)", "STEP", "SIZE", "ANSWERS")
 
+_STAGE_EVENTS = {
+    "hold": "begin the roll-out of {version}",
+    "pass": "pass {version} at {label}",
+    "fail": "fail {version} at {label}",
+    "release": "end the roll-out of {version}",
+}
+
 
 def describe_history(history: History, timeline: bool = False) -> None:
     live = "no version is live" if history.live is None else f"version {history.live} is live"
@@ -63,6 +70,8 @@ def _what_happened(event: Event) -> str:
         return f"rollback to {version}, removing {describe_numbers(event.removed)}"
     if event.action == "retire":
         return f"retire version{'s' * (len(event.removed) > 1)} {describe_numbers(event.removed)}"
+    if words := _STAGE_EVENTS.get(event.action):
+        return words.format(version=version, label=event.label)
     subject = event.source if event.version is None else version
     return " ".join(filter(None, [event.action, subject, event.label and f"for {event.label}"]))
 

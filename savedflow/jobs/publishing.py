@@ -78,22 +78,8 @@ def promote_model(runner: Runner, request: PromoteRequest) -> PromotionReport:
     The version is verified, and compared with the one that the label leaves. If it fails a gate,
     ``RefusedError`` is raised and the label stays.
     """
-    return _promote(runner, request, forwards_only=False)
-
-
-def advance_label(runner: Runner, request: PromoteRequest) -> PromotionReport:
-    """A promotion that no person has asked for, such as a pipeline's.
-
-    The outcome is ``"skipped"`` if the label has ever been on this version or a higher one, and is
-    not on this one now. So it never goes backwards, nor to a version that it was rolled back from.
-    That is decided against the newest record, together with the move.
-    """
-    return _promote(runner, request, forwards_only=True)
-
-
-def _promote(runner: Runner, request: PromoteRequest, forwards_only: bool) -> PromotionReport:
     request = _signed(runner, request)
-    plan = runner.run(promoting.plan_promotion, request, forwards_only)
+    plan = runner.run(promoting.plan_promotion, request)
     with noting_refusals(request.base, request.cause.actor, None, request.label, plan.version):
         return runner.run(promoting.move_label, plan)
 

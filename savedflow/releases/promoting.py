@@ -128,13 +128,13 @@ class Promotion:
         return (gate_result(gates.answers_gate, [found], gates.waive),)
 
 
-def plan_promotion(request: PromoteRequest, forwards_only: bool = False) -> Promotion:
+def plan_promotion(request: PromoteRequest) -> Promotion:
     """Choose the version. One that is named by a label is the one that has it now."""
     view, wanted = look(request.base), request.version
     view.require_versions()
     version = labels.version_of(view, wanted) if isinstance(wanted, str) else int(wanted)
     run = Run(request.base, request.durable, view.state, request.cause)
-    return Promotion(request, run, version, forwards_only)
+    return Promotion(request, run, version)
 
 
 def move_label(promotion: Promotion) -> PromotionReport:

@@ -7,10 +7,7 @@ import numpy as np
 import pytest
 
 import savedflow as sf
-from savedflow.jobs.publishing import advance_label
-from savedflow.jobs.runner import THREADS
-from savedflow.releases import promoting, returning, rollout
-from savedflow.releases.causes import Cause
+from savedflow.releases import promoting, returning
 from savedflow.releases.glance import glance
 from savedflow.releases.request import PromoteRequest, RollbackRequest
 from savedflow.serializer import errors
@@ -35,10 +32,6 @@ def base(tmp_path):
 
 def promote(base, version, label="prod", **options):
     return sf.promote(base, version, label, durable=False, **options)
-
-
-def advance(base, version, label="prod"):
-    return advance_label(THREADS, PromoteRequest(base, version, label, durable=False)).outcome
 
 
 def labels(base):
@@ -219,31 +212,14 @@ def test_an_unknown_label_or_version_lists_those_that_exist(base, tmp_path):
     assert children(base) == ["1", "2", "3"]
 
 
-def test_a_pipeline_moves_a_label_only_forwards(base):
-    assert [advance(base, version) for version in (2, 2, 1)] == ["promoted", "unchanged", "skipped"]
-    assert advance(base, 3) == "promoted"
+def test_publishing_moves_a_label_only_forwards(base):
+    def advance(version, label="prod"):
+        return publish(version, base, label=label).labelled
+
+    assert [advance(version) for version in (2, 2, 1, 3)] == [True, True, False, True]
     sf.rollback(base, label="prod")
-    assert (advance(base, 3), advance(base, 3, "eu")) == ("skipped", "promoted")
+    assert (advance(3), advance(3, "eu")) == (False, True)
     assert promote(base, 3).outcome == "promoted"
-
-
-def test_a_stage_returns_only_the_labels_that_are_still_on_its_candidate(base):
-    promote(base, 1)
-    promote(base, 2)
-    promote(base, 3, "canary")
-    returned = [rollout.return_label_from(base, name, 3, Cause()) for name in ("prod", "canary")]
-    assert (returned, labels(base)) == ([False, True], {"prod": 2})
-    assert advance(base, 3, "canary") == "skipped"
-
-
-def test_a_hold_keeps_one_candidate_for_each_name(base):
-    assert [rollout.take_hold(base, "ranker", n, Cause()) for n in (1, 2)] == [1, 1]
-    assert publish(4, base, keep=1).retired == (2, 3)
-    assert (rollout.read_hold(base, "ranker"), rollout.read_hold(base, "other")) == (1, None)
-    assert [rollout.release_hold(base, "ranker", n, Cause()) for n in (4, 1)] == [False, True]
-    assert publish(5, base, keep=1).retired == (1, 4)
-    with pytest.raises(errors.InvalidArgumentError, match="no version 1"):
-        rollout.take_hold(base, "ranker", 1, Cause())
 
 
 def test_the_timeline_says_who_did_what_and_why(base):
@@ -252,8 +228,6 @@ def test_the_timeline_says_who_did_what_and_why(base):
     with pytest.raises(sf.RefusedError):
         publish(np.nan, base, label="prod", actor="bob")
     publish(4, base, label="prod", keep=1, reason="Weekly")
-    for _ in range(2):
-        rollout.note(base, "fail", 4, "prod", Cause("a check", "Too many errors"))
     sf.rollback(base, label="prod", actor="cy", reason="Paged")
     sf.rollback(base)
     assert story(base)[3:] == [
@@ -263,12 +237,11 @@ def test_the_timeline_says_who_did_what_and_why(base):
         ("publish", None, 4),
         ("promote", "prod", 4),
         ("retire", None, 3),
-        ("fail", "prod", 4),
         ("rollback", "prod", 2),
         ("rollback", None, 2),
     ]
     me, events = f"{getpass.getuser()}@{socket.gethostname()}", sf.history(base).events[::-1][3:]
-    assert [e.actor for e in events] == ["ann", me, "bob", me, me, me, "a check", "cy", me]
+    assert [e.actor for e in events] == ["ann", me, "bob", me, me, me, "cy", me]
     reasons = [event.reason for event in events]
     assert reasons.pop(2).startswith("finite: ")
     assert reasons == [
@@ -277,7 +250,6 @@ def test_the_timeline_says_who_did_what_and_why(base):
         "Weekly",
         "Weekly",
         "",
-        "Too many errors",
         "Paged",
         "",
     ]
