@@ -25,8 +25,11 @@ def on_call_deployments(pipelines: Pipelines) -> list[RunnerDeployment]:
     for name, settings in pipelines.settings.items():
         if not settings.convert:
             label = {"label": settings.last_label} if settings.last_label else {}
-            flows = [(promote_version, label), (rollback_version, label), (pin_version, {})]
-            found += [_companion(flow, pipelines, name, given) for flow, given in flows]
+            found += [
+                _companion(promote_version, pipelines, name, label),
+                _companion(rollback_version, pipelines, name, label),
+                _companion(pin_version, pipelines, name, {}),
+            ]
     return found
 
 

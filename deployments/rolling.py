@@ -148,8 +148,8 @@ def arrange_next_run(rollout: Rollout) -> None:
     key = _question(step)
     for other in waiting:
         if other.state and other.state.is_paused() and other.state.state_details.pause_key != key:
-            settled = Cancelled(name="Outdated", message="This approval is no longer needed.")
-            client.set_flow_run_state(other.id, settled)
+            message = "This approval is no longer needed."
+            client.set_flow_run_state(other.id, Cancelled(name="Outdated", message=message))
     if step is None or any(_has_asked(other, key) for other in waiting):
         return
     due = datetime.fromtimestamp(step.until, UTC) if step.until else datetime.now(UTC)

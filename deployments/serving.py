@@ -77,7 +77,7 @@ def serve(file: str | os.PathLike[str], limit: int, on_ready: Callable[[], objec
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with prefect_server(), get_client(sync_client=True) as client, ThreadPoolExecutor(1) as thread:
         warming = thread.submit(warm_up)
-        wanted = deployments_of(file) + on_call_deployments(Pipelines(file))
+        wanted = deployments_of(file) + on_call_deployments(pipelines)
         served = {_apply(d): d for d in wanted}
         for key, deployment in served.items():
             if deployment.flow_name == rollout_pipeline.name:  # a stop may have cut one short
