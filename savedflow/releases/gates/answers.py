@@ -197,7 +197,7 @@ class AnswersGate:
         if not findings:
             return None
         guess = (
-            f"The likeliest values were guessed for {some(map(repr, self._guessed))}; try --map."
+            f"The likeliest values were guessed for {_some(self._guessed)}; try --map."
         )
         causes = [guess, _CAUSES] if self._guessed else [_CAUSES]
         return replace(self._verdict([*findings[:3], *causes]), differs=True)
@@ -205,7 +205,7 @@ class AnswersGate:
     def _agreement(self, is_blind: bool) -> Verdict:
         expected, warnings = self._expected, []
         if expected.unrecorded:
-            warnings.append(f"No answers were recorded for {some(map(repr, expected.unrecorded))}.")
+            warnings.append(f"No answers were recorded for {_some(expected.unrecorded)}.")
         if self._guessed and (unseen := self._unconfirmed()):
             return self._verdict([unseen])
         if is_blind:
@@ -215,12 +215,12 @@ class AnswersGate:
             )
             if self._guessed:
                 return self._verdict(
-                    [blind, f"The values for {some(map(repr, self._guessed))} are a guess."]
+                    [blind, f"The values for {_some(self._guessed)} are a guess."]
                 )
             return Verdict(self._result([blind], warns=True), tuple(warnings))
         if self._guessed:
             warnings.append(
-                f"Names left a doubt about {some(map(repr, self._guessed))}. The likeliest values were "
+                f"Names left a doubt about {_some(self._guessed)}. The likeliest values were "
                 "taken, and the answers confirm them."
             )
         return Verdict(self._result([]), tuple(warnings))
@@ -232,13 +232,13 @@ class AnswersGate:
         elsewhere = {row.variable for row in match.variables if row.key in unread} if match else ()
         if unseen := [name for name in self._guessed if name in elsewhere]:
             return (
-                f"The values for {some(map(repr, unseen))} are a guess, and the answers cannot confirm it: "
+                f"The values for {_some(unseen)} are a guess, and the answers cannot confirm it: "
                 f"the signature {expected.key!r} does not read them. Name each value with --map."
             )
         if expected.unrecorded:
             return (
-                f"The values for {some(map(repr, self._guessed))} are a guess, and {expected.origin} has no "
-                f"answers for {some(map(repr, expected.unrecorded))}. Record every output, or name each "
+                f"The values for {_some(self._guessed)} are a guess, and {expected.origin} has no "
+                f"answers for {_some(expected.unrecorded)}. Record every output, or name each "
                 "value with --map."
             )
         return None
@@ -320,6 +320,10 @@ class AnswersGate:
 
     def _result(self, findings: list[str], *, warns: bool = False) -> GateResult:
         return gate_result(self._gates.answers_gate, findings, self._gates.waive, warns=warns)
+
+
+def _some(names: Collection[str]) -> str:
+    return some(map(repr, names))
 
 
 @checking_options
