@@ -17,7 +17,11 @@ from savedflow.serializer.options import ProgressCallback
 from savedflow.serializer.report import Report
 from savedflow.serializer.sources import open_model
 from savedflow.serializer.sources.locating import unlabelled_warnings
-from savedflow.serializer.sources.models import refuse_lost_graph
+from savedflow.serializer.sources.models import (
+    has_whole_graphs,
+    refuse_lost_graph,
+    saved_model_manifest,
+)
 from savedflow.serializer.storage.backend import Stat
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.log import LOG_FOLDER
@@ -144,7 +148,13 @@ class Mirror:
             number
             for name, number in numbers.items()
             if number is not None and folders.has_graph(self._folder / name)
+            if not self._is_torn(name)
         }
+
+    def _is_torn(self, name: str) -> bool:
+        """On a mount, a stopped copy can leave a part of the graph. It is then copied again."""
+        manifest = (self._marks / name).stat() and saved_model_manifest(self._folder / name)
+        return bool(manifest and not has_whole_graphs(self._folder / name, manifest))
 
     def _check_same(self, source: Location, number: int) -> None:
         """Compares the manifest or, without one, the graph and the index with its checksums."""

@@ -76,6 +76,13 @@ def test_the_folder_keeps_its_version_while_the_labels_one_is_damaged_or_gone(ba
     assert served(folder) == [2]
 
 
+def test_a_copy_that_was_stopped_inside_its_graph_is_made_again(base, folder):
+    sf.sync(base, folder, label="prod")
+    (folder / "2/saved_model.pb").write_bytes(b"")
+    assert sf.sync(base, folder, label="prod").added == (2,)
+    assert score(folder) == 2
+
+
 def test_a_higher_version_of_someone_else_stays_and_is_reported(base, folder):
     sf.convert(base / "3", folder / "9", layout="savedmodel")
     with pytest.raises(SyncError, match=r"serves version 9, but .* has version 2 as prod"):

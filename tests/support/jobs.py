@@ -10,6 +10,7 @@ import numpy as np
 
 import savedflow as sf
 from savedflow.jobs.writing import write
+from savedflow.releases.folders import has_graph
 from savedflow.serializer import errors
 from savedflow.serializer.formats import names
 from savedflow.serializer.sources import open_source, stored_manifest, version_folders
@@ -259,8 +260,8 @@ class SyncBack:
         sf.sync(root.parent / "base", root, label="prod")
 
     def state(self, root):
-        found = served(root, self.sizes)
-        return {OLD: "old", NEW: "new"}[found[max(found)]]
+        highest = [n for n in version_folders(root.list()) if has_graph(root / n)][-1]
+        return {OLD: "old", NEW: "new"}[identify(root / highest, self.sizes)]
 
     def finish(self, root, state, changed):
         self.run(root)
