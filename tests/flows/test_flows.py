@@ -146,7 +146,7 @@ def test_no_weights_or_secrets_reach_prefect(tag, prefect_server):
     before = prefect_server.stored_results()
     parent()
     results = [data for name, data in prefect_server.stored_results().items() if name not in before]
-    assert {type(pickle.loads(data)) for data in results} == {str, errors.AccessDeniedError}
+    assert {type(pickle.loads(data)) for data in results} == {str}
     assert {run["run_count"] for run in prefect_server.task_runs(tag)} <= {0, 1}
     logged = f"Cannot write vault://***@{tag}/forbidden".encode()
     eventually(lambda: prefect_server.stored_bytes().count(logged) > 3)
