@@ -212,9 +212,11 @@ class Mirror:
             staging.put(_path_in(source, file.location), content)
 
         try:
-            with ThreadPoolExecutor(WORKERS) as pool:
-                list(pool.map(copy, range(len(snapshot.sources))))
-            staging.check_names(_path_in(source, file.location) for file in snapshot.sources)
+            try:
+                with ThreadPoolExecutor(WORKERS) as pool:
+                    list(pool.map(copy, range(len(snapshot.sources))))
+            finally:  # two copies to what the disk takes for one file can also fail each other
+                staging.check_names(_path_in(source, file.location) for file in snapshot.sources)
             check_sources(snapshot)
             if snapshot.digest is None:  # otherwise each block has just matched its hash
                 _verify_copy(staging.root, source)

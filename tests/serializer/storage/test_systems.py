@@ -250,3 +250,10 @@ def test_files_that_a_disk_takes_for_one_are_refused(store, tmp_path, monkeypatc
         sf.publish(model, tmp_path / "laptop/base", durable=False)
     with pytest.raises(SyncError, match=message):
         sf.sync(store, tmp_path / "laptop/mirror")
+
+    def colliding(self, fill, durable):  # both copies have found the name free
+        return self._write_new(fill, durable)
+
+    monkeypatch.setattr(disk.Disk, "write", colliding)
+    with pytest.raises(SyncError, match=message):
+        sf.sync(store, tmp_path / "laptop/mirror")
