@@ -58,6 +58,18 @@ def file(tmp_path, name):
     return tmp_path / "pipelines.toml"
 
 
+def submit(page, button, route):
+    """The UI does not try again when the server's database is busy, so a person would."""
+
+    def is_accepted():
+        with page.expect_response(f"**/{route}") as sent:
+            page.get_by_role("button", name=button).click()
+        assert sent.value.ok or sent.value.status == 503, sent.value.text()
+        return sent.value.ok
+
+    eventually(is_accepted, PATIENCE)
+
+
 def test_a_roll_out_is_approved_the_next_is_returned_and_prod_is_rolled_back(
     file, name, told, prefect_server, page
 ):
@@ -97,7 +109,7 @@ def test_a_roll_out_is_approved_the_next_is_returned_and_prod_is_rolled_back(
         form.get_by_role("textbox", name="Your name").fill("Ada")
         form.get_by_role("button", name="Select Decision").click()
         page.get_by_role("option", name="approve").click()
-        page.get_by_role("button", name="Resume").click()
+        submit(page, "Resume", "resume")
         assert rollout_run("RolledOut")["id"] == asking["id"]
         assert sf.history(base).labels == {"canary": 2, "prod": 2}
 
@@ -107,7 +119,7 @@ def test_a_roll_out_is_approved_the_next_is_returned_and_prod_is_rolled_back(
         assert sf.history(base).labels == {"canary": 2, "prod": 2}
 
         page.get_by_role("textbox", name="reason").fill("Paged at night")
-        page.get_by_role("button", name="Submit").click()
+        submit(page, "Submit", "create_flow_run")
         assert ended_runs(server, f"{name}-rollback", 1)[0]["state_name"] == "RolledBack"
     assert sf.history(base).labels == {"canary": 2, "prod": 1}
 
