@@ -110,6 +110,7 @@ def test_the_pipeline_file_has_a_key_for_each_field():
     keys |= config.Pipeline.model_fields.keys() - tables.keys()
     places = {"factory", "model", "checkpoints", "destination", "source_options", "dask"}
     deployment = {"stages", "description", "tags", "cron", "interval", "timezone", "events"}
+    deployment |= {"notify", "stale_after"}
     of_one_run = {"once", "interval", "retry", "step", "written", "force", "metrics"}
     of_one_run |= {"reason", "actor"}
     assert (
