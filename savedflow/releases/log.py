@@ -119,6 +119,11 @@ class View:
     def is_whole(self, number: int) -> bool:
         return number in self.versions and folders.has_graph(self.versions[number])
 
+    def has_failed_answers(self, number: int | None) -> bool:
+        """Those that came after the version was published."""
+        kept = self.state.find(number)
+        return kept is not None and kept.late_answers == "failed"
+
     def baseline(self, label: str | None) -> int | None:
         """What a new version is compared with. Without labels, servers take the highest."""
         if label is None or not self.state.labels:

@@ -121,9 +121,9 @@ class Promotion:
         return GateRunner(folder, snapshot, gates, examples, answers, draft)
 
     def _late_answers(self, view: View) -> tuple[GateResult, ...]:
-        kept, gates = view.state.find(self.version), self.request.gates
-        if not kept or kept.late_answers != "failed":
+        if not view.has_failed_answers(self.version):
             return ()
+        gates = self.request.gates
         found = "It does not give the answers that the trainer recorded after it was published."
         return (gate_result(gates.answers_gate, [found], gates.waive),)
 

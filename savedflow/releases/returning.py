@@ -7,6 +7,7 @@ from savedflow.releases.log import Run, View, look
 from savedflow.releases.outcomes import RollbackReport
 from savedflow.releases.request import RollbackRequest
 from savedflow.releases.retention import no_such_version
+from savedflow.releases.withdrawing import check_fallback
 from savedflow.serializer.errors import ConflictError, InvalidArgumentError
 from savedflow.serializer.formats.records.bases import State
 
@@ -43,7 +44,12 @@ def plan_return(request: RollbackRequest, label: str) -> Return:
                 f"The label {label!r} of {view.base} is on version {leaving}, and has no earlier "
                 "one to return to. Name a version with `to` (--to)."
             )
-        to = trail[-1]
+        check_fallback(view, to := trail[-1])
+    elif to > view.state.label(label).highest and view.is_whole(to):
+        raise InvalidArgumentError(
+            f"Version {to} of {view.base} is newer than any that has had the label {label!r}, so "
+            "this is no rollback. Use `savedflow promote`, which runs the gates."
+        )
     return Return(Run(view.base, request.durable, view.state, request.cause), label, leaving, to)
 
 

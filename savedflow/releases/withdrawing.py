@@ -42,11 +42,7 @@ def plan_rollback(request: RollbackRequest) -> Rollback:
     if to is None:
         whole = (n for n in reversed(view.versions) if folders.has_graph(view.versions[n]))
         to = next(itertools.islice(whole, 1, None), None)
-        if (kept := view.state.find(to or 0)) and kept.late_answers == "failed":
-            raise InvalidArgumentError(
-                f"Version {to} of {base} does not give its trainer's answers, so nothing was "
-                "rolled back. Name the version to serve (--to); `savedflow show` lists them."
-            )
+        check_fallback(view, to)
     if to is None:
         raise InvalidArgumentError(
             f"{base} has no earlier version to roll back to. Publish the model that should be "
@@ -59,6 +55,15 @@ def plan_rollback(request: RollbackRequest) -> Rollback:
             _later(look(base, view.state), to)  # retention may have removed it meanwhile
             raise
     return Rollback(Run(base, durable, view.state, request.cause), to)
+
+
+def check_fallback(view: View, to: int | None) -> None:
+    """A version that is known to answer wrongly is served again only if someone names it."""
+    if view.has_failed_answers(to):
+        raise InvalidArgumentError(
+            f"Version {to} of {view.base} does not give its trainer's answers, so nothing was "
+            "rolled back. Name the version to serve (--to); `savedflow show` lists them."
+        )
 
 
 def withdraw(rollback: Rollback) -> RollbackReport:

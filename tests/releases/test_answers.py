@@ -431,3 +431,13 @@ def test_a_time_in_the_future_holds_no_later_checkpoint_back(tmp_path, ahead):
     publish(1, tmp_path, written=time.time() + ahead)
     time.sleep(0.002)
     assert publish(2, tmp_path, written=time.time()).version == 2
+
+
+def test_a_label_returns_to_wrong_answers_only_if_told_to(run):
+    for step in (1, 2):
+        run.publish(run.save(step, step), label="prod")
+    with pytest.raises(sf.RefusedError, match="Do not roll back"):
+        run.publish(run.save(1, 1, answered=5), label="prod")
+    with pytest.raises(errors.InvalidArgumentError, match=r"Version 1 .* does not give"):
+        sf.rollback(run.base, label="prod")
+    assert sf.rollback(run.base, label="prod", to=1).previous == 2

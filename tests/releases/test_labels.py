@@ -259,3 +259,10 @@ def test_the_timeline_says_who_did_what_and_why(base):
     assert seen.published == pytest.approx(
         np.datetime64(events[3].time[:23]).astype(int) / 1000, abs=1e-3
     )
+
+
+def test_a_rollback_is_no_way_around_the_gates(base):
+    promote(base, 2)
+    with pytest.raises(errors.InvalidArgumentError, match=r"no rollback.*savedflow promote"):
+        sf.rollback(base, label="prod", to=3)
+    assert sf.rollback(base, label="prod", to=1).live == 1
