@@ -133,8 +133,9 @@ class View:
 
     @property
     def next_number(self) -> int:
-        """A server takes even a plain file with a number for a version."""
-        highest = max([self.state.highest, *(names.version_number(n) or 0 for n in self.listing)])
+        """A server takes even a plain file for a version, and a label can outlast its folder."""
+        listed = (names.version_number(name) or 0 for name in self.listing)
+        highest = max([self.state.highest, *listed, *(it.highest for it in self.state.labels)])
         if names.version_number(str(highest + 1)) is None:
             raise DestinationExistsError(
                 f"{self.base} has version {highest}, above which TF Serving knows no number. "

@@ -266,3 +266,10 @@ def test_a_rollback_is_no_way_around_the_gates(base):
     with pytest.raises(errors.InvalidArgumentError, match=r"no rollback.*savedflow promote"):
         sf.rollback(base, label="prod", to=3)
     assert sf.rollback(base, label="prod", to=1).live == 1
+
+
+def test_a_new_version_never_inherits_the_label_of_someone_elses(base):
+    sf.convert(base / "1", base / "4", layout="savedmodel", durable=False)
+    promote(base, 4)
+    (base / "4").remove_tree()
+    assert publish(9, base, label="canary").version == 5
