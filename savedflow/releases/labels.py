@@ -33,6 +33,12 @@ def check_spelling(view: View, name: str) -> None:
 
 def version_of(view: View, name: str) -> int:
     labelled = view.state.labelled
+    if name not in labelled and (last := view.state.label(name).highest):
+        raise InvalidArgumentError(
+            f"The label {name!r} of {view.base} was taken off version {last}, and is on none. Its "
+            "servers keep what they have until you move it with `savedflow promote`. The other "
+            f"labels are: {view.state.describe_labels() or 'none'}."
+        )
     if name not in labelled:
         raise InvalidArgumentError(
             f"{view.base} has no label {name!r}.{did_you_mean(name, labelled)} "

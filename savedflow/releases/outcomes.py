@@ -130,21 +130,24 @@ def describe_served(live: int | None, labels: Mapping[str, int]) -> str:
     return labelled or ("no version" if live is None else f"version {live}")
 
 
-def raise_if_failed(report: PublishReport) -> None:
-    """If the report has a ``version``, that one already holds the source."""
+def raise_if_failed(report: PublishReport, labels: Mapping[str, int] | None = None) -> None:
+    """If the report has a ``version``, that one holds the source. ``labels`` are the base's."""
     if not (failed := [gate for gate in report.gates if gate.status == "failed"]):
         return
     first = f"{report.source} was refused, and got no version in {report.base}."
     waivers = " ".join(f"--waive {gate.name}" for gate in failed)
     last = f"Only if this is meant, waive by name: {waivers}, or `gates.waive` in a pipeline file."
     if report.version is not None:
-        is_live = report.version == report.previous
+        own = [name for name, number in (labels or {}).items() if number == report.version]
+        is_live = bool(own) if labels else report.version == report.previous
         state = "is being served" if is_live else "is kept, but not live"
         first = (
             f"{report.source} is already version {report.version} of {report.base}, which {state}, "
             "and it now fails a gate."
         )
         advice = "Withdraw it with `savedflow rollback`" if is_live else "Do not roll back to it"
+        if own:
+            advice = "Run " + " and ".join(f"`savedflow rollback --label {name}`" for name in own)
         last = f"{advice}, or waive the gate (--waive {failed[0].name})."
     lines = [first, *map(describe_failure, failed), last]
     raise RefusedError(replace(report, outcome="refused", reason="\n".join(lines)))

@@ -32,7 +32,7 @@ def recheck(publication: Publication, report: PublishReport) -> PublishReport:
     report = runner.reported(replace(report, gates=gates))
     if runner.verdict and (runner.verdict.differs or report.answers != "failed"):
         publication.run.successor().amend("check", lambda now: _noting(now, number, report))
-    raise_if_failed(report)
+    raise_if_failed(report, view.state.labelled)
     return report
 
 

@@ -75,6 +75,12 @@ def next_step(rollout: Rollout, view: View) -> Step | None:
         for stage in reversed(rollout.stages):
             if view.state.label(stage.label).version == version:
                 return Step("return", version, stage.label, reason=reason)
+        for left in map(view.state.label, (stage.label for stage in rollout.stages)):
+            if left.version is None and left.highest == version:
+                reason += (
+                    f" The label {left.name} had no version to return to, so its servers keep "
+                    f"this one until you promote another to {left.name}."
+                )
         return Step("release", version, label, ending="returned", reason=reason)
     if moved := _moved_past(rollout, view, version):
         reason = f"Version {version} goes no further, as someone else has moved {moved}."
@@ -122,6 +128,8 @@ def _failure(
         for action, words in [("fail", "failed at"), ("reject", "was rejected for")]:
             if (why := notes.get((action, stage.label))) is not None:
                 return stage.label, f"Version {version} {words} {stage.label}. {why}".strip()
+    if view.has_failed_answers(version) and not rollout.gates.waives_answers:
+        return "", f"Version {version} does not give the answers that the trainer recorded."
     return None if view.is_whole(version) else ("", f"Version {version} is missing from the base.")
 
 

@@ -13,6 +13,7 @@ from savedflow.jobs.stages import roll_out
 from savedflow.releases.causes import Cause
 from savedflow.releases.stages import Rollout, Stage, find_step
 from savedflow.releases.stepping import Answer, take_step
+from savedflow.serializer.errors import InvalidArgumentError
 from support.versions import EXAMPLES, children, publish, score
 
 YES, NO = Answer(True, Cause("Ada", "Looks right")), Answer(False, Cause("Ada", "Not on Friday"))
@@ -175,3 +176,20 @@ def test_stops_repeats_and_rivals_leave_the_same_story(base, tmp_path_factory, a
         done = [take_step(rollout(base, *stages), it, "me", given) for it, given in taken]
         assert done == [*itertools.repeat(False, len(taken) - 1), True]
     assert story(base) == story(raced) == story(alone)
+
+
+def test_a_candidate_whose_late_answers_fail_is_returned_at_once(base, tmp_path_factory):
+    stages, source = (Stage("canary", 3600), ASKING), tmp_path_factory.mktemp("run") / "model"
+    assert run(base, *stages) == ("wait", 2)
+    sf.convert(base / "2", source, durable=False)
+    sf.record_answers(source, [[1.0, 0, 0], [0, 2.0, 0]], [[5.0], [10.0]])
+    with pytest.raises(sf.RefusedError, match=r"(?s)being served.*rollback --label canary"):
+        sf.publish(source, base, label="prod", move_label=False)
+    assert (run(base, *stages), labels(base)) == (("returned", 2), {"canary": 1, "prod": 1})
+
+
+def test_a_label_with_nowhere_to_return_to_says_what_its_servers_keep(base, tmp_path_factory):
+    assert run(base, Stage("new", checks=[unhealthy]), PROD) == ("returned", 2)
+    assert "new had no version to return to" in sf.history(base).events[0].reason
+    with pytest.raises(InvalidArgumentError, match="taken off version 2, and is on none"):
+        sf.sync(base, tmp_path_factory.mktemp("server"), label="new")
