@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from savedflow.releases.events import Event
-from savedflow.releases.log import look, read_entry
+from savedflow.releases.log import is_base, look, read_entry
 from savedflow.releases.refusals import read_refusals
+from savedflow.serializer.errors import NotAModelError
 from savedflow.serializer.formats.names import REFUSALS
 from savedflow.serializer.formats.records.bases import State, StoredVersion
 from savedflow.serializer.storage.location import Location
@@ -40,6 +41,8 @@ def glance(base: Location) -> Glance:
         view = look(base)
         if not refusal:
             view.require_versions()
+        if view.live is None and not is_base(base):  # as in a folder with a base named 2024
+            raise NotAModelError(f"{base} holds no whole version. Give a base path.")
         modified = (
             None if view.live is None else view.listing[view.versions[view.live].name].modified
         )

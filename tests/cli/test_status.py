@@ -117,3 +117,9 @@ def test_a_pipeline_file_shows_how_far_each_model_is_behind(tmp_path):
     assert models()["scorer"]["behind"]["checkpoints"] == 0
     sf.rollback(tmp_path / "base")
     assert models()["scorer"]["behind"]["checkpoints"] == 2
+
+
+def test_a_base_that_is_named_by_a_number_hides_no_other(folder, tmp_path):
+    for name in ("2024", "ranker"):
+        shutil.copytree(folder / "plain", tmp_path / name)
+    assert [(m.name, m.live) for m in sf.status(tmp_path).models] == [("2024", 1), ("ranker", 1)]
