@@ -5,6 +5,7 @@ import contextlib
 import ctypes
 import gc
 import io
+import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from pkgutil import resolve_name
 
 from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
-from savedflow.cli.terminal import fail
+from savedflow.cli.terminal import PlainFormatter, fail
 from savedflow.serializer.errors import InvalidArgumentError, SavedflowError
 from savedflow.serializer.storage.secrets import redact
 from savedflow.serializer.version import VERSION
@@ -76,6 +77,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if arguments is None:  # the process is ours
         arguments = sys.argv[1:]
         _tune_memory()
+        if logging.lastResort:  # it prints the library's warnings
+            logging.lastResort.setFormatter(PlainFormatter())
         if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has few characters
             sys.stdout.reconfigure(errors="backslashreplace")
     try:

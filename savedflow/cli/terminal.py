@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NoReturn, TypeVar
@@ -14,6 +15,15 @@ WIDTH = 100
 
 def plain(value: object) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+
+
+def plain_lines(value: object) -> str:
+    return "\n".join(map(plain, str(value).split("\n")))
+
+
+class PlainFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return plain_lines(super().format(record))
 
 
 def say(line: object = "") -> None:
@@ -64,8 +74,7 @@ def emit(report: _R, as_json: bool, describe: Callable[[_R], object]) -> None:
 
 
 def fail(error: Exception, as_json: bool) -> NoReturn:
-    lines = "\n".join(map(plain, str(error).split("\n")))
-    print(f"savedflow: {lines}", file=sys.stderr)
+    print(f"savedflow: {plain_lines(error)}", file=sys.stderr)
     if as_json:
         report = getattr(error, "report", None)
         details = {"report": report.to_dict()} if isinstance(report, Report) else {}

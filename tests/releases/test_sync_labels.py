@@ -2,6 +2,8 @@
 
 import json
 import socket
+import subprocess
+import sys
 
 import pytest
 
@@ -62,6 +64,12 @@ def test_a_folder_follows_a_label_both_ways(base, folder):
 def test_without_a_label_it_warns_and_takes_the_highest(base, folder, caplog):
     assert sf.sync(base, folder).live == 3
     assert "prod (version 2)" in caplog.text
+
+
+def test_a_path_in_a_logged_warning_stays_text(base, folder):
+    odd = base.rename(base.with_name("a\u202eb"))
+    command = [sys.executable, "-m", "savedflow", "sync", odd, folder]
+    assert rb"a\u202eb" in subprocess.run(command, capture_output=True, check=True).stderr
 
 
 def test_the_folder_keeps_its_version_while_the_labels_one_is_damaged_or_gone(base, folder):
