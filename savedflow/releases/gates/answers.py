@@ -196,9 +196,7 @@ class AnswersGate:
             return self._verdict([self._unsteady()])
         if not findings:
             return None
-        guess = (
-            f"The likeliest values were guessed for {_some(self._guessed)}; try --map."
-        )
+        guess = f"The likeliest values were guessed for {_some(self._guessed)}; try --map."
         causes = [guess, _CAUSES] if self._guessed else [_CAUSES]
         return replace(self._verdict([*findings[:3], *causes]), differs=True)
 
@@ -214,9 +212,7 @@ class AnswersGate:
                 "prove nothing. Record inputs whose outputs training has changed."
             )
             if self._guessed:
-                return self._verdict(
-                    [blind, f"The values for {_some(self._guessed)} are a guess."]
-                )
+                return self._verdict([blind, f"The values for {_some(self._guessed)} are a guess."])
             return Verdict(self._result([blind], warns=True), tuple(warnings))
         if self._guessed:
             warnings.append(
