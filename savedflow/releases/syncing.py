@@ -28,9 +28,7 @@ class _Served:
         base, folder = request.base, request.folder
         base, folder = (base / name, folder / name) if name else (base, folder)
         self.mirror = Mirror(base, folder, request.progress, request.label)
-        url = (
-            None if request.server is None else status_url(request.server, folder.name, bool(name))
-        )
+        url = None if request.server is None else status_url(request.server, folder.name)
         self._model = ServedModel(url, request.server_timeout) if url else None
 
     def checked(self, report: MirrorReport) -> MirrorReport:
@@ -59,8 +57,11 @@ class Sync:
         if not bases:
             (report,) = self._checked({self._whole: self._whole.mirror.once()}, waits)
             return SyncReport(**vars(report))
-        self._parts = {b: self._parts.get(b) or _Served(request, b.name) for b in bases}
-        reports = self._checked({part: part.mirror.poll() for part in self._parts.values()}, waits)
+        if request.server is not None:
+            status_url(request.server, "", is_one_of_many=True)  # raises if it names one model
+        unfit = self._take_on(bases)
+        polled = {part: part.mirror.poll() for part in self._parts.values()}
+        reports = self._checked(polled, waits) + unfit
         return SyncReport(
             str(request.base),
             str(request.folder),
@@ -70,6 +71,17 @@ class Sync:
             warnings=tuple(warning for report in reports for warning in report.warnings),
             bases=tuple(reports),
         )
+
+    def _take_on(self, bases: list[Location]) -> list[MirrorReport]:
+        """Gives a report for each base that cannot be mirrored to its folder."""
+        request, known, self._parts, unfit = self._request, self._parts, {}, []
+        for base in bases:
+            try:
+                self._parts[base] = known.get(base) or _Served(request, base.name)
+            except SavedflowError as error:
+                folder, problems = str(request.folder / base.name), (str(error),)
+                unfit.append(MirrorReport(str(base), folder, None, (), (), problems, request.label))
+        return unfit
 
     def _checked(self, reports: dict[_Served, MirrorReport], waits: bool) -> list[MirrorReport]:
         while True:

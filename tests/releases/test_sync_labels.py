@@ -113,6 +113,16 @@ def test_in_a_folder_of_bases_one_that_fails_holds_up_no_other(base, folder):
     assert savedflow("sync", base.parent, folder.parent, "--label=prod").out.count("serves") == 3
 
 
+def test_a_base_whose_folder_is_taken_holds_up_no_other(base, folder):
+    publish(7, base.parent / "other", label="prod")
+    sf.convert(base / "1", folder.parent / "other", layout="savedmodel", durable=False)
+    with pytest.raises(errors.InvalidArgumentError, match="names one model"):
+        sf.sync(base.parent, folder.parent, server="127.0.0.1:8501/v1/models/ranker")
+    with pytest.raises(SyncError, match="other is a model or a base path of its own"):
+        sf.sync(base.parent, folder.parent, label="prod")
+    assert served(folder) == [2]
+
+
 def test_it_waits_until_the_server_has_gone_back(base, folder, server, monkeypatch):
     states = [{2: "AVAILABLE", 3: "END"}, {2: "AVAILABLE", 3: "AVAILABLE"}, {2: "END"}]
     monkeypatch.setattr(syncing.time, "sleep", lambda _: server.says(states.pop()))
