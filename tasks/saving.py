@@ -1,6 +1,6 @@
 """The tasks that write a model."""
 
-from savedflow.releases.gates.answers import open_checked
+from savedflow.releases.converting import open_checked
 from savedflow.releases.preparing import StagingTarget
 from savedflow.serializer.write import commits, plans, writing
 from savedflow.steps import converting, factories, tracing

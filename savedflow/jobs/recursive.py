@@ -5,7 +5,7 @@ from typing import Literal
 
 from savedflow.jobs.runner import Runner
 from savedflow.jobs.writing import ConvertRequest, convert_model
-from savedflow.releases.gates.answers import open_checked
+from savedflow.releases.converting import open_checked
 from savedflow.reports.difference import diff_snapshots
 from savedflow.serializer.errors import NotAModelError, SavedflowError, TransientStorageError
 from savedflow.serializer.formats import names

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from savedflow.jobs.calls import call_of
 from savedflow.jobs.runner import THREADS, Runner
-from savedflow.releases.gates.answers import open_checked
+from savedflow.releases.converting import open_checked
 from savedflow.releases.request import ChosenGates
 from savedflow.serializer.options import Compression
 from savedflow.serializer.snapshot import Layout, Snapshot

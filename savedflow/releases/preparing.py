@@ -6,8 +6,8 @@ from typing import ClassVar
 
 from savedflow.releases.admission import admit, ordering_step
 from savedflow.releases.contents import Contents
-from savedflow.releases.gates.answers import Expectation, Verdict, expectation
 from savedflow.releases.gates.examples import read_examples
+from savedflow.releases.gates.expectations import Expectation, Verdict, expectation
 from savedflow.releases.gates.running import GateRunner
 from savedflow.releases.labels import check_spelling
 from savedflow.releases.log import Run, reconcile

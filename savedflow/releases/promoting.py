@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from savedflow.releases import labels
 from savedflow.releases.contents import Contents
-from savedflow.releases.gates.answers import Expectation, expectation
 from savedflow.releases.gates.examples import read_examples
+from savedflow.releases.gates.expectations import Expectation, expectation
 from savedflow.releases.gates.running import GateRunner, Live
 from savedflow.releases.log import Run, View, look, read_entry
 from savedflow.releases.outcomes import (

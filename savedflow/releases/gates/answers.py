@@ -4,11 +4,9 @@ The inputs may be private, so nothing here quotes one, or an op's message, which
 """
 
 import contextlib
-import functools
-import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,13 +15,12 @@ from savedflow.engine.runtime.program import NodeError
 from savedflow.releases.contents import Contents
 from savedflow.releases.gates import closeness, examples
 from savedflow.releases.gates.custom import load_contents
+from savedflow.releases.gates.expectations import Expectation, Verdict
 from savedflow.releases.gates.static import StaticGates
 from savedflow.releases.options import Gates
 from savedflow.releases.outcomes import gate_result
-from savedflow.serializer.arguments import checking_options
 from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.errors import (
-    InvalidArgumentError,
     MismatchError,
     MissingExtraError,
     SavedflowError,
@@ -31,15 +28,9 @@ from savedflow.serializer.errors import (
     UnsupportedError,
     some,
 )
-from savedflow.serializer.formats import names
-from savedflow.serializer.formats.answers import PRECISIONS, Answers, read_answers
+from savedflow.serializer.formats.answers import PRECISIONS
 from savedflow.serializer.formats.records.bases import GateResult
-from savedflow.serializer.formats.savedmodel.meta_graphs import Signature
-from savedflow.serializer.formats.serving.examples import Example
-from savedflow.serializer.options import Matching
-from savedflow.serializer.snapshot import AnswersStatus, Snapshot
-from savedflow.serializer.storage.location import LocationLike
-from savedflow.steps.converting import open_snapshot
+from savedflow.serializer.snapshot import Snapshot
 
 _CAUSES = (
     "So this is not the model that was trained. Likely causes: a vocabulary was adapted again, or "
@@ -49,105 +40,6 @@ _CAUSES = (
     "from the moving averages if those are served; after SwapEMAWeights(swap_on_epoch=True), "
     "leave out --moving-averages)."
 )
-
-
-@dataclass(frozen=True, repr=False)
-class Verdict:
-    """``outputs`` are the model's, if it ran. ``differs`` says that they are not the trainer's."""
-
-    result: GateResult
-    warnings: tuple[str, ...] = ()
-    differs: bool = False
-    outputs: examples.Outputs | None = None
-
-    @property
-    def status(self) -> AnswersStatus:
-        return "inconclusive" if self.result.status == "warned" else self.result.status
-
-
-@dataclass(frozen=True, repr=False)
-class Expectation:
-    """Answers under the names, and in the types, of the signature ``key``."""
-
-    origin: str
-    key: str
-    inputs: Mapping[str, Array]
-    outputs: Mapping[str, Array]
-    unrecorded: tuple[str, ...]
-    averaged: Mapping[str, Array]
-    precision: str | None
-
-    @property
-    def example(self) -> Example:
-        return Example(f"The input in {self.origin}", dict(self.inputs), self.key)
-
-
-def expectation(contents: Contents, gates: Gates) -> Expectation | Verdict | None:
-    """The model's answers; a verdict if they are unusable, or absent and required."""
-    snapshot = contents.snapshot
-    try:
-        if file := snapshot.files.get(names.ANSWERS):
-            return _fitted(file.name, read_answers(file), contents.signatures)
-    except StorageError:
-        raise
-    except SavedflowError as error:
-        return Verdict(gate_result(gates.answers_gate, [str(error)], gates.waive))
-    if gates.answers != "required":
-        return None
-    lack = (
-        f"{snapshot.origin} has no answers, and they are required. Have the trainer write them "
-        "with savedflow.record_answers, or give the Keras callback `examples`."
-    )
-    return Verdict(gate_result(gates.answers_gate, [lack], gates.waive))
-
-
-def _fitted(origin: str, answers: Answers, signatures: Mapping[str, Signature]) -> Expectation:
-    key = examples.signature_key(Example(origin, None, answers.signature), signatures)
-    signature = signatures[key]
-    feeds = signature.feeds
-    returned = [part for name, value in signature.outputs.items() for part in value.keywords(name)]
-    required = feeds.keys() - signature.defaults
-    inputs = {**signature.defaults, **_named(answers, "inputs", answers.inputs, required)}
-    outputs = _named(answers, "outputs", answers.outputs, returned)
-    averaged = _named(answers, "outputs", answers.averaged, returned)
-    if inputs.keys() != feeds.keys() or not outputs.keys() <= {*returned}:
-        raise InvalidArgumentError(
-            f"{origin} has the inputs {sorted(answers.inputs)} and the outputs "
-            f"{sorted(answers.outputs)}, but the signature {key!r} takes {sorted(feeds)} and "
-            f"returns {returned}. Record the answers under those names."
-        )
-    for name, feed in feeds.items():
-        given = inputs[name]
-        try:
-            inputs[name] = feed.spec.convert(given)
-        except InvalidArgumentError:
-            raise InvalidArgumentError(
-                f"{origin} has the input {name!r} as {DType.of(given.dtype)} {list(given.shape)}, "
-                f"which does not fit the {feed.spec} that the signature {key!r} takes. Record the "
-                "inputs as the server gets them."
-            ) from None
-    unrecorded = tuple(name for name in returned if name not in outputs)
-    return Expectation(origin, key, inputs, outputs, unrecorded, averaged, answers.precision)
-
-
-def _named(
-    answers: Answers, side: str, values: Mapping[str, Array], wanted: Collection[str]
-) -> dict[str, Array]:
-    """Under the wanted names, if there is only one or the aliases lead to them."""
-    if len(values) == len(wanted) == 1:
-        return dict(zip(wanted, values.values(), strict=True))
-    aliases = zip(*(answers.aliases.get(f"{side}/{name}", ()) for name in values), strict=False)
-    namings = [[name.decode(errors="replace") for name in naming] for naming in aliases]
-    by_rank = dict(zip(_ranked(wanted), wanted, strict=True))
-    renumbered = [[by_rank.get(key, "") for key in _ranked(naming)] for naming in namings]
-    fitting = (n for n in (*namings, *renumbered) if sorted(n) == sorted(wanted))
-    return dict(zip(next(fitting, values), values.values(), strict=True))
-
-
-def _ranked(given: Collection[str]) -> list[tuple[str, int]]:
-    """Keras numbers ``dense_7`` per process, so only the order of such numbers carries over."""
-    split = [(re.sub(r"_[0-9]+$", "", name), len(name), name) for name in given]
-    return [(own[0], sum(other[0] == own[0] and other < own for other in split)) for own in split]
 
 
 @contextlib.contextmanager
@@ -320,51 +212,3 @@ class AnswersGate:
 
 def _some(names: Collection[str]) -> str:
     return some(map(repr, names))
-
-
-@checking_options
-def open_checked(
-    source: LocationLike | Snapshot,
-    *,
-    template: LocationLike | None = None,
-    matching: Matching | None = None,
-    drop_optimizer: bool = False,
-    clear_devices: bool = False,
-    custom_objects: Mapping[str, Any] | None = None,
-    gates: Gates | None = None,
-) -> Snapshot:
-    """The stored model, a checkpoint's values in ``template``, or a Keras file's model traced.
-
-    A model that is made here must give the answers that were recorded for its source.
-    """
-    gates = gates or Gates()
-    if gates.needs_a_version:
-        raise InvalidArgumentError(
-            "A conversion runs only the answers gate. For examples and checks, use `publish`."
-        )
-    snapshot = open_snapshot(
-        source,
-        template=template,
-        matching=matching,
-        drop_optimizer=drop_optimizer,
-        clear_devices=clear_devices,
-        custom_objects=custom_objects,
-        may_guess=not gates.waives_answers,
-    )
-    if not (snapshot.match or snapshot.kind == "live" or gates.answers):
-        return snapshot  # a copy, whose answers run when it is published
-    contents = Contents(snapshot)
-    verdict = expectation(contents, gates)
-    if isinstance(verdict, Expectation):
-        load = functools.partial(load_contents, contents, gates.runtime)
-        verdict = AnswersGate(verdict, snapshot, StaticGates(contents), gates).judge(load)
-    if verdict is None:
-        return snapshot
-    if verdict.status == "failed":
-        raise MismatchError(
-            f"{snapshot.origin} was refused, and nothing was written. {verdict.result.detail}\n"
-            "To convert it all the same, waive the gate (--waive answers)."
-        )
-    doubt = [verdict.result.detail] if verdict.result.detail else []
-    warnings = (*snapshot.warnings, *doubt, *verdict.warnings)
-    return replace(snapshot, answers=verdict.status, warnings=warnings)

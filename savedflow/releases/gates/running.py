@@ -8,8 +8,9 @@ from typing import TypeAlias
 
 from savedflow.releases.contents import Contents
 from savedflow.releases.gates import compatibility, examples
-from savedflow.releases.gates.answers import AnswersGate, Expectation, Verdict, discreetly
+from savedflow.releases.gates.answers import AnswersGate, discreetly
 from savedflow.releases.gates.custom import Candidate, Version, run_check
+from savedflow.releases.gates.expectations import Expectation, Verdict
 from savedflow.releases.gates.static import STATIC_GATES, StaticGates
 from savedflow.releases.log import View
 from savedflow.releases.options import Check, Gates
