@@ -45,9 +45,10 @@ def noting_refusals(
         now, who, why = round(time.time() * 1000), abridged(actor), abridged(reason)
         what = source and abridged(source)
         try:
-            _store(
-                base, now, Event("refuse", event_time(now), who, why, version, label, source=what)
-            )
+            event = Event("refuse", event_time(now), who, why, version, label, source=what)
+            # A source that cannot even be read starts no base.
+            if isinstance(error, RefusedError) or base.list():
+                _store(base, now, event)
         except Exception as trouble:
             _logger.warning("The refusal is not in the history of %s. %s", base, trouble)
         raise

@@ -14,6 +14,7 @@ from support import models
 
 CALLS = [sf.save, sf.convert, sf.load, sf.read_variables, sf.inspect, sf.verify, sf.diff]
 CALLS += [sf.publish, sf.rollback, sf.pin]
+TEXTS = {"tags", "label", "reason", "actor"}
 OPTIONS = [
     pytest.param(call, name, id=f"{call.__name__}-{name}")
     for call in CALLS
@@ -31,7 +32,7 @@ def test_an_option_of_the_wrong_type_is_refused(tmp_path, call, name):
     places[sf.publish], places[sf.pin] = (model, tmp_path / "new"), (model, 1)
     before = models.tree(tmp_path)
     with pytest.raises(InvalidArgumentError, match=name):
-        call(*places.get(call, [model]), **{name: [1] if name == "tags" else "false"})
+        call(*places.get(call, [model]), **{name: [1] if name in TEXTS else "false"})
     assert models.tree(tmp_path) == before
 
 
