@@ -47,7 +47,7 @@ def noting_refusals(
         try:
             event = Event("refuse", event_time(now), who, why, version, label, source=what)
             # A source that cannot even be read starts no base.
-            if isinstance(error, RefusedError) or base.list():
+            if not isinstance(error, CorruptModelError) or base.list():
                 _store(base, now, event)
         except Exception as trouble:
             _logger.warning("The refusal is not in the history of %s. %s", base, trouble)
