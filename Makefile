@@ -11,6 +11,10 @@ FOR_PLATFORM := -p savedflow --config-file= --no-site-packages --ignore-missing-
 PIN := $(DEV)/uv pip compile -q pyproject.toml --all-extras --universal --python-version 3.11 \
 	--no-header --no-annotate
 export MODEL
+# Where pip is given a CPU build of PyTorch, uv takes it too, in place of several GB of CUDA.
+ifdef PIP_FIND_LINKS
+export UV_FIND_LINKS ?= $(PIP_FIND_LINKS)
+endif
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo quick test test-lowest lint docs bench constraints
@@ -21,7 +25,8 @@ demo: $(BASE)/.installed
 quick: $(QUICK)/.installed
 	$(call linters,$(QUICK))
 	PATH="$(abspath $(QUICK)):$$PATH" python -m pytest -q -n 2 -m 'not slow' \
-		--ignore-glob='*_tf.py' --ignore-glob='*_s3.py' --ignore-glob='*_slow.py' $(ARGS)
+		--ignore-glob='*_tf.py' --ignore-glob='*_torch.py' \
+		--ignore-glob='*_s3.py' --ignore-glob='*_slow.py' $(ARGS)
 
 test: $(DEV)/.installed
 	PATH="$(abspath $(DEV)):$$PATH" python -m pytest -q -n 2 $(if $(CI),--durations=40) $(ARGS)
@@ -62,10 +67,10 @@ define install
 endef
 
 $(DEV)/.installed: pyproject.toml constraints.txt
-	$(call install,$(DEV),-c constraints.txt -e '.[$(EXTRAS)]' --group dev)
+	$(call install,$(DEV),-c constraints.txt -e '.[$(EXTRAS),torch]' --group dev)
 
 $(QUICK)/.installed: pyproject.toml constraints.txt
-	$(call install,$(QUICK),-c constraints.txt -e . --group test-base --group lint)
+	$(call install,$(QUICK),-c constraints.txt -e '.[onnx]' --group test-base --group lint)
 
 $(BASE)/.installed: pyproject.toml constraints.txt
 	$(call install,$(BASE),-c constraints.txt --compile-bytecode -e .)

@@ -17,6 +17,7 @@ os.environ.pop("PREFECT_API_URL", None)
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
     DO_NOT_TRACK="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
     PREFECT_HOME=_prefect_home.name,
     PREFECT_SERVER_ANALYTICS_ENABLED="false",
     TF_CPP_MIN_LOG_LEVEL="3",
@@ -66,7 +67,7 @@ def pytest_collection_modifyitems(items):
 
     Quick files come last, so that the workers end together.
     """
-    items.sort(key=lambda item: not item.path.stem.endswith(("_slow", "_s3", "_tf")))
+    items.sort(key=lambda item: not item.path.stem.endswith(("_slow", "_s3", "_tf", "_torch")))
     items.sort(key=lambda item: "prefect_server" not in item.fixturenames)
     for item in items:
         group = "prefect" if "prefect_server" in item.fixturenames else item.module.__name__
