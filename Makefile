@@ -4,12 +4,13 @@ DEV := .venv/bin
 QUICK := .venv-quick/bin
 BASE := .venv-demo/bin
 LOWEST := .venv-lowest/bin
-EXTRAS := tensorflow,tf-keras,s3,gcs,azure,dask,images
+# All but torch, whose exporter needs newer libraries than the oldest TensorFlow allows.
+EXTRAS := tensorflow,tf-keras,s3,gcs,azure,dask,images,onnx
 # Only the standard library differs between systems, and leaving out the rest is much quicker.
 FOR_PLATFORM := -p savedflow --config-file= --no-site-packages --ignore-missing-imports \
 	--cache-dir /dev/null --platform
-PIN := $(DEV)/uv pip compile -q pyproject.toml --all-extras --universal --python-version 3.11 \
-	--no-header --no-annotate
+PIN := $(DEV)/uv pip compile -q pyproject.toml --universal --python-version 3.11 --no-header \
+	--no-annotate
 export MODEL
 # Where pip is given a CPU build of PyTorch, uv takes it too, in place of several GB of CUDA.
 ifdef PIP_FIND_LINKS
@@ -45,8 +46,9 @@ bench: $(DEV)/.installed
 	PATH="$(abspath $(DEV)):$$PATH" python benchmarks/run.py $(ARGS)
 
 constraints: $(DEV)/.installed
-	$(PIN) --group dev --group bench > constraints.txt
-	$(PYTHON) scripts/lowest_versions.py | $(PIN) --group test-base -c - > constraints-lowest.txt
+	$(PIN) --all-extras --group dev --group bench > constraints.txt
+	$(PYTHON) scripts/lowest_versions.py | \
+		$(PIN) --extra $(EXTRAS) --group test-base -c - > constraints-lowest.txt
 
 # $(call linters,bin folder)
 define linters
