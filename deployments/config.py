@@ -153,6 +153,7 @@ class MatchingTable(Table):
     moving_averages: bool = False
     keep: Texts = []
     ignore: Texts = []
+    vocabularies: Literal["template", "checkpoint"] = "template"
 
 
 def _label(value: object) -> object:

@@ -43,6 +43,8 @@ class Matching:
         moving_averages: Serve the moving averages of the weights in place of the weights.
         keep: Template variables that keep the template's values. ``*`` stands for any text.
         ignore: The checkpoint's values that may go unused. ``*`` stands for any text.
+        vocabularies: With ``"checkpoint"``, serve the checkpoint's tokens, idf weights and bin
+            boundaries, and let the variables that they index change size. It needs answers.
     """
 
     root: str | None = None
@@ -50,6 +52,7 @@ class Matching:
     moving_averages: bool = False
     keep: Sequence[str] = ()
     ignore: Sequence[str] = ()
+    vocabularies: Literal["template", "checkpoint"] = "template"
 
     def __post_init__(self) -> None:
         check_fields(self)

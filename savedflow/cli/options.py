@@ -106,6 +106,8 @@ class Templating:
         keep_variable: Keep the template's value of the variables that match this pattern.
             May be repeated.
         ignore: Let the checkpoint's values that match this pattern go unused. May be repeated.
+        vocabularies: With checkpoint, serve the checkpoint's vocabularies, and let embeddings
+            change their number of rows. It needs answers.
         drop_optimizer: Remove the optimizer's state from the model.
         clear_devices: Remove the graph's device pins.
     """
@@ -116,6 +118,7 @@ class Templating:
     moving_averages: bool = False
     keep_variable: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
+    vocabularies: Literal["template", "checkpoint"] = "template"
     drop_optimizer: bool = False
     clear_devices: bool = False
 
@@ -129,6 +132,7 @@ class Templating:
             moving_averages=self.moving_averages,
             keep=self.keep_variable,
             ignore=self.ignore,
+            vocabularies=self.vocabularies,
         )
         return {
             "template": None if self.template is None else common.location(self.template),
