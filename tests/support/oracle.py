@@ -98,23 +98,28 @@ def _scattered(array):
     return view
 
 
-def run_ours(row, layout=np.ndarray.view):
+def node_of(row):
+    """The row as a node, and its flat inputs."""
     inputs, given = _split(row)
     attrs = {name: _our_attr(value) for name, value in given.items()}
     for port, arrays in inputs.items():
         dtypes = tuple(DType.of(array.dtype) for array in arrays)
         attrs |= {port.number_attr: len(arrays), port.type_list_attr: dtypes}
         attrs |= {port.type_attr: dtypes[0]} if dtypes else {}
-        inputs[port] = [layout(array) for array in arrays]
-        for array in inputs[port]:
-            array.flags.writeable = False
     attrs.pop("", None)
     if row.op == "Squeeze" and "axis" in attrs:
         attrs["squeeze_dims"] = attrs.pop("axis")
-    node = Node("node", row.op, attrs=attrs)
+    return Node("node", row.op, attrs=attrs), [a for arrays in inputs.values() for a in arrays]
+
+
+def run_ours(row, layout=np.ndarray.view):
+    node, inputs = node_of(row)
+    arrays = [layout(array) for array in inputs]
+    for array in arrays:
+        array.flags.writeable = False
     run = registry.bind(registry.kernels()[row.op], node, stock_signature(row.op))
     with np.errstate(all="ignore"):
-        return run(*[array for arrays in inputs.values() for array in arrays])
+        return run(*arrays)
 
 
 def run_theirs(row):

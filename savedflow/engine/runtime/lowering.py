@@ -189,7 +189,7 @@ class Lowering:
         elif node.op in _SETTLED:
             for value in outputs:
                 value.settled = True
-        elif all(value.settled for value in inputs) and self._is_pure(node, signature):
+        elif all(value.settled for value in inputs) and is_pure(self._library, node, signature):
             if _fold(step):
                 return outputs
             reuse.remember(step)
@@ -227,15 +227,16 @@ class Lowering:
         step.outputs = [*step.outputs, StaticValue(mortal=True)]
         return step.outputs[-1]
 
-    def _is_pure(self, node: Node, signature: OpSignature) -> bool:
-        """Whether the node's outputs follow from its inputs alone. Users' kernels may not."""
-        return not (
-            signature.stateful
-            or node.op in _READS_STATE
-            or any(port.is_ref for port in signature.inputs)
-            or any(self._library.callees(node))
-            or not kernels()[node.op].built_in
-        )
+
+def is_pure(library: Library, node: Node, signature: OpSignature) -> bool:
+    """Whether the node's outputs follow from its inputs alone. Users' kernels may not."""
+    return not (
+        signature.stateful
+        or node.op in _READS_STATE
+        or any(port.is_ref for port in signature.inputs)
+        or any(library.callees(node))
+        or not kernels()[node.op].built_in
+    )
 
 
 def _fold(step: Step) -> bool:

@@ -42,7 +42,7 @@ class Kernel:
 _kernels: dict[str, Kernel] = {}
 
 
-def _keywords(function: Callable[..., Any]) -> tuple[str, ...]:
+def keywords_of(function: Callable[..., Any]) -> tuple[str, ...]:
     parameters = inspect.signature(function).parameters.values()
     return tuple(p.name for p in parameters if p.kind is p.KEYWORD_ONLY)
 
@@ -58,7 +58,7 @@ def kernel(
     """
 
     def register(function: _F) -> _F:
-        keywords = _keywords(attrs_of or function)
+        keywords = keywords_of(attrs_of or function)
         _kernels.update(dict.fromkeys(ops, Kernel(function, per_node, keywords)))
         return function
 
@@ -84,7 +84,7 @@ def register_kernel(op: str) -> Callable[[_F], _F]:
         raise InvalidArgumentError(f"savedflow has its own kernel for {op}, which must stay.")
 
     def register(function: _F) -> _F:
-        _kernels[op] = Kernel(function, False, _keywords(function), built_in=False)
+        _kernels[op] = Kernel(function, False, keywords_of(function), built_in=False)
         return function
 
     return register

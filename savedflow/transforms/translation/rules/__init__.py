@@ -1,0 +1,1 @@
+"""One rule for each TensorFlow op, by family."""

@@ -1,0 +1,79 @@
+"""Runs one row of a kernel's test through its translation rule, in onnxruntime."""
+
+from dataclasses import replace
+
+import numpy as np
+import onnxruntime
+from onnx import numpy_helper
+
+from savedflow.serializer.dtypes import DType
+from savedflow.serializer.graph.ir import Argument, Function, Output
+from savedflow.serializer.graph.library import Library
+from savedflow.transforms.translation import writing
+from savedflow.transforms.translation.engine import Translator
+from savedflow.transforms.translation.values import UntranslatableError, Value
+from support.oracle import node_of
+
+_OPTIONS = onnxruntime.SessionOptions()
+_OPTIONS.intra_op_num_threads, _OPTIONS.log_severity_level = 1, 4
+_recode = np.vectorize(lambda s: s.decode() if isinstance(s, bytes) else s.encode(), [object])
+
+
+class RefusedError(Exception):
+    """By a rule, or by onnxruntime for a type that it has no kernel for."""
+
+
+def _is_parameter(array):
+    """Such as axes and sizes, which graphs mostly hold as constants."""
+    return array.dtype.name in ("int32", "int64") and array.size <= 10
+
+
+def _values(g, arrays, sizes_known, parameters_known):
+    parameters = [parameters_known and _is_parameter(array) for array in arrays]
+    if arrays and all(parameters):
+        parameters[int(np.argmax([array.size for array in arrays]))] = False
+    return [
+        g.constant(array)
+        if is_parameter
+        else Value(DType.of(array.dtype), array.shape if sizes_known else (None,) * array.ndim)
+        for array, is_parameter in zip(arrays, parameters, strict=True)
+    ]
+
+
+def run_translated(row, *, sizes_known, parameters_known):
+    """The results, which must have the shapes that the translation claims for them."""
+    node, arrays = node_of(row)
+    g, names = Translator(Library()), [f"x{n}" for n in range(len(arrays))]
+    values = _values(g, arrays, sizes_known, parameters_known)
+    node = replace(node, inputs=tuple(map(Output, names)))
+    returns = tuple(Output("node", n) for n in range(len(g.library.output_types(node))))
+    arguments = tuple(Argument(name, v.dtype) for name, v in zip(names, values, strict=True))
+    results = g.call(Function("row", arguments, (), (node,), returns), values)
+    if problems := writing.problems(results):
+        raise RefusedError(problems[0].cause)
+    inputs = {name: v for name, v in zip(names, values, strict=True) if v.constant is None}
+    feeds = {name: array for name, array in zip(names, arrays, strict=True) if name in inputs}
+    if any(v.dtype is DType.bfloat16 for v in [*inputs.values(), *results]):
+        raise RefusedError("onnxruntime takes and gives no bfloat16 arrays")
+    got = _run(g, inputs, results, feeds)
+    for value, array in zip(results, got, strict=True):
+        claimed = array.shape if value.shape is None else value.shape
+        assert all(a in (None, b) for a, b in zip(claimed, array.shape, strict=True)), claimed
+    return got
+
+
+def _run(g, inputs, results, feeds):
+    try:
+        outputs = {f"y{n}": value for n, value in enumerate(results)}
+        model, tensors = writing.write_model(g.main, inputs, outputs)
+        for stub in model.graph.initializer:
+            content = tensors[stub.name].read(0, tensors[stub.name].rows).reshape(stub.dims)
+            stub.CopyFrom(numpy_helper.from_array(content, stub.name))
+        session = onnxruntime.InferenceSession(model.SerializeToString(), _OPTIONS)
+        feeds = {k: _recode(v) if v.dtype == object else v for k, v in feeds.items()}
+    except Exception as error:
+        if isinstance(error, UntranslatableError | UnicodeError) or "NOT_IMPLEMENTED" in str(error):
+            raise RefusedError(str(error)) from error
+        raise
+    got = session.run(None, {name: np.array(array, order="C") for name, array in feeds.items()})
+    return [_recode(array) if array.dtype == object else array for array in got]
