@@ -69,6 +69,10 @@ class Tensor(abc.ABC):
         self.read_into(start, stop, out)
         return out
 
+    def row(self, number: int) -> "Tensor":
+        """One row, to be cut along the next axis. A format that can read a part of it says how."""
+        return ArrayTensor(self.read(number, number + 1)[0, ...], self.dtype, self.origin)
+
 
 class ArrayTensor(Tensor):
     """A value in memory. ``dtype`` is needed where NumPy cannot tell: quantized types, variants."""
@@ -88,6 +92,9 @@ class ArrayTensor(Tensor):
 
     def read_into(self, start: int, stop: int, out: Array) -> None:
         out[...] = self.read(start, stop)
+
+    def row(self, number: int) -> Tensor:
+        return ArrayTensor(self.array[number, ...], self.dtype, self.origin)
 
 
 @dataclass(frozen=True, repr=False)

@@ -10,7 +10,7 @@ from savedflow.serializer.formats.savedmodel.checkpoint_graph import GRAPH_KEY
 from savedflow.serializer.formats.savedmodel.graph_identity import same_graph
 from savedflow.serializer.formats.savedmodel.keras_keys import read_key_table
 from savedflow.serializer.formats.savedmodel.meta_graphs import MetaGraph, Signature
-from savedflow.serializer.formats.tensors.reading import ranges, read_range, tensor_digest
+from savedflow.serializer.formats.tensors.reading import read_receipts, tensor_digest
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.sources import graph_of, require_model, stored_manifest
 from savedflow.serializer.storage.files import block_hashes
@@ -46,7 +46,7 @@ class Contents:
         files = {name: f for name, f in snapshot.files.items() if name.startswith(names.ASSETS)}
         files[snapshot.graph_name] = graph_of(snapshot)
         digests = {
-            key: tensor_digest(tensor, [read_range(part)[2] for part in ranges(key, tensor)])
+            key: tensor_digest(tensor, read_receipts(key, tensor))
             for key, tensor in snapshot.tensors.items()
         }
         entries = tuple(

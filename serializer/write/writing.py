@@ -14,7 +14,7 @@ from savedflow.serializer.formats.tensors.reading import (
     RangeReceipt,
     joined_crc,
     ranges,
-    read_range,
+    stream_range,
 )
 from savedflow.serializer.sources import graph_of
 from savedflow.serializer.storage.backend import Buffer
@@ -87,14 +87,15 @@ def _write_shard(batch: Batch) -> Receipt:
         receipt.entries.clear()
         offset = done = 0
         for key, tensor, _, _ in batch.tensors:
-            read, size, crc = [], 0, None
+            read: list[RangeReceipt] = []
+            size, crc = 0, None
             for part in ranges(key, tensor):
-                array, data, found = read_range(part)
-                if tensor.holds_objects:
-                    data, crc = encode_objects(tensor.dtype, array)
-                yield data
-                read.append(found)
-                size, done = size + len(data), done + part.nbytes
+                for array, data in stream_range(part, read):
+                    if tensor.holds_objects:
+                        data, crc = encode_objects(tensor.dtype, array)
+                    yield data
+                    size += len(data)
+                done += part.nbytes
                 batch.progress.update(batch.number, done)
             crc = joined_crc(read) if crc is None else crc
             entry = Entry(key, tensor.dtype, tensor.shape, batch.number, offset, size, crc)

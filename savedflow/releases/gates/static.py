@@ -241,5 +241,5 @@ def _scan(parts: Sequence[Range]) -> Counter[str]:
     """The staged files have a manifest, so this checks their hashes too."""
     counts: Counter[str] = Counter()
     for part in parts:
-        counts[part.key] += count_not_finite(part.tensor.read(part.start, part.stop))
+        counts[part.key] += sum(map(count_not_finite, part.blocks()))
     return counts

@@ -78,6 +78,10 @@ class _ChunkedTensor(Tensor):
             self._chunks[number].read_into(skip * (self.nbytes // self.rows), byte_view(rows))
             row += len(rows)
 
+    def row(self, number: int) -> Tensor:
+        chunk, skip = divmod(number, self._chunk_rows)
+        return RawTensor(self._chunks[chunk], 0, self.dtype, self.shape).row(skip)
+
 
 class _PackedObjects(Tensor):
     def __init__(self, place: Place, pack: File) -> None:

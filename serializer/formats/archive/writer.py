@@ -6,7 +6,7 @@ one several times; ``benchmarks/`` measures that, and a test shows that the byte
 
 import functools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import cramjam
@@ -25,6 +25,7 @@ from savedflow.serializer.formats.tensors.reading import (
     ranges,
     read_range,
     row_bytes,
+    stream_range,
 )
 from savedflow.serializer.options import Compression
 from savedflow.serializer.snapshot import Tensor
@@ -48,11 +49,26 @@ class Chunk(NamedTuple):
 
 
 class EncodedChunk(NamedTuple):
-    """An array's first chunk brings its ``zarr.json`` and the places of its variables."""
+    """An array's first chunk brings its ``zarr.json`` and the places of its variables.
 
-    files: dict[str, Sequence[Buffer]]
+    ``receipts`` is complete once ``files`` have been gone through.
+    """
+
+    files: dict[str, Iterable[Buffer]]
     receipts: list[RangeReceipt]
     places: dict[str, Place]
+
+
+class _WideChunk:
+    """One row that is too large to hold, and so is read again each time that it is gone through."""
+
+    def __init__(self, part: Range, receipts: list[RangeReceipt]) -> None:
+        self._part, self._receipts = part, receipts
+
+    def __iter__(self) -> Iterator[Buffer]:
+        self._receipts.clear()
+        yield from (data for _, data in stream_range(self._part, self._receipts))
+        yield from _with_codecs([], self._receipts[0].crc32c, None)
 
 
 def plan_chunks(tensors: Mapping[str, Tensor]) -> list[Chunk]:
@@ -85,17 +101,22 @@ def encode_group(places: Mapping[str, Place], compression: Compression) -> bytes
 def _encode_rows(chunk: Chunk, compression: Compression) -> EncodedChunk:
     (part,) = chunk.parts
     tensor = part.tensor
-    _, data, receipt = read_range(part)
-    padding = bytes(chunk.chunk_rows * row_bytes(tensor) - len(data))
+    receipts: list[RangeReceipt] = []
+    pieces: Iterable[Buffer] = _WideChunk(part, receipts)
+    if compression or not part.is_wide:
+        _, data, receipt = read_range(part)
+        receipts.append(receipt)
+        padding = bytes(chunk.chunk_rows * row_bytes(tensor) - len(data))
+        pieces = _with_codecs([data, padding], crc32c(padding, receipt.crc32c), compression)
     path = chunk_path(chunk.array, part.start // chunk.chunk_rows, len(tensor.shape))
-    files = {path: _with_codecs([data, padding], crc32c(padding, receipt.crc32c), compression)}
+    files = {path: pieces}
     if part.start:
-        return EncodedChunk(files, [receipt], {})
+        return EncodedChunk(files, receipts, {})
     chunks = (chunk.chunk_rows, *tensor.shape[1:])
     metadata = _array_metadata(tensor.shape, chunks, _stored_dtype(tensor), compression)
     files[metadata_path(chunk.array)] = [metadata]
     place = Place(tensor.dtype, tensor.shape, chunk.array, chunk.chunk_rows)
-    return EncodedChunk(files, [receipt], {part.key: place})
+    return EncodedChunk(files, receipts, {part.key: place})
 
 
 def _encode_pack(chunk: Chunk, compression: Compression) -> EncodedChunk:
@@ -108,7 +129,7 @@ def _encode_pack(chunk: Chunk, compression: Compression) -> EncodedChunk:
         packed += data
     packed = packed or bytearray(1)  # a chunk cannot be empty
     shape = (len(packed),)
-    files = {
+    files: dict[str, Iterable[Buffer]] = {
         chunk_path(chunk.array, 0, 1): _with_codecs([packed], crc32c(packed), compression),
         metadata_path(chunk.array): [_array_metadata(shape, shape, "uint8", compression)],
     }

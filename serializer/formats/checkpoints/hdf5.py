@@ -98,11 +98,18 @@ class _DatasetTensor(Tensor):
     ) -> None:
         self.dtype, self.shape, self.origin = dtype, shape, file.name
         self._file, self._path, self.stored_bytes = file, path, size
+        self._within: tuple[int, ...] = ()  # the row of the dataset that this is, if it is one
+
+    def row(self, number: int) -> Tensor:
+        size = self.nbytes // self.rows
+        row = _DatasetTensor(self._file, self._path, self.dtype, self.shape[1:], size)
+        row._within = (*self._within, number)
+        return row
 
     def read_into(self, start: int, stop: int, out: Array) -> None:
         if not out.size:
             return
         with opened(self._file) as root:
             dataset = root[self._path]
-            values = dataset[start:stop] if self.shape else dataset[...]
+            values = dataset[(*self._within, slice(start, stop) if self.shape else ...)]
             out[...] = values.view(out.dtype) if values.dtype.kind == "V" else values

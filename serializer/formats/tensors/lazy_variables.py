@@ -65,12 +65,14 @@ class StoredArray:
     def _read_rows(self, rows: Array) -> Array:
         """``rows`` ascend. Each run of neighbours is one read, where reads verify themselves."""
         out = np.empty((len(rows), *self.shape[1:]), self.dtype)
-        if self._tensor.crc32c is not None:
-            first = 0
+        if self._tensor.crc32c is not None and self.size:
+            first, width = 0, math.prod(self.shape[1:])
             for block in scan_tensor(self._key, self._tensor):
-                here = slice(*np.searchsorted(rows, [first, first + len(block)]))
-                out[here] = block[rows[here] - first]
-                first += len(block)
+                row, skip = divmod(first, width)
+                lines = block.reshape(-1, min(width, block.size))  # rows, or a part of a wide one
+                here = slice(*np.searchsorted(rows, [row, row + len(lines)]))
+                out.reshape(-1, width)[here, skip : skip + lines.shape[1]] = lines[rows[here] - row]
+                first += block.size
         elif len(rows):
             starts = [0, *(np.flatnonzero(np.diff(rows) > 1) + 1).tolist()]
             for start, stop in zip(starts, [*starts[1:], len(rows)], strict=True):

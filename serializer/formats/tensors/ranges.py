@@ -114,3 +114,8 @@ class RawTensor(Tensor):
         if self._big_endian:
             width = out.itemsize // 2 if out.dtype.kind == "c" else out.itemsize
             out.view(f"u{width}").byteswap(inplace=True)
+
+    def row(self, number: int) -> Tensor:
+        offset = self._offset + number * (self.nbytes // self.rows)
+        shape = self.shape[1:]
+        return RawTensor(self._file, offset, self.dtype, shape, big_endian=self._big_endian)

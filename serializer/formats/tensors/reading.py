@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
+import xxhash
 
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import InvalidArgumentError
@@ -16,6 +17,7 @@ from savedflow.serializer.storage.files import hash_bytes
 
 _PIECE_BYTES = 1 << 20  # part of the digest's definition
 _PIECES_IN_RANGE = 16
+_RANGE_BYTES = _PIECES_IN_RANGE * _PIECE_BYTES
 
 
 class Range(NamedTuple):
@@ -30,6 +32,20 @@ class Range(NamedTuple):
     def nbytes(self) -> int:
         rows = self.tensor.rows
         return self.tensor.nbytes * (self.stop - self.start) // rows if rows else 0
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether it has rows too large to hold, as a tensor of shape ``[1, N]`` may."""
+        return not self.tensor.holds_objects and row_bytes(self.tensor) > _RANGE_BYTES
+
+    def blocks(self) -> Iterator[Array]:
+        """Its values in order: the rows themselves, or wide ones cut along their own axes."""
+        if not self.is_wide:
+            yield self.tensor.read(self.start, self.stop)
+            return
+        for number in range(self.start, self.stop):
+            for part in ranges(self.key, self.tensor.row(number)):
+                yield from part.blocks()
 
 
 class RangeReceipt(NamedTuple):
@@ -55,7 +71,7 @@ def ranges(key: str, tensor: Tensor) -> list[Range]:
     if tensor.holds_objects or tensor.nbytes <= _PIECE_BYTES:
         return [Range(key, tensor, 0, tensor.rows)]
     piece = _piece_rows(tensor)
-    most = max(1, _PIECES_IN_RANGE * _PIECE_BYTES // (piece * row_bytes(tensor)))
+    most = max(1, _RANGE_BYTES // (piece * row_bytes(tensor)))
     pieces = math.ceil(tensor.rows / piece)
     step = piece * math.ceil(pieces / math.ceil(pieces / most))
     starts = range(0, tensor.rows, step)
@@ -66,6 +82,29 @@ def join_objects(array: Array) -> bytes:
     """Strings or variants as bytes: every length as a little-endian uint64, then every element."""
     items = array.ravel().tolist()
     return b"".join([np.array([len(item) for item in items], "<u8").tobytes(), *items])
+
+
+def stream_range(part: Range, receipts: list[RangeReceipt]) -> Iterator[tuple[Array, Buffer]]:
+    """``read_range`` in bounded blocks. The receipt joins ``receipts`` after the last."""
+    if not (part.is_wide and part.nbytes):
+        array, data, receipt = read_range(part)
+        yield array, data
+    else:
+        piece, crc = xxhash.xxh3_128(), 0  # the range is one row, and so one piece
+        for array in part.blocks():
+            piece.update(data := byte_view(array))
+            crc = crc32c(data, crc)
+            yield array, data
+        receipt = RangeReceipt(part.key, part.start, part.nbytes, crc, piece.digest())
+    receipts.append(receipt)
+
+
+def read_receipts(key: str, tensor: Tensor) -> list[RangeReceipt]:
+    receipts: list[RangeReceipt] = []
+    for part in ranges(key, tensor):
+        for _ in stream_range(part, receipts):
+            pass
+    return receipts
 
 
 def read_range(part: Range) -> tuple[Array, Buffer, RangeReceipt]:
@@ -131,11 +170,11 @@ def read_tensor(key: str, tensor: Tensor) -> Array:
 
 
 def scan_tensor(key: str, tensor: Tensor) -> Iterator[Array]:
-    """The tensor's rows in bounded memory. Only reaching the end shows that they were right."""
+    """The tensor's values in bounded blocks. Only reaching the end shows that they were right."""
     crc = 0
     for part in ranges(key, tensor):
-        rows = tensor.read(part.start, part.stop)
-        if tensor.crc32c is not None:
-            crc = crc32c(byte_view(rows), crc)
-        yield rows
+        for block in part.blocks():
+            if tensor.crc32c is not None:
+                crc = crc32c(byte_view(block), crc)
+            yield block
     check_tensor(key, tensor, crc)

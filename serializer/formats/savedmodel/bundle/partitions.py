@@ -86,3 +86,11 @@ class PartitionedTensor(Tensor):
                 part.read_into(first - rows.start, last - rows.start, target)
             else:
                 target[...] = part.read(first - rows.start, last - rows.start)
+
+    def row(self, number: int) -> Tensor:
+        parts = [
+            (box[1:], part.row(number - box[0].start))
+            for box, part in self._parts
+            if box[0].start <= number < box[0].stop
+        ]
+        return PartitionedTensor(self.dtype, self.shape[1:], parts, self.origin)
