@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.options import Matching
-from savedflow.transforms.matching.sides import Side
+from savedflow.transforms.matching.sides import Values
 
 
 class Choices:
     """Attributes: ``mapped`` pairs keys; ``kept`` are the template's, ``ignored`` the source's."""
 
-    def __init__(self, matching: Matching, source: Side, template: Side) -> None:
+    def __init__(self, matching: Matching, source: Values, template: Values) -> None:
         self._keep, self._origin = _patterns(matching.keep), template.snapshot.origin
         self._idle = set(self._keep)
         self.kept = {
@@ -50,7 +50,7 @@ def _patterns(texts: Iterable[str]) -> dict[str, re.Pattern[str]]:
     return {text: re.compile(".*".join(map(re.escape, text.split("*")))) for text in listed}
 
 
-def _named(side: Side, name: str) -> list[str]:
+def _named(side: Values, name: str) -> list[str]:
     """The key of a variable, or the two of a table."""
     keys = [key for key, own in side.names.items() if name in (key, own)]
     keys = keys or sorted(key for key in side.tensors if name in side.aliases(key))

@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Iterator
 from typing import TypeAlias
 
-from savedflow.serializer.collecting import grouped
 from savedflow.serializer.errors import some
 from savedflow.serializer.formats.savedmodel.checkpoint_graph import TABLE_PARTS
 from savedflow.serializer.match_report import MatchReport, Pairing, Purpose, Status, Unused
@@ -13,6 +12,7 @@ from savedflow.serializer.snapshot import Snapshot
 from savedflow.transforms.matching import architecture, baked, keras_files, purposes, rules, walking
 from savedflow.transforms.matching.averages import StoredAverages, moving_averages
 from savedflow.transforms.matching.choices import Choices
+from savedflow.transforms.matching.faults import NO_VALUE, REMEDIES, faults
 from savedflow.transforms.matching.graph_evidence import graph_differences
 from savedflow.transforms.matching.guessing import likeliest
 from savedflow.transforms.matching.sides import Side, are_equal
@@ -27,10 +27,7 @@ _REMEDIES: dict[str, str] = {
         "Export the template again from the model as it is now: `savedflow export "
         "my_module:build_model TEMPLATE`. Its Keras 3 templates take new statistics as they come."
     ),
-    "different": "Use a template that was exported from the model that wrote this checkpoint.",
-    "missing": "Name a value with --map, or keep the template's with --keep-variable.",
-    "ambiguous": "Name each value with --map.",
-    "unused": "Name the model's root with --root, or let values go unused with --ignore.",
+    **REMEDIES,
 }
 _ANSWERS = (
     "Or record the model's answers beside the checkpoint (savedflow.record_answers): savedflow "
@@ -40,7 +37,6 @@ _NO_AVERAGES = (
     "Leave out --moving-averages, or train with them. For Keras, the template must have the same "
     "layers frozen as in training."
 )
-_NO_VALUE = "the checkpoint has no value for it"
 
 
 class Match:
@@ -104,9 +100,7 @@ class Match:
         rows += [*self._half_tables(), *self._settings()]
         spare = list(self._spare())
         unused = [item for item in spare if item.purpose == "weight"]
-        refused = [row for row in rows if row.status not in ("matched", "kept")]
-        problems = list(_sentences(refused, unused))
-        kinds = {row.status for row in refused} | ({"unused"} if unused else set())
+        problems, kinds = faults(rows, unused)
         remedies = [self._found.remedy] if kinds & {"missing", "ambiguous"} else []
         remedies += [text for kind, text in _REMEDIES.items() if kind in kinds]
         if not self._guess and (self._likely or "ambiguous" in kinds):
@@ -168,7 +162,7 @@ class Match:
             doubt = doubt or "no value of the checkpoint has its name"
         elif theirs is None or doubt:
             if key in self._needed:
-                return ("ambiguous", None, doubt) if doubt else ("missing", None, _NO_VALUE)
+                return ("ambiguous", None, doubt) if doubt else ("missing", None, NO_VALUE)
             unread = "serving does not read it"
             return "kept", None, unread if key in self._weights else self._template.purposes[key]
         theirs = self._pairs[key]
@@ -307,15 +301,3 @@ class Match:
         unread = self._weights - self._needed - self._values.keys() - self._choices.kept
         if names := sorted(template.names[key] for key in unread if self._is_trainable(key)):
             yield f"No signature reads {some(names)}, which keep the template's values."
-
-
-def _sentences(refused: list[Pairing], unused: list[Unused]) -> Iterator[str]:
-    """Variables that fail for one reason share a sentence."""
-    groups: dict[tuple[str, str], list[str]] = grouped(
-        ((r.status, r.note), r.variable) for r in refused
-    )
-    if unused:
-        reason = "the template has no place for it"
-        groups["unused", reason] = [f"{item.name} {item.spec}" for item in unused]
-    for (status, note), names in groups.items():
-        yield f"{status}: {some(names, 8)}: {note}."

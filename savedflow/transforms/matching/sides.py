@@ -71,21 +71,35 @@ class Found:
             self.copies.setdefault(ours, []).append(theirs)
 
 
-class Side:
-    """A checkpoint or a model, with the names and the purpose of each of its values."""
+class Values:
+    """A checkpoint or a model of any format, whose values go by their keys."""
 
-    def __init__(self, snapshot: Snapshot, stored_digest: str | None = None) -> None:
-        self.stored_digest = stored_digest or snapshot.digest
+    def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot, self.weights = snapshot, weight_file(snapshot)
         self.tensors = {key: value for key, value in snapshot.tensors.items() if key != GRAPH_KEY}
-        self.nodes = read_checkpoint_graph(snapshot.tensors)
-        self.serving = Serving(require_model(snapshot) if snapshot.graph else ())
 
     def read(self, key: str) -> Array:
         return read_tensor(key, self.tensors[key])
 
     def spec(self, key: str) -> str:
         return f"{self.tensors[key].dtype}{list(self.tensors[key].shape)}"
+
+    @functools.cached_property
+    def names(self) -> dict[str, str]:
+        return {key: key for key in self.tensors}
+
+    def aliases(self, key: str) -> set[str]:
+        return {key}
+
+
+class Side(Values):
+    """With the names and the purpose that TensorFlow and Keras give each value."""
+
+    def __init__(self, snapshot: Snapshot, stored_digest: str | None = None) -> None:
+        super().__init__(snapshot)
+        self.stored_digest = stored_digest or snapshot.digest
+        self.nodes = read_checkpoint_graph(snapshot.tensors)
+        self.serving = Serving(require_model(snapshot) if snapshot.graph else ())
 
     @functools.cached_property
     def held(self) -> list[dict[str, str]]:
@@ -236,7 +250,7 @@ class Side:
         return [key for member in members for key in self.held[member].values()]
 
 
-def are_equal(side: Side, key: str, other_side: Side, other: str) -> bool:
+def are_equal(side: Values, key: str, other_side: Values, other: str) -> bool:
     """Bit for bit."""
     if side.spec(key) != other_side.spec(other):
         return False
@@ -254,8 +268,8 @@ def short_key(key: str) -> str:
     return key.removesuffix(_VALUE).replace(f"{_ATTRIBUTES}table-", "-")
 
 
-def open_template(place: Location) -> Side:
-    snapshot = open_source(place)
+def open_template(place: Location | Snapshot) -> Side:
+    snapshot = place if isinstance(place, Snapshot) else open_source(place)
     if snapshot.graph is None:
         raise NotAModelError(
             f"The template {snapshot.origin} holds no graph. A template is an earlier export: "

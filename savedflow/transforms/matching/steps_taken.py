@@ -2,7 +2,7 @@
 
 import re
 
-from savedflow.transforms.matching.sides import Side, short_key
+from savedflow.transforms.matching.sides import Values, short_key
 
 # The training loop's own count comes before the optimizer's.
 _STEPS = (
@@ -11,7 +11,7 @@ _STEPS = (
 )
 
 
-def training_step(source: Side) -> int | None:
+def training_step(source: Values) -> int | None:
     """``None`` also if the checkpoint has several counts that disagree."""
     if source.weights and source.weights.step is not None:
         return source.weights.step
