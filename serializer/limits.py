@@ -19,6 +19,10 @@ MAX_FOLDER_DEPTH = 64  # in such a file, or on a server
 MAX_WAYS_TO_FOLDER = 1000  # through symbolic links, which can multiply at each level
 MAX_TAR_HEADER_BYTES = _MIB  # a member's long name or extended attributes
 MAX_LISTING_BYTES = 16 * _MIB  # a web server's page for a folder
+MAX_PICKLE_BYTES = 128 * _MIB  # in a PyTorch checkpoint, apart from its tensors' values
+MAX_PICKLE_STEPS = 4_000_000  # instructions, of which a tensor takes about 30
+MAX_PICKLE_DEPTH = 100  # of containers
+MAX_REPEATED_BYTES = 1024 * _MIB  # in a tensor whose strides repeat what is stored
 MAX_HDF5_DEPTH = 256
 MAX_HDF5_CHUNK_BYTES = 256 * _MIB  # of a compressed chunk, which is expanded whole
 

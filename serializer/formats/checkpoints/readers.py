@@ -22,12 +22,14 @@ class Reader:
         shards: Matches how the names of further files end. The first suffix, put in place of the
             match, names their main file.
         lone_shards: Without a main file, such a name may be a whole checkpoint of another kind.
+        pytorch: Much else goes by such names, so a search takes these only where nothing else fits.
     """
 
     suffixes: tuple[str, ...]
     function: str
     shards: str = ""
     lone_shards: bool = False
+    pytorch: bool = False
     kind: ClassVar[SourceKind] = "weights"
 
     def name_of(self, path: str) -> str:
@@ -70,6 +72,13 @@ READERS = [
         r"-[0-9]{5}-of-[0-9]{5}\.safetensors$",
     ),
     Reader((".npz",), ".npz:open_npz"),
+    Reader((".pt", ".pth", ".bin", ".ckpt"), ".pytorch.saved:open_saved", pytorch=True),
+    Reader(
+        (".bin.index.json",),
+        ".pytorch.saved:open_shards",
+        r"-[0-9]{5}-of-[0-9]{5}\.bin$",
+        pytorch=True,
+    ),
 ]
 
 
@@ -78,8 +87,13 @@ def reader_of(path: str) -> Reader | None:
     return next((reader for reader in READERS if reader.main_file(path)), None)
 
 
-def is_main_file(path: str) -> bool:
-    return any(reader.main_file(path) == path for reader in READERS)
+def readers(pytorch: bool) -> list[Reader]:
+    """With PyTorch's, or without."""
+    return [reader for reader in READERS if pytorch or not reader.pytorch]
+
+
+def is_main_file(path: str, pytorch: bool = False) -> bool:
+    return any(reader.main_file(path) == path for reader in readers(pytorch))
 
 
 def checkpoint_name(path: str) -> str:
@@ -88,13 +102,13 @@ def checkpoint_name(path: str) -> str:
 
 def stem(name: str) -> str:
     """A checkpoint's name without its suffix."""
-    ends = [end for reader in READERS if reader.kind == "weights" for end in reader.suffixes]
+    ends = [end for reader in readers(False) if reader.kind == "weights" for end in reader.suffixes]
     return re.sub(rf"(?i)(\.weights)?({'|'.join(map(re.escape, ends))})$", "", name)
 
 
 def checkpoint_of(path: str, listing: Container[str]) -> str | None:
     """The name of the checkpoint that a listed file is part of, once its main file is there."""
-    for reader in READERS:
+    for reader in readers(False):
         if reader.shards and (main := re.sub(reader.shards, reader.suffixes[0], path)) != path:
             if main in listing:
                 return reader.name_of(main)

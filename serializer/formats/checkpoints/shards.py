@@ -14,6 +14,7 @@ from savedflow.serializer.storage.files import File, missing
 def join_shards(index: File, sibling: Sibling, read: Callable[[File], WeightFile]) -> WeightFile:
     tensors: dict[str, Tensor] = {}
     hdf5: list[File] = []
+    has_checksums = True
     for name, expected in _shard_contents(index).items():
         try:
             file = sibling(name)
@@ -28,8 +29,9 @@ def join_shards(index: File, sibling: Sibling, read: Callable[[File], WeightFile
             raise file.damaged(f"it holds {min(repeated)!r}, and so does another shard")
         tensors |= shard.tensors
         hdf5 += shard.hdf5
+        has_checksums &= shard.has_checksums
         limits.check_limit(len(tensors), limits.MAX_TENSORS, index.name, "or more tensors")
-    return WeightFile(tensors, hdf5=tuple(hdf5))
+    return WeightFile(tensors, hdf5=tuple(hdf5), has_checksums=has_checksums)
 
 
 def _has_group(keys: list[str], group: str) -> bool:

@@ -77,6 +77,7 @@ class Member(File):
             raise archive.damaged(f"its member {what} is not as its directory says")
         stored = FileRange(archive, self.name, start, info.compress_size)
         self.unchecked = _Inflated(stored, self.size) if deflated else stored
+        self.checksum = info.CRC
         self._checked = CheckedRange(self.unchecked, "it", 0, self.size, info.CRC, zlib.crc32)
 
     @property

@@ -63,4 +63,4 @@ def test_a_folder_means_its_only_checkpoint(run):
 
 
 def test_errors_list_it():
-    assert ".npz, .toy." in savedflow("show", "run/m-11.toy-0", status=1).err
+    assert ", .toy." in savedflow("show", "run/m-11.toy-0", status=1).err

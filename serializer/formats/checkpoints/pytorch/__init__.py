@@ -1,0 +1,1 @@
+"""What PyTorch and its trainers write, read without PyTorch."""
