@@ -127,7 +127,8 @@ def _index(plan: WritePlan, receipts: Sequence[Receipt]) -> dict[str, bytes]:
         places = {key: place for receipt in receipts for key, place in receipt.places.items()}
         return {GROUP_PATH: encode_group(places, plan.compression)}
     entries = [entry for receipt in receipts for entry in receipt.entries]
-    return {names.BUNDLE_INDEX: encode_index(entries, len(plan.batches))} if entries else {}
+    shards = sum(len(batch.shards) for batch in plan.batches)
+    return {names.BUNDLE_INDEX: encode_index(entries, shards)} if entries else {}
 
 
 def _complete_staging(plan: WritePlan, manifest: Manifest, index: dict[str, bytes]) -> bytes:

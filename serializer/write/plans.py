@@ -9,8 +9,6 @@ from savedflow.serializer.arguments import checking_options
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.archive.writer import Chunk, plan_chunks
-from savedflow.serializer.formats.savedmodel.bundle.index import shard_suffix
-from savedflow.serializer.formats.tensors.reading import Range
 from savedflow.serializer.options import Compression, ProgressCallback
 from savedflow.serializer.snapshot import Layout, Snapshot
 from savedflow.serializer.sources import graph_of
@@ -19,6 +17,7 @@ from savedflow.serializer.storage.backend import is_safe_path
 from savedflow.serializer.storage.location import Location, LocationLike
 from savedflow.serializer.write.batches import balance
 from savedflow.serializer.write.progress import Progress
+from savedflow.serializer.write.shards import Shard, plan_shards
 from savedflow.serializer.write.staging import Staging
 from savedflow.serializer.write.targets.archive import ArchiveTarget
 from savedflow.serializer.write.targets.folder import FolderTarget
@@ -31,7 +30,7 @@ _ONE_FILE = (".keras", *containers.SUFFIXES["zip"], *containers.SUFFIXES["tar"])
 
 @dataclass(frozen=True, repr=False)
 class Batch:
-    """One ``write_variables`` step: Zarr ``chunks``, or whole ``tensors`` for one ``shard``.
+    """One ``write_variables`` step: Zarr ``chunks``, or ``shards`` of whole tensors.
 
     It holds no values when the source is in storage, so it can go to another machine.
     """
@@ -42,18 +41,14 @@ class Batch:
     progress: Progress
     chunks: tuple[Chunk, ...] = ()
     compression: Compression = None
-    tensors: tuple[Range, ...] = ()
+    shards: tuple[Shard, ...] = ()
 
     def __repr__(self) -> str:
         return f"batch {self.number + 1} of {self.count}"
 
     @property
-    def shard(self) -> str:
-        return names.BUNDLE_PREFIX + shard_suffix(self.number, self.count)
-
-    @property
     def nbytes(self) -> int:
-        return sum(c.nbytes for c in self.chunks) + sum(t.nbytes for t in self.tensors)
+        return sum(c.nbytes for c in self.chunks) + sum(s.nbytes for s in self.shards)
 
 
 @dataclass(frozen=True, repr=False)
@@ -120,9 +115,9 @@ def plan_into(
             for number, group in enumerate(chunks)
         ]
     else:
-        shards = balance([Range(key, t, 0, t.rows) for key, t in sorted(snapshot.tensors.items())])
+        shards = balance(plan_shards(snapshot.tensors))
         batches = [
-            Batch(number, len(shards), staging, progress, tensors=group)
+            Batch(number, len(shards), staging, progress, shards=group)
             for number, group in enumerate(shards)
         ]
     progress.total = sum(batch.nbytes for batch in batches)

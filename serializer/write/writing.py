@@ -8,7 +8,7 @@ from savedflow.serializer.formats import names
 from savedflow.serializer.formats.archive.places import Place
 from savedflow.serializer.formats.archive.writer import encode_chunk
 from savedflow.serializer.formats.records.manifest import FileEntry
-from savedflow.serializer.formats.savedmodel.bundle.index import Entry
+from savedflow.serializer.formats.savedmodel.bundle.index import Entry, shard_suffix
 from savedflow.serializer.formats.savedmodel.bundle.objects import encode_objects
 from savedflow.serializer.formats.tensors.reading import (
     RangeReceipt,
@@ -20,6 +20,7 @@ from savedflow.serializer.sources import graph_of
 from savedflow.serializer.storage.backend import Buffer
 from savedflow.serializer.storage.files import File
 from savedflow.serializer.write.plans import Batch, WritePlan
+from savedflow.serializer.write.shards import Shard
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,7 +42,7 @@ def calls(plan: WritePlan, batches: Sequence[Batch]) -> list[tuple[Callable[[Any
 
 
 def write_variables(batch: Batch) -> Receipt:
-    return _write_chunks(batch) if batch.chunks else _write_shard(batch)
+    return _write_chunks(batch) if batch.chunks else _write_shards(batch)
 
 
 def copy_assets(plan: WritePlan) -> Receipt:
@@ -79,14 +80,26 @@ def _write_chunks(batch: Batch) -> Receipt:
     return receipt
 
 
-def _write_shard(batch: Batch) -> Receipt:
+def _write_shards(batch: Batch) -> Receipt:
+    receipt, done = Receipt(), 0
+    for shard in batch.shards:
+        written = _write_shard(batch, shard, done)
+        receipt.files.extend(written.files)
+        receipt.ranges.extend(written.ranges)
+        receipt.entries.extend(written.entries)
+        done += shard.nbytes
+    return receipt
+
+
+def _write_shard(batch: Batch, shard: Shard, before: int) -> Receipt:
+    """``before`` is how many of the batch's bytes are done."""
     receipt = Receipt()
 
     def content() -> Iterator[Buffer]:
         receipt.ranges.clear()
         receipt.entries.clear()
-        offset = done = 0
-        for key, tensor, _, _ in batch.tensors:
+        offset, done = 0, before
+        for key, tensor, _, _ in shard.tensors:
             read: list[RangeReceipt] = []
             size, crc = 0, None
             for part in ranges(key, tensor):
@@ -98,10 +111,11 @@ def _write_shard(batch: Batch) -> Receipt:
                 done += part.nbytes
                 batch.progress.update(batch.number, done)
             crc = joined_crc(read) if crc is None else crc
-            entry = Entry(key, tensor.dtype, tensor.shape, batch.number, offset, size, crc)
+            entry = Entry(key, tensor.dtype, tensor.shape, shard.number, offset, size, crc)
             receipt.entries.append(entry)
             receipt.ranges.extend(read)
             offset += size
 
-    receipt.files.append(batch.staging.put(batch.shard, content))
+    path = names.BUNDLE_PREFIX + shard_suffix(shard.number, shard.total)
+    receipt.files.append(batch.staging.put(path, content))
     return receipt
