@@ -11,6 +11,7 @@ FOR_PLATFORM := -p savedflow --config-file= --no-site-packages --ignore-missing-
 	--cache-dir /dev/null --platform
 PIN := $(DEV)/uv pip compile -q pyproject.toml --universal --python-version 3.11 --no-header \
 	--no-annotate
+DEV_EXTRAS := $(EXTRAS),torch
 export MODEL
 # Where pip is given a CPU build of PyTorch, uv takes it too, in place of several GB of CUDA.
 ifdef PIP_FIND_LINKS
@@ -69,7 +70,7 @@ define install
 endef
 
 $(DEV)/.installed: pyproject.toml constraints.txt
-	$(call install,$(DEV),-c constraints.txt -e '.[$(EXTRAS),torch]' --group dev)
+	$(call install,$(DEV),-c constraints.txt -e '.[$(DEV_EXTRAS)]' --group dev)
 
 $(QUICK)/.installed: pyproject.toml constraints.txt
 	$(call install,$(QUICK),-c constraints.txt -e '.[onnx]' --group test-base --group lint)
