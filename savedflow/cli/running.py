@@ -8,8 +8,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from savedflow.cli.options import COMMON, Common
-from savedflow.cli.terminal import progress_bar, say
-from savedflow.jobs.reading import load
+from savedflow.cli.terminal import say
+from savedflow.jobs.reading import load_on_demand
 from savedflow.serializer.errors import DestinationExistsError, InvalidArgumentError
 from savedflow.serializer.formats.serving import examples
 from savedflow.serializer.formats.serving.example_files import read_requests
@@ -53,9 +53,7 @@ def run(
             "Leave it out to print each answer on a line."
         )
     chosen = None if tags is None else [tag.strip() for tag in tags.split(",") if tag.strip()]
-    with progress_bar("Loading") as progress:
-        place = common.location(model)
-        signatures = load(place, label=label, tags=chosen, progress=progress).signatures
+    signatures = load_on_demand(common.location(model), label, chosen).signatures
     lone = next(iter(signatures)) if len(signatures) == 1 else _DEFAULT
     for request in asked:
         call = signatures[signature or request.signature or lone]

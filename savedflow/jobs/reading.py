@@ -3,11 +3,11 @@
 import logging
 import types
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 from savedflow.jobs.calls import call_of
-from savedflow.jobs.runner import Runner, StepCall, run
+from savedflow.jobs.runner import THREADS, Runner, StepCall, run
 from savedflow.releases.labels import locate
 from savedflow.serializer.formats.tensors.lazy_variables import StoredArray
 from savedflow.serializer.options import Runtime, Tags
@@ -43,14 +43,26 @@ class LoadRequest(Reporting):
 
 def load_model(runner: Runner, request: LoadRequest) -> Any:
     """Load a model. Once this returns, the stored model may be overwritten."""
-    source = run(locate, request.source, request.label)
-    reading = runner.run(loading.read_metadata, source, **request.passed_to(loading.read_metadata))
-    for warning in reading.snapshot.warnings:
-        logging.getLogger("savedflow").warning("%s", warning)
+    reading = _open(runner, request)
     variables = [(loading.read_variables, batch) for batch in reading.batches]
     calls: list[StepCall] = [(loading.fetch_assets, reading), *variables]
     assets, *receipts = runner.gather(calls, reading.progress)
     return runner.run(loading.restore_objects, reading, receipts, assets)
+
+
+def _open(runner: Runner, request: LoadRequest) -> loading.Reading:
+    source = run(locate, request.source, request.label)
+    reading = runner.run(loading.read_metadata, source, **request.passed_to(loading.read_metadata))
+    for warning in reading.snapshot.warnings:
+        logging.getLogger("savedflow").warning("%s", warning)
+    return reading
+
+
+def load_on_demand(source: Location, label: str | None, tags: Tags) -> Any:
+    """A model that reads its weights as it uses them, so they must stay in their storage."""
+    reading = _open(THREADS, LoadRequest(source, label=label, tags=tags, restore_variables=False))
+    options = replace(reading.options, restore_variables=True)
+    return loading.revive(run(loading.fetch, reading.snapshot, options), options)
 
 
 load = call_of(LoadRequest, load_model, "load")

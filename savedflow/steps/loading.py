@@ -1,7 +1,7 @@
 """The steps that read a model into memory. Nothing is handed on before it is verified."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats.checkpoints.contents import weight_file
 from savedflow.serializer.formats.savedmodel import graph_file
 from savedflow.serializer.formats.savedmodel.checkpoint_graph import GRAPH_KEY
+from savedflow.serializer.formats.tensors.deferred import defer
 from savedflow.serializer.formats.tensors.reading import (
     Range,
     RangeReceipt,
@@ -174,7 +175,13 @@ def fetched_model(
 
 
 def fetch(snapshot: Snapshot, options: RestoreOptions) -> FetchedModel:
-    """All of the reading steps in turn, for a step that needs a whole model."""
-    reading = prepare_reading(snapshot, options)
+    """All of the reading steps in turn, for a step that runs a model while it stays in storage.
+
+    On the NumPy runtime, large tensors are read only as far as they come to be used.
+    """
+    deferred = defer(snapshot.tensors) if options.runtime == "numpy" else {}
+    rest = {key: tensor for key, tensor in snapshot.tensors.items() if key not in deferred}
+    reading = prepare_reading(snapshot.changed(tensors=rest), options)
     receipts = [read_variables(batch) for batch in reading.batches]
-    return fetched_model(reading, receipts, fetch_assets(reading))
+    model = fetched_model(reading, receipts, fetch_assets(reading))
+    return replace(model, tensors={**model.tensors, **deferred})

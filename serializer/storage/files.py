@@ -165,6 +165,10 @@ class StoredFile(File):
         if count < len(buffer):
             self.check_unchanged(self.location.stat())
             raise damaged(self.name, f"it ends at byte {offset + count} of {self.size}")
+        self.check_blocks(offset, buffer)
+
+    def check_blocks(self, offset: int, buffer: memoryview) -> None:
+        """Compare whole blocks, which were read from ``offset``, with their hashes."""
         if self.hashes is None:
             return
         for start in range(0, len(buffer), BLOCK_SIZE):

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import mmap
 import os
 import re
 import sys
@@ -84,6 +85,19 @@ def read_at(descriptor: int, offset: int, buffer: memoryview) -> int:
     if sys.platform == "win32":
         raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
     return os.preadv(descriptor, [buffer], offset)
+
+
+def most_maps() -> int:
+    """At once; each takes a descriptor. Windows cannot rename or delete a mapped file."""
+    if sys.platform == "win32" or not can_hold_files():
+        return 0
+    return os.sysconf("SC_OPEN_MAX") // 4
+
+
+def release_pages(mapped: mmap.mmap, offset: int, size: int) -> None:
+    """They stay in the system's cache, but no longer count as this process's."""
+    if sys.platform != "win32":
+        mapped.madvise(mmap.MADV_DONTNEED, offset, size)
 
 
 def flush(descriptor: int) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from savedflow.engine.objects.asset import Asset
 from savedflow.engine.objects.copying import NotCopyable
+from savedflow.engine.runtime.cells import Value
 from savedflow.engine.runtime.executor import Executor
 from savedflow.engine.runtime.pruning import (
     function_ops,
@@ -41,7 +42,7 @@ class GraphSession(NotCopyable):
         self._assets = {
             tensor: item for tensor, item in assets.items() if tensor.node in meta.nodes
         }
-        self._checkpoint: Mapping[str, Array] = {}
+        self._checkpoint: Mapping[str, Value] = {}
         self._left_out: dict[str, set[str]] = {}  # the missing ops, by the state that they touch
         self._postponed = False
         self._lock = threading.RLock()
@@ -72,7 +73,7 @@ class GraphSession(NotCopyable):
         paths = [self._assets[tensor].captured()[1] for tensor in fed]
         return self.executor.call(function, [*inputs, *paths])
 
-    def restore(self, tensors: Mapping[str, Array]) -> None:
+    def restore(self, tensors: Mapping[str, Value]) -> None:
         """Run the saver's restore op on ``tensors``, which the variables adopt."""
         if saver := self.meta.saver:
             with self._lock:

@@ -8,6 +8,7 @@ import numpy as np
 
 from savedflow.engine.objects.graph_session import GraphSession
 from savedflow.engine.objects.stored import StoredModel, current_value, require_value
+from savedflow.engine.runtime.cells import value_of
 from savedflow.serializer.formats.savedmodel.stored_variables import (
     Restored,
     StoredVariable,
@@ -64,7 +65,7 @@ class GraphState:
         """Every tensor is read and verified before the first is assigned."""
         keys = {part.key for parts in self._restored.values() for part in parts}
         arrays = {
-            key: tensor.array if isinstance(tensor, ArrayTensor) else read_tensor(key, tensor)
+            key: value_of(tensor) if isinstance(tensor, ArrayTensor) else read_tensor(key, tensor)
             for key, tensor in tensors.items()
             if key in keys or isinstance(tensor, ArrayTensor)
         }

@@ -12,7 +12,7 @@ from savedflow.engine.objects.saveables import Saveable, only_trace
 from savedflow.engine.objects.stored import Reader, StoredModel, current_value
 from savedflow.engine.objects.tables import CREATE, INITIALIZE, LookupTable, Resource
 from savedflow.engine.objects.variable import Variable
-from savedflow.engine.runtime.cells import TableCell, VariableCell
+from savedflow.engine.runtime.cells import TableCell, VariableCell, value_of
 from savedflow.serializer.errors import ExecutionError, SavedflowError, UnsupportedError
 from savedflow.serializer.formats.savedmodel.checkpoint_graph import (
     GRAPH_KEY,
@@ -153,7 +153,7 @@ class _Restoration:
                 f"its checkpoint holds {key!r} as {tensor.dtype} {tensor.shape}, "
                 f"but its graph needs {cell.dtype} {cell.shape}",
             )
-        cell.assign(tensor.array, copy=False)
+        cell.assign(value_of(tensor), copy=False)
         self._taken.add(key)
         self._readers.append(lambda: {key: current_value(cell, repr(cell.name))})
 

@@ -68,7 +68,7 @@ class Variable(ArrayLike):
 
     @property
     def shape(self) -> Any:
-        return self.cell.read().shape if self.cell.initialized else self.cell.shape
+        return self.cell.peek().shape if self.cell.initialized else self.cell.shape
 
     def read_value(self) -> Any:
         return state.read(self.cell)

@@ -4,14 +4,17 @@ import math
 import threading
 from collections.abc import Callable
 from itertools import repeat
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.errors import ExecutionError, InvalidArgumentError
+from savedflow.serializer.formats.tensors.deferred import DeferredTensor
 from savedflow.serializer.graph.specs import Dims, fits
+from savedflow.serializer.snapshot import ArrayTensor
 
+Value: TypeAlias = Array | DeferredTensor
 _T = TypeVar("_T")
 
 
@@ -37,6 +40,22 @@ def frozen(array: Array) -> Array:
     return view
 
 
+def value_of(tensor: ArrayTensor) -> Value:
+    """What a variable adopts."""
+    return tensor if isinstance(tensor, DeferredTensor) else tensor.array
+
+
+def with_rows(value: Value, rows: Array | None = None) -> Array:
+    """An array of which these rows, or all, may be used."""
+    if not isinstance(value, DeferredTensor):
+        return value
+    return value.array if rows is None else value.with_rows(rows)
+
+
+def numpy_type(value: Value) -> np.dtype[Any]:
+    return value.dtype.numpy if isinstance(value, DeferredTensor) else value.dtype
+
+
 class _Locked:
     """Holds a lock, which copies and pickles leave behind."""
 
@@ -60,9 +79,12 @@ class VariableCell(_Locked):
         super().__init__()
         self.dtype, self.shape, self.name = dtype, shape, name
         self.remedy = "Restore it from a checkpoint, or assign it."  # for having no value
-        self._value: Array | None = None
+        self._value: Value | None = None
         if value is not None:
             self.assign(value, copy=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_value": self.read() if self.initialized else None}
 
     @property
     def initialized(self) -> bool:
@@ -70,6 +92,11 @@ class VariableCell(_Locked):
 
     def read(self) -> Array:
         """The current value, read-only."""
+        value = self._value
+        return value if type(value) is np.ndarray else with_rows(self.peek())
+
+    def peek(self) -> Value:
+        """The current value, which may not have been read from its storage yet."""
         if self._value is None:
             raise ExecutionError(
                 f"The variable {self.name!r} has no value: it was neither restored nor "
@@ -77,16 +104,18 @@ class VariableCell(_Locked):
             )
         return self._value
 
-    def assign(self, value: Array, *, copy: bool = True, validate_shape: bool = True) -> Array:
+    def assign(self, value: Value, *, copy: bool = True, validate_shape: bool = True) -> Value:
         """Pass ``copy=False`` only for an array that nothing will write to again."""
-        if value.dtype != self.dtype.numpy or (
+        if numpy_type(value) != self.dtype.numpy or (
             validate_shape and not fits(self.shape, value.shape)
         ):
             raise InvalidArgumentError(
                 f"The variable {self.name!r} is {self.dtype} of shape {self.shape}, and cannot "
-                f"take {DType.of(value.dtype)} of shape {value.shape}."
+                f"take {DType.of(numpy_type(value))} of shape {value.shape}."
             )
-        stored = frozen(value.copy() if copy else value)
+        stored = value
+        if not isinstance(value, DeferredTensor):
+            stored = frozen(value.copy() if copy else value)
         with self._lock:
             self._value = stored
         return stored
@@ -94,7 +123,8 @@ class VariableCell(_Locked):
     def update(self, change: Callable[[Array], Array]) -> Array:
         """Atomically replace the value with ``change(value)``, a new array, and return that."""
         with self._lock:
-            return self.assign(np.asarray(change(self.read())), copy=False, validate_shape=False)
+            changed = np.asarray(change(self.read()))
+            return with_rows(self.assign(changed, copy=False, validate_shape=False))
 
 
 class TableCell(_Locked):

@@ -6,11 +6,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-from savedflow.engine.runtime.cells import TableCell, VariableCell
-from savedflow.serializer.dtypes import Array
+from savedflow.engine.runtime.cells import TableCell, Value, VariableCell
 from savedflow.serializer.graph.ir import Node
 
-Checkpoints: TypeAlias = Callable[[str], Mapping[str, Array]]
+Checkpoints: TypeAlias = Callable[[str], Mapping[str, Value]]
 _Cell = TypeVar("_Cell")
 
 _ANONYMOUS = b"cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # TensorFlow's name for "never shared"
@@ -71,7 +70,7 @@ class Environment:
             )
         return Path(path).read_bytes()
 
-    def checkpoint(self, prefix: bytes) -> Mapping[str, Array]:
+    def checkpoint(self, prefix: bytes) -> Mapping[str, Value]:
         if self._checkpoints is None:
             raise ValueError("a model may read a checkpoint only while it is being restored")
         return self._checkpoints(os.fsdecode(prefix))

@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from savedflow.engine.runtime import frames, reuse
-from savedflow.engine.runtime.cells import VariableCell, frozen
+from savedflow.engine.runtime.cells import frozen
+from savedflow.engine.runtime.deferring import defer_reads, dereference
 from savedflow.engine.runtime.environment import Environment
 from savedflow.engine.runtime.program import Program, StaticValue, Step, blame
 from savedflow.engine.runtime.pruning import TOP_LEVEL, has_effect, live_nodes
@@ -22,10 +23,6 @@ ALIASES = frozenset({"Identity", "IdentityN", "RefIdentity", "StopGradient", "No
 _SETTLED = frozenset({"ReadVariableOp", "RestoreV2"})
 _READS_STATE = frozenset({"ReadFile", "VariableShape", "Placeholder", *frames.SWITCHES})
 _MAX_INLINE_DEPTH = 64
-
-
-def _dereference(value: Any) -> list[Any]:
-    return [value.read() if isinstance(value, VariableCell) else value]
 
 
 def _each(ports: Sequence[Port], attrs: Mapping[str, Any]) -> list[Port]:
@@ -85,6 +82,7 @@ class Lowering:
                 "is not among its inputs. Feed it through prune(), or export the model with it "
                 "as an input."
             )
+        defer_reads(steps, outputs)
         reuse.overwrite_spent_inputs(steps, outputs)
         return Program(inputs, steps, outputs)
 
@@ -145,7 +143,7 @@ class Lowering:
         if not value.reference:
             return value
         content = StaticValue(settled=not value.mortal, mortal=value.mortal)
-        self._steps.append(Step(reader, body.name, _dereference, [value], [content]))
+        self._steps.append(Step(reader, body.name, dereference, [value], [content]))
         return content
 
     def _loop(

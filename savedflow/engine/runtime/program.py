@@ -8,10 +8,12 @@ from typing import Any
 from savedflow.engine.runtime.registry import Run
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import (
+    ConflictError,
     CorruptModelError,
     ExecutionError,
     MissingExtraError,
     SavedflowError,
+    StorageError,
     UnsupportedError,
 )
 from savedflow.serializer.graph.ir import Node
@@ -57,7 +59,7 @@ class NodeError(ExecutionError):
 
 def blame(error: Exception, node: Node, function: str) -> SavedflowError:
     """``error`` as one of ours, naming the node that raised it."""
-    kept = (CorruptModelError, MissingExtraError, UnsupportedError)
+    kept = (ConflictError, CorruptModelError, MissingExtraError, StorageError, UnsupportedError)
     kind = type(error) if isinstance(error, kept) else NodeError
     cause = str(error) if isinstance(error, SavedflowError | ValueError) else repr(error)
     return kind(f"The node {node.name!r} ({node.op}) in {function!r} failed: {cause}")

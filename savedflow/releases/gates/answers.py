@@ -21,6 +21,8 @@ from savedflow.releases.options import Gates
 from savedflow.releases.outcomes import gate_result
 from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.errors import (
+    ConflictError,
+    CorruptModelError,
     MismatchError,
     MissingExtraError,
     SavedflowError,
@@ -47,7 +49,7 @@ def discreetly(origin: str) -> Iterator[None]:
     """A failure names its node, and leaves out the op's message."""
     try:
         yield
-    except (UnsupportedError, MissingExtraError, StorageError):
+    except (ConflictError, CorruptModelError, MissingExtraError, StorageError, UnsupportedError):
         raise
     except Exception as error:
         where = error.where if isinstance(error, NodeError) else type(error).__name__

@@ -115,6 +115,10 @@ class RawTensor(Tensor):
             width = out.itemsize // 2 if out.dtype.kind == "c" else out.itemsize
             out.view(f"u{width}").byteswap(inplace=True)
 
+    def plain_bytes(self) -> tuple[File, int] | None:
+        """The file and the offset, if the bytes there are those of its array."""
+        return None if self._big_endian else (self._file, self._offset)
+
     def row(self, number: int) -> Tensor:
         offset = self._offset + number * (self.nbytes // self.rows)
         shape = self.shape[1:]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from savedflow.engine.runtime.cells import Value, with_rows
 from savedflow.engine.runtime.kernels.operands import (
     axis_of,
     require_indices,
@@ -21,8 +22,9 @@ from savedflow.serializer.graph.ir import Node
 
 
 @kernel("GatherV2")
-def gather(params: Array, indices: Array, axis: Array | int = 0, *, batch_dims: int = 0) -> Array:
+def gather(params: Value, indices: Array, axis: Array | int = 0, *, batch_dims: int = 0) -> Array:
     along = axis_of(axis, params.ndim)
+    params = with_rows(params, None if along else indices)
     batch = batch_dims + indices.ndim if batch_dims < 0 else batch_dims
     if not 0 <= batch <= min(along, indices.ndim):
         raise ValueError(f"batch_dims {batch_dims} does not suit axis {along} and the indices")
@@ -42,7 +44,7 @@ def gather(params: Array, indices: Array, axis: Array | int = 0, *, batch_dims: 
 
 
 @kernel("Gather")
-def _gather_rows(params: Array, indices: Array) -> Array:
+def _gather_rows(params: Value, indices: Array) -> Array:
     return gather(params, indices)
 
 
@@ -65,9 +67,10 @@ def _index(rows: Array) -> tuple[Array, ...]:
 
 
 @kernel("GatherNd")
-def gather_nd(params: Array, indices: Array, *, bad_indices_policy: bytes = b"") -> Array:
-    require_min_rank(params, 1, "params")
+def gather_nd(params: Value, indices: Array, *, bad_indices_policy: bytes = b"") -> Array:
     rows, valid = _coordinates(indices, params.shape, bad_indices_policy)
+    params = with_rows(params, rows[:, 0] if rows.shape[1] else None)
+    require_min_rank(params, 1, "params")
     inner = params.shape[rows.shape[1] :]
     if valid.all():
         result = params[None][_index(rows)]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from savedflow.engine.runtime.cells import Value, numpy_type, with_rows
 from savedflow.engine.runtime.environment import Environment
 from savedflow.engine.runtime.kernels.operands import require_shape, scalar
 from savedflow.engine.runtime.registry import kernel
@@ -32,7 +33,7 @@ def _part(whole: Array, key: str, spec: bytes) -> Array:
 @kernel("RestoreV2")
 def _restore(
     prefix: Array, names: Array, parts: Array, *, dtypes: Sequence[DType], environment: Environment
-) -> list[Array]:
+) -> list[Value]:
     require_shape(names, (len(dtypes),), "tensor_names")
     require_shape(parts, names.shape, "shape_and_slices")
     tensors, results = environment.checkpoint(prefix.item()), []
@@ -41,7 +42,7 @@ def _restore(
         if key not in tensors:
             raise ValueError(f"the checkpoint has no tensor {key!r}")
         whole = tensors[key]
-        if whole.dtype != dtype.numpy:
-            raise ValueError(f"{key!r} is {DType.of(whole.dtype)} in the checkpoint, not {dtype}")
-        results.append(_part(whole, key, spec) if spec else whole)
+        if (stored := numpy_type(whole)) != dtype.numpy:
+            raise ValueError(f"{key!r} is {DType.of(stored)} in the checkpoint, not {dtype}")
+        results.append(_part(with_rows(whole), key, spec) if spec else whole)
     return results

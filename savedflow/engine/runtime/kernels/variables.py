@@ -80,18 +80,18 @@ def _is_initialized(target: Target) -> Array:
 
 @kernel("VariableShape")
 def _variable_shape(resource: Array, *, out_type: DType) -> Array:
-    return np.array(cell_of(resource).read().shape, out_type.numpy)
+    return np.array(cell_of(resource).peek().shape, out_type.numpy)
 
 
 @kernel("ResourceGather")
 def _gather(resource: Array, indices: Array, *, batch_dims: int) -> Array:
     axis = batch_dims + indices.ndim if batch_dims < 0 else batch_dims
-    return gather(cell_of(resource).read(), indices, axis, batch_dims=axis)
+    return gather(cell_of(resource).peek(), indices, axis, batch_dims=axis)
 
 
 @kernel("ResourceGatherNd")
 def _gather_nd(resource: Array, indices: Array) -> Array:
-    return gather_nd(cell_of(resource).read(), indices)
+    return gather_nd(cell_of(resource).peek(), indices)
 
 
 @kernel("Assign", "AssignVariableOp")
@@ -100,7 +100,7 @@ def _assign(
 ) -> VariableCell | None:
     cell = cell_of(target)
     if validate_shape and cell.initialized:
-        require_shape(value, cell.read().shape, f"the value for {cell.name!r}")
+        require_shape(value, cell.peek().shape, f"the value for {cell.name!r}")
     cell.assign(value, copy=not settled, validate_shape=validate_shape and not cell.initialized)
     return reference_to(target)
 
