@@ -58,7 +58,10 @@ class Twins:
         )
         self.ops |= function_ops(self.executor.library, function)
         pairs = zip(function.inputs, feeds.values(), strict=True)
-        return self.executor.call(function, [to_array(value, a.dtype) for a, value in pairs])
+        return self.run(function, [to_array(value, a.dtype) for a, value in pairs])
+
+    def run(self, function, arrays):
+        return self.executor.call(function, arrays)
 
     def theirs(self, fetches, feeds=None):
         results = self.session.run(tf.nest.flatten(fetches), feeds)

@@ -6,13 +6,23 @@ import numpy as np
 import onnxruntime
 from onnx import numpy_helper
 
+from savedflow.engine.runtime.executor import Executor
 from savedflow.serializer.dtypes import DType
 from savedflow.serializer.graph.ir import Argument, Function, Output
 from savedflow.serializer.graph.library import Library
 from savedflow.transforms.translation import writing
 from savedflow.transforms.translation.engine import Translator
+from savedflow.transforms.translation.registry import rules
+from savedflow.transforms.translation.state import State
 from savedflow.transforms.translation.values import UntranslatableError, Value
 from support.oracle import node_of
+
+# The rules that need a whole graph, which test_graphs_tf.py gives them.
+IN_GRAPHS = {
+    op
+    for op, found in rules().items()
+    if found.function.__module__.endswith(("control", "lists", "tables", "variables"))
+}
 
 _OPTIONS = onnxruntime.SessionOptions()
 _OPTIONS.intra_op_num_threads, _OPTIONS.log_severity_level = 1, 4
@@ -24,35 +34,43 @@ class RefusedError(Exception):
 
 
 def _is_parameter(array):
-    """Such as axes and sizes, which graphs mostly hold as constants."""
-    return array.dtype.name in ("int32", "int64") and array.size <= 10
+    """Such as axes, sizes and patterns, which graphs mostly hold as constants."""
+    is_text = array.dtype == object and not array.ndim
+    return is_text or (array.dtype.name in ("int32", "int64") and array.size <= 10)
 
 
-def _values(g, arrays, sizes_known, parameters_known):
+def _values(g, arrays, sizes, parameters_known):
+    """With ``sizes="some"``, only the largest input has unknown sizes, and not on its last axis."""
+    largest = np.argmax([array.size for array in arrays] or [0])
     parameters = [parameters_known and _is_parameter(array) for array in arrays]
     if arrays and all(parameters):
-        parameters[int(np.argmax([array.size for array in arrays]))] = False
-    return [
-        g.constant(array)
-        if is_parameter
-        else Value(DType.of(array.dtype), array.shape if sizes_known else (None,) * array.ndim)
-        for array, is_parameter in zip(arrays, parameters, strict=True)
-    ]
+        parameters[largest] = False
+
+    def value(position, array):
+        unknown = {"none": array.ndim, "some": (array.ndim - 1) * (position == largest), "all": 0}
+        shape = tuple(None if n < unknown[sizes] else d for n, d in enumerate(array.shape))
+        return g.constant(array) if parameters[position] else Value(DType.of(array.dtype), shape)
+
+    return [value(*pair) for pair in enumerate(arrays)]
 
 
-def run_translated(row, *, sizes_known, parameters_known):
+def run_translated(row, sizes, parameters_known):
     """The results, which must have the shapes that the translation claims for them."""
     node, arrays = node_of(row)
-    g, names = Translator(Library()), [f"x{n}" for n in range(len(arrays))]
-    values = _values(g, arrays, sizes_known, parameters_known)
+    g, names = Translator(State(Executor(Library()))), [f"x{n}" for n in range(len(arrays))]
+    values = _values(g, arrays, sizes, parameters_known)
     node = replace(node, inputs=tuple(map(Output, names)))
     returns = tuple(Output("node", n) for n in range(len(g.library.output_types(node))))
     arguments = tuple(Argument(name, v.dtype) for name, v in zip(names, values, strict=True))
     results = g.call(Function("row", arguments, (), (node,), returns), values)
-    if problems := writing.problems(results):
-        raise RefusedError(problems[0].cause)
     inputs = {name: v for name, v in zip(names, values, strict=True) if v.constant is None}
     feeds = {name: array for name, array in zip(names, arrays, strict=True) if name in inputs}
+    return run_values(g, inputs, results, feeds)
+
+
+def run_values(g, inputs, results, feeds):
+    if problems := g.writes + writing.problems(results):
+        raise RefusedError(f"{problems[0].op}: {problems[0].cause}")
     if any(v.dtype is DType.bfloat16 for v in [*inputs.values(), *results]):
         raise RefusedError("onnxruntime takes and gives no bfloat16 arrays")
     got = _run(g, inputs, results, feeds)

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
+from operator import methodcaller
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.formats.tensors.derived import DerivedTensor
 from savedflow.serializer.graph.specs import Dims
-from savedflow.transforms.translation import schemas
+from savedflow.transforms.translation import layouts, schemas
 from savedflow.transforms.translation.values import (
     UNKNOWN,
     Scope,
@@ -47,6 +48,8 @@ class Builder:
     def ops(self, op: str, count: int, *inputs: Any, **attrs: Any) -> list[Value]:
         """An ONNX op with ``count`` results."""
         values = [self._operand(op, inputs, position) for position in range(len(inputs))]
+        if moved := layouts.moved(self, op, count, values, attrs):
+            return moved
         results = schemas.infer(op, values, attrs, count)
         if op in ("Reshape", "ConstantOfShape") and values[-1]:
             results[0].shape = refined_shape(results[0].shape, values[-1].sizes())
@@ -129,7 +132,12 @@ class Builder:
         return self.op("Reshape", x, sizes, allowzero=1)
 
     def transpose(self, x: Value, perm: Sequence[int]) -> Value:
-        return x if list(perm) == sorted(perm) else self.op("Transpose", x, perm=list(perm))
+        """A weight is transposed as it is written."""
+        if list(perm) == sorted(perm):
+            return x
+        shape = tuple(x.shape[axis] or 0 for axis in perm) if x.shape else ()
+        stored = self.derived(x, methodcaller("transpose", *perm), shape)
+        return stored or self.op("Transpose", x, perm=list(perm))
 
     def full(self, shape: Value | Sequence[Size], fill: Any, dtype: DType) -> Value:
         sizes = self.int64(shape) if isinstance(shape, Value) else self.vector(shape)

@@ -40,7 +40,8 @@ def tensor_proto(array: Array) -> onnx.TensorProto:
 
 
 def type_proto(value: Value) -> onnx.TypeProto:
-    tensor = helper.make_tensor_type_proto(element_type(value.dtype), value.shape)
+    shape = None if value.is_sequence else value.shape
+    tensor = helper.make_tensor_type_proto(element_type(value.dtype), shape)
     return helper.make_sequence_type_proto(tensor) if value.is_sequence else tensor
 
 

@@ -12,13 +12,13 @@ from savedflow.serializer.graph.specs import Dims
 from savedflow.serializer.snapshot import Tensor
 
 UNKNOWN = -(2**31) + 7  # in a sketch, an item that only a run can tell
-GAP = "Gap"  # the op of a step that could not be translated
+GAP = "Gap"  # the op of a step that could not be translated, and what its results hold
 
 _serial = itertools.count()
 
 
 class UntranslatableError(Exception):
-    """A rule's refusal. The message ends "...cannot be translated, because"."""
+    """A rule's refusal. Its message says why, as in "its axis is not a constant"."""
 
 
 class Problem(NamedTuple):
@@ -51,7 +51,8 @@ class Value:
         sketch: Its content, where a short list of sizes may have ``UNKNOWN`` items.
         weight: Its checkpoint key and stored tensor. Such a value is never folded.
         held: For a resource or a variant, what it stands for, such as a table or a list.
-        is_sequence: It is an ONNX sequence, and ``shape`` is that of each element.
+        is_sequence: It is an ONNX sequence of such tensors.
+        lane: If it passes through a branch or a loop, the values that are needed whenever it is.
     """
 
     dtype: DType
@@ -61,6 +62,7 @@ class Value:
     weight: tuple[str, Tensor] | None = None
     held: Any = None
     is_sequence: bool = False
+    lane: "tuple[Value, ...]" = ()
 
     @property
     def constant(self) -> Array | None:
@@ -84,7 +86,12 @@ class Value:
 
     @property
     def is_gap(self) -> bool:
-        return self.step is not None and self.step.op == GAP
+        return self.held is GAP
+
+    @property
+    def parts(self) -> "list[Value]":
+        """The ONNX values that stand for it."""
+        return [self.held.log, self.held.slots] if isinstance(self.held, TensorList) else [self]
 
     def size(self, axis: int) -> int:
         """The length of an axis, which must be known."""
@@ -105,18 +112,44 @@ class Value:
         return (None,) * self.shape[0] if self.shape and self.shape[0] is not None else None
 
 
+@dataclass(frozen=True)
+class TensorList:
+    """Every item that was written, in order, and for each element its place there or -1.
+
+    Attributes:
+        shape: What is known about every element.
+        is_blank: Nothing has been written.
+        rows: The tensor whose rows are the elements, if there is one.
+    """
+
+    log: Value
+    slots: Value
+    shape: Dims
+    is_blank: bool = False
+    rows: Value | None = None
+
+    def value(self) -> Value:
+        return Value(DType.variant, (), held=self)
+
+
 @dataclass(eq=False)
 class Block:
     """A subgraph. Its steps are those of ``scope`` that its outputs need."""
 
     scope: Scope
-    inputs: list[Value]
-    outputs: list[Value]
+    inputs: list[Value] = field(default_factory=list)
+    outputs: list[Value] = field(default_factory=list)
 
 
 @dataclass(eq=False)
 class Step:
-    """An ONNX node. ``source`` names the TensorFlow node that it comes from."""
+    """An ONNX node.
+
+    Attributes:
+        source: The name of the TensorFlow node that it comes from.
+        lanes: Of an ``If``, each result with what either branch gives for it. Of a ``Loop``, each
+            result with its first value, the body's input and the body's output.
+    """
 
     op: str
     inputs: list[Value | None]
@@ -124,6 +157,7 @@ class Step:
     scope: Scope
     source: str
     outputs: list[Value] = field(default_factory=list)
+    lanes: list[tuple[Value, ...]] = field(default_factory=list)
     problem: Problem | None = None
     serial: int = field(default_factory=_serial.__next__)
 

@@ -2,11 +2,12 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import onnx
 from onnx import helper
 
+from savedflow.serializer.collecting import reachable
 from savedflow.serializer.snapshot import ArrayTensor, Tensor
 from savedflow.transforms.translation import schemas
 from savedflow.transforms.translation.values import Block, Problem, Scope, Step, Value
@@ -14,15 +15,30 @@ from savedflow.transforms.translation.values import Block, Problem, Scope, Step,
 _LARGEST_INLINE = 1024  # items; a larger constant is stored with the weights
 
 
+def _sources(value: Value) -> list[Value]:
+    if value.step is None:
+        return list(value.lane)
+    inner = (output for block in value.step.blocks for output in block.outputs)
+    return [*value.lane, *filter(None, value.step.inputs), *inner]
+
+
 def needed_steps(outputs: Iterable[Value]) -> list[Step]:
     """In the order in which they were made, with those of subgraphs."""
-    steps: set[Step] = set()
-    pending: list[Value | None] = list(outputs)
-    while pending:
-        if (value := pending.pop()) and (step := value.step) and step not in steps:
-            steps.add(step)
-            pending += [*step.inputs, *(v for block in step.blocks for v in block.outputs)]
+    steps = {value.step for value in reachable(outputs, _sources) if value.step}
     return sorted(steps, key=lambda step: step.serial)
+
+
+def _connect_lanes(outputs: Collection[Value]) -> None:
+    """Give each branch and loop the inputs and outputs that are in use."""
+    used = set(reachable(outputs, _sources))
+    for step in filter(lambda step: step.lanes, needed_steps(outputs)):
+        results, *columns = map(list, zip(*(x for x in step.lanes if x[0] in used), strict=True))
+        step.outputs, step.lanes = results, []
+        if step.op == "Loop":
+            step.inputs += columns.pop(0)
+            step.blocks[0].inputs += columns.pop(0)
+        for block, column in zip(step.blocks, columns, strict=True):
+            block.outputs += column
 
 
 def problems(outputs: Iterable[Value]) -> list[Problem]:
@@ -33,6 +49,7 @@ def write_model(
     main: Scope, inputs: Mapping[str, Value], outputs: Mapping[str, Value]
 ) -> tuple[onnx.ModelProto, dict[str, Tensor]]:
     """The initializers hold no data: that is in the tensors, by name."""
+    _connect_lanes(outputs.values())
     writer = _Writer(inputs, outputs)
     graph = writer.graph(Block(main, list(inputs.values()), list(outputs.values())), outputs)
     nodes = [*writer.constants, *graph.node]

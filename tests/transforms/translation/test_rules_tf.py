@@ -6,21 +6,22 @@ Run with ``-rP`` to see which rows are refused, and why.
 import functools
 import runpy
 from collections import Counter, defaultdict
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from savedflow.transforms.translation.registry import rules
 from support.oracle import assert_same, run_theirs
-from support.translation import RefusedError, run_translated
+from support.translation import IN_GRAPHS, RefusedError, run_translated
 
 HERE = Path(__file__).parent
 
 # By op, which rows may differ from TensorFlow, as the rule's ``differs`` tells the manual.
-DIFFERENCES = {}
-
-# Rules that need a whole graph, which the other tests of this folder give them.
-IN_GRAPHS = set()
+DIFFERENCES = {
+    "MaxPool": lambda row: row.arguments["ksize"][1] > row.arguments["input"].shape[1],
+}
 
 
 @functools.cache
@@ -33,26 +34,37 @@ def _rows():
     return found
 
 
+def _as_text(value):
+    """onnxruntime's Python API takes only strings that are UTF-8."""
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return np.array(list(map(_as_text, value.flat)), object).reshape(value.shape)
+    if isinstance(value, list):
+        return list(map(_as_text, value))
+    return value.decode(errors="replace").encode() if isinstance(value, bytes) else value
+
+
 def _check(row, refusals):
-    """Whether the row translates. Both sizes and parameters are known only if they must be."""
-    theirs, translated = None, False
-    for sizes_known, parameters_known in ((False, True), (True, False), (True, True)):
-        if sizes_known and parameters_known and translated:
-            break
-        try:
-            ours = run_translated(row, sizes_known=sizes_known, parameters_known=parameters_known)
-        except RefusedError as error:
-            cause = str(error)
-            continue
-        theirs, translated = theirs or run_theirs(row), True
+    """Whether the row translates: with as few sizes known as can be, and with fed parameters."""
+    row = replace(row, arguments={name: _as_text(v) for name, v in row.arguments.items()})
+    results = []
+    for attempts in ([("all", False)], [("none", True), ("some", True), ("all", True)]):
+        for attempt in attempts:
+            try:
+                results.append(run_translated(row, *attempt))
+                break
+            except RefusedError as error:
+                cause = str(error)
+    if not results:
+        refusals[cause] += 1
+        return False
+    theirs = run_theirs(row)
+    for ours in results:
         if row.compare:
             row.compare(ours, theirs)
         else:
             for got, want in zip(ours, theirs, strict=True):
                 assert_same(got, want, row.tolerance)
-    if not translated:
-        refusals[cause] += 1
-    return translated
+    return True
 
 
 @pytest.mark.parametrize("op", sorted(rules().keys() - IN_GRAPHS))

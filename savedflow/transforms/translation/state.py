@@ -1,0 +1,46 @@
+"""The variables and tables of a loaded model, as values."""
+
+from collections.abc import Mapping
+
+from savedflow.engine.runtime.cells import VariableCell
+from savedflow.engine.runtime.executor import Executor
+from savedflow.serializer.dtypes import Array, DType
+from savedflow.serializer.snapshot import ArrayTensor, Tensor
+from savedflow.transforms.translation.values import UntranslatableError, Value
+
+_LARGEST_SETTING = 8  # items; so short a variable of integers may be an axis or a shape
+
+
+def _place(array: Array) -> object:
+    return array.__array_interface__["data"][0], array.shape, array.strides, array.dtype
+
+
+class State:
+    """A variable that holds the array read from a stored tensor becomes that tensor again.
+
+    So the translation keeps none of the loaded weights, and they stream when it is written.
+    """
+
+    def __init__(
+        self,
+        executor: Executor,
+        read: Mapping[str, ArrayTensor] | None = None,
+        stored: Mapping[str, Tensor] | None = None,
+    ) -> None:
+        self.executor, self._stored = executor, stored or {}
+        self._keys = {_place(tensor.array): key for key, tensor in (read or {}).items()}
+        self._values: dict[VariableCell, Value] = {}
+
+    def read(self, cell: VariableCell) -> Value:
+        if not cell.initialized:
+            raise UntranslatableError(f"the variable {cell.name!r} has no value")
+        if cell not in self._values:
+            array = cell.read()
+            value = self._values[cell] = Value(cell.dtype, array.shape)
+            if cell.dtype is DType.string or (value.kind != "f" and array.size <= _LARGEST_SETTING):
+                value.sketch = array
+            elif key := self._keys.get(_place(array)):
+                value.weight = key, self._stored[key]
+            else:
+                value.weight = cell.name, ArrayTensor(array, cell.dtype)
+        return self._values[cell]
