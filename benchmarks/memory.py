@@ -4,7 +4,6 @@ Needs 25 GiB free under TMPDIR, and MinIO on PATH.
 Run: python benchmarks/memory.py [disk | s3 | watcher]
 """
 
-import dataclasses
 import json
 import os
 import subprocess
@@ -12,72 +11,18 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+from suite.large_models import WIDTH, Embeddings, write_model
 
 import savedflow as sf
 from savedflow.jobs.runner import THREADS
 from savedflow.jobs.watching import WatchRequest, watch_checkpoints
-from savedflow.jobs.writing import write
-from savedflow.protos.saved_model_pb2 import SavedModel
-from savedflow.serializer.dtypes import DType
 from savedflow.serializer.formats.names import SAVED_MODEL_MANIFEST
-from savedflow.serializer.snapshot import Tensor
-from savedflow.serializer.storage.files import MemoryFile
-from savedflow.serializer.write.plans import plan
-from savedflow.steps.tracing import trace_functions
 
 LIMIT_MIB = 512
-WIDTH = 1024
-ROWS = {13: 1 << 20, 11: 1 << 14}  # traced with the first, stored with the second: 4 GiB, 64 MiB
 CHECKPOINTS = 500
-
-
-class Embeddings(sf.Module):
-    def __init__(self, small: int) -> None:
-        self.table = sf.Variable(np.zeros((13, WIDTH), "float32"))
-        self.others = [sf.Variable(np.zeros((11, WIDTH), "float32")) for _ in range(small)]
-
-    @sf.function(input_signature=[sf.TensorSpec([None], "int64")])
-    def __call__(self, ids):
-        return {"vector": sum((other[ids] for other in self.others), self.table[ids])}
-
-
-class Generated(Tensor):
-    """Rows that are made up as they are read, so that the model never has to fit in memory."""
-
-    def __init__(self, rows: int, seed: int) -> None:
-        self.dtype, self.shape, self.origin, self._seed = DType.float32, (rows, WIDTH), "", seed
-
-    def read_into(self, start, stop, out):
-        out[...] = np.arange(start, stop)[:, None] + self._seed / 128
-
-
-def enlarge(message) -> None:
-    for field, value in message.ListFields():
-        if field.name == "dim":
-            for dimension in value:
-                dimension.size = ROWS.get(dimension.size, dimension.size)
-        elif field.message_type:
-            children = value.values() if isinstance(value, Mapping) else value
-            for child in [value] if hasattr(value, "ListFields") else children:
-                if hasattr(child, "ListFields"):
-                    enlarge(child)
-
-
-def write_large_model(destination: sf.Location) -> None:
-    small = trace_functions(Embeddings(64))
-    message = SavedModel.FromString(small.graph.read())
-    enlarge(message)
-    tensors = {
-        key: Generated(ROWS[tensor.shape[0]], seed) if tensor.shape else tensor
-        for seed, (key, tensor) in enumerate(small.tensors.items())
-    }
-    graph = MemoryFile("graph", message.SerializeToString())
-    write(plan(dataclasses.replace(small, tensors=tensors, graph=graph), destination))
-
 
 # A child's own ru_maxrss starts at its parent's size, so the command reports its high-water mark.
 MEASURED = """
@@ -113,7 +58,7 @@ def large(root: sf.Location) -> bool:
 
     os.environ.update(running_server().environment)
     archive, plain, base = (root / name for name in ("archive", "plain", "base"))
-    write_large_model(archive)
+    write_model(archive, 4 << 30, others=64)
     runs = [measure("archive to savedmodel", "convert", archive, plain, "--layout", "savedmodel")]
     archive.remove_tree()
     (plain / SAVED_MODEL_MANIFEST).remove()

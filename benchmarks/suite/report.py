@@ -39,11 +39,12 @@ def _time(result: Result) -> str:
 
 
 def _target(row: Row, results: Mapping[str, Result]) -> str:
-    if row.limit is None:
+    wanted = [f"under {mebibytes(row.memory)}"] if row.memory else []
+    if row.limit is not None:
+        wanted.insert(0, "faster" if row.limit == 1 else comparison(row, row.limit))
+    if not wanted:
         return "none"
-    wanted = "faster" if row.limit == 1 else comparison(row, row.limit)
-    wanted += f", under {mebibytes(row.memory)}" if row.memory else ""
-    return f"{wanted}: {'met' if row.holds(results) else '**missed**'}"
+    return f"{', '.join(wanted)}: {'met' if row.holds(results) else '**missed**'}"
 
 
 def _table(*lines: list[str]) -> str:
@@ -65,7 +66,10 @@ def markdown(measured: Measured, seconds: float) -> str:
         ours, peer = results[row.ours], results[row.peer]
         times = [_time(ours), f"{row.peer} {_time(peer)}"]
         verdict = [comparison(row, row.ratio(results)), _target(row, results)]
-        main.append([row.title, *times, *verdict, *_costs(ours, peer)])
+        if ours is peer:
+            main.append([row.title, times[0], "", "", verdict[1], *_costs(ours)])
+        else:
+            main.append([row.title, *times, *verdict, *_costs(ours, peer)])
         for name in row.others:
             beside.append([row.title, name, _time(results[name]), *_costs(results[name])])
     tables = [_table(*lines) for lines in (main, beside) if len(lines) > 1]

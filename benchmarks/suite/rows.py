@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from suite import bucket, commands, disk, fleet, inference
+from suite import bucket, commands, disk, fleet, inference, large
 from suite.measuring import Result, Settings
 
 Job = Callable[[Settings], dict[str, Result]]
@@ -14,7 +14,7 @@ Job = Callable[[Settings], dict[str, Result]]
 class Row:
     """``limit`` is the most that ours may take, as a multiple of the peer's time or bytes.
 
-    ``memory`` is the most bytes that it may hold.
+    ``memory`` is the most bytes that it may hold. A row whose peer is ``ours`` has none.
     """
 
     name: str
@@ -37,7 +37,7 @@ class Row:
 
     @property
     def needs_minio(self) -> bool:
-        return self.job.__module__ == bucket.__name__ or self.job is fleet.status
+        return self.job.__module__ == bucket.__name__ or self.job in (fleet.status, large.upload)
 
 
 _LIBRARIES = ("safetensors", "tensorstore", "zarr", "plain files")
@@ -89,6 +89,22 @@ ROWS = (
         1.25,
         "s3fs",
         others=("sf.load into memory",),
+    ),
+    Row(
+        "table",
+        "Publish a 3 GiB table with examples, a check and `tolerance`",
+        large.table,
+        2,
+        "synced cp",
+        memory=512 << 20,
+    ),
+    Row(
+        "large-upload",
+        "Publish 8 GiB to MinIO from a user's own process",
+        large.upload,
+        None,
+        peer="savedflow",
+        memory=384 << 20,
     ),
     Row(
         "burst",
