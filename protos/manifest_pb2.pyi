@@ -28,7 +28,7 @@ class FileEntry(_message.Message):
     def __init__(self, path: _Optional[str] = ..., size: _Optional[int] = ..., hashes: _Optional[bytes] = ..., name: _Optional[str] = ..., stamp: _Optional[str] = ...) -> None: ...
 
 class Manifest(_message.Message):
-    __slots__ = ("format_version", "graph_name", "files", "tensor_digests", "digest", "lineage")
+    __slots__ = ("format_version", "graph_name", "files", "tensor_digests", "digest", "lineage", "graph_hashes")
     class TensorDigestsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -42,13 +42,15 @@ class Manifest(_message.Message):
     TENSOR_DIGESTS_FIELD_NUMBER: _ClassVar[int]
     DIGEST_FIELD_NUMBER: _ClassVar[int]
     LINEAGE_FIELD_NUMBER: _ClassVar[int]
+    GRAPH_HASHES_FIELD_NUMBER: _ClassVar[int]
     format_version: int
     graph_name: str
     files: _containers.RepeatedCompositeFieldContainer[FileEntry]
     tensor_digests: _containers.ScalarMap[str, bytes]
     digest: bytes
     lineage: Lineage
-    def __init__(self, format_version: _Optional[int] = ..., graph_name: _Optional[str] = ..., files: _Optional[_Iterable[_Union[FileEntry, _Mapping]]] = ..., tensor_digests: _Optional[_Mapping[str, bytes]] = ..., digest: _Optional[bytes] = ..., lineage: _Optional[_Union[Lineage, _Mapping]] = ...) -> None: ...
+    graph_hashes: bytes
+    def __init__(self, format_version: _Optional[int] = ..., graph_name: _Optional[str] = ..., files: _Optional[_Iterable[_Union[FileEntry, _Mapping]]] = ..., tensor_digests: _Optional[_Mapping[str, bytes]] = ..., digest: _Optional[bytes] = ..., lineage: _Optional[_Union[Lineage, _Mapping]] = ..., graph_hashes: _Optional[bytes] = ...) -> None: ...
 
 class Lineage(_message.Message):
     __slots__ = ("id", "source", "created_unix_ms", "writer")

@@ -9,6 +9,7 @@ MAX_RANK = 64  # NumPy's own limit
 MAX_ELEMENTS = 2**56  # in one tensor, leaving out its empty dimensions
 MAX_SHARDS = 99_999  # five digits in a shard's name
 MAX_LIST_ITEMS = 16 * _MIB  # in one list of an object graph
+MAX_GRAPH_BYTES = 2**31 - 1  # protobuf's own limit
 MAX_NAME_BYTES = 65_536
 MAX_INDEX_BYTES = 64 * _MIB  # a checkpoint's .index file, stored or expanded
 MAX_PARTITION_CELLS = 16 * _MIB  # in the grid that a variable's partitions cut

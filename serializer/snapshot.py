@@ -14,8 +14,8 @@ from savedflow.serializer.match_report import MatchReport
 from savedflow.serializer.storage.files import File, LocalFolder, StoredFile
 from savedflow.serializer.storage.location import Location
 
-Layout: TypeAlias = Literal["zarr", "savedmodel"]
-SourceKind: TypeAlias = Literal["zarr", "savedmodel", "checkpoint", "weights", "live"]
+Layout: TypeAlias = Literal["zarr", "savedmodel", "onnx"]
+SourceKind: TypeAlias = Literal["zarr", "savedmodel", "onnx", "checkpoint", "weights", "live"]
 AnswersStatus: TypeAlias = Literal["passed", "inconclusive", "failed", "waived", "unchecked"]
 
 
@@ -103,8 +103,9 @@ class Snapshot:
 
     Attributes:
         origin: Where it came from, without credentials.
-        tensors: By checkpoint key.
-        graph: The ``SavedModel`` message as it was stored, under ``graph_name``.
+        tensors: By checkpoint key, or by the name of an ONNX initializer.
+        graph: The ``SavedModel`` message as it was stored, or a ``ModelProto`` without its
+            initializers' data. ``graph_name`` tells which.
         files: Every other file by relative path, such as ``assets/vocab.txt``, except
             ``fingerprint.pb`` and our manifest.
         sources: Every stored file behind the above; none may change before a commit.
@@ -156,7 +157,7 @@ class FetchedModel:
     """A model that has been read and verified, and no longer depends on its storage.
 
     Attributes:
-        graph: The ``SavedModel`` message in binary form, even if it was stored as text.
+        graph: The snapshot's graph in binary form, even if it was stored as text.
         tensors: By checkpoint key, in arrays that the receiver may keep and change.
         folder: Holds each of ``files`` under its relative path. Keep a reference to it for as long
             as those paths are in use.
@@ -167,3 +168,4 @@ class FetchedModel:
     tensors: Mapping[str, ArrayTensor]
     folder: LocalFolder
     files: tuple[str, ...]
+    graph_name: str

@@ -20,9 +20,8 @@ from savedflow.jobs import writing
 from savedflow.jobs.recursive import TreeReport, convert_tree
 from savedflow.releases.options import Gates
 from savedflow.releases.outcomes import ANSWERS_IN_WORDS
+from savedflow.serializer.snapshot import Layout
 from savedflow.serializer.write.commits import SaveReport
-
-Layout = Literal["zarr", "savedmodel"]
 
 
 def export(

@@ -13,7 +13,7 @@ from savedflow.serializer.formats.savedmodel.bundle.reader import read_bundle
 from savedflow.serializer.formats.savedmodel.rewiring import rewired
 from savedflow.serializer.options import TraceOptions
 from savedflow.serializer.snapshot import Snapshot
-from savedflow.serializer.sources import require_model
+from savedflow.serializer.sources import require_saved_model
 from savedflow.serializer.storage.files import MemoryFile
 
 
@@ -23,7 +23,7 @@ def export(model: Any, options: TraceOptions) -> Snapshot:
         options,
         lambda folder: tf.saved_model.save(model, folder, options.signatures, options.options),
     )
-    return rewired(snapshot, require_model(snapshot))
+    return rewired(snapshot, require_saved_model(snapshot))
 
 
 def capture(model: Any, options: TraceOptions, write: Callable[[str], object]) -> Snapshot:

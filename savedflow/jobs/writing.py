@@ -23,7 +23,8 @@ from savedflow.steps.tracing import trace_functions
 class Storing(Changing, Reporting):
     """
     Args:
-        layout: ``"zarr"`` is the archive; ``"savedmodel"`` is what TensorFlow and TF Serving load.
+        layout: ``"zarr"`` is the archive; ``"savedmodel"`` is what TensorFlow and TF Serving load,
+            and ``"onnx"`` what onnxruntime loads.
         overwrite: Replace a model at the destination. No other folder is ever replaced.
         compression: ``"zstd"`` compresses an archive's chunks.
     """
@@ -106,7 +107,7 @@ def export_model(runner: Runner, request: ExportRequest) -> SaveReport:
 
 
 def convert_model(runner: Runner, request: ConvertRequest) -> SaveReport:
-    """Copy a stored model into either layout, or turn a checkpoint into a model."""
+    """Copy a stored model into another layout, or turn a checkpoint into a model."""
     snapshot = runner.run(open_checked, request.source, **request.passed_to(open_checked))
     if converting.is_keras_file(request.destination):
         options = request.passed_to(converting.write_keras_file)

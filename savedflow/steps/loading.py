@@ -9,8 +9,9 @@ import numpy as np
 from savedflow.serializer.arguments import checking_options
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.formats import names
 from savedflow.serializer.formats.checkpoints.contents import weight_file
-from savedflow.serializer.formats.savedmodel import graph_file
+from savedflow.serializer.formats.model_formats import format_of
 from savedflow.serializer.formats.savedmodel.checkpoint_graph import GRAPH_KEY
 from savedflow.serializer.formats.tensors.deferred import defer
 from savedflow.serializer.formats.tensors.reading import (
@@ -23,7 +24,7 @@ from savedflow.serializer.formats.tensors.reading import (
 from savedflow.serializer.garbage import collecting_afterwards
 from savedflow.serializer.options import ProgressCallback, RestoreOptions, Runtime, Tags
 from savedflow.serializer.snapshot import ArrayTensor, FetchedModel, Snapshot
-from savedflow.serializer.sources import graph_of, open_source, require_model
+from savedflow.serializer.sources import open_source, require_model
 from savedflow.serializer.sources.answers import made_from
 from savedflow.serializer.sources.checkpoints import is_keras_model_file
 from savedflow.serializer.storage.files import LocalFolder
@@ -153,7 +154,9 @@ def restore_objects(
 
 
 def revive(model: FetchedModel, options: RestoreOptions) -> Any:
-    if options.runtime == "numpy":
+    if model.graph_name == names.ONNX_GRAPH:
+        from savedflow.frameworks.onnx_running import restore
+    elif options.runtime == "numpy":
         from savedflow.engine.objects.loading import restore
     elif options.runtime == "tensorflow":
         from savedflow.frameworks.loading import restore
@@ -166,12 +169,14 @@ def fetched_model(
     reading: Reading, receipts: Sequence[Sequence[RangeReceipt]], assets: LocalFolder
 ) -> FetchedModel:
     snapshot = reading.snapshot
-    graph = graph_file.binary(graph_of(snapshot), snapshot.graph_name)
+    graph = format_of(snapshot.graph_name).code.binary_graph(snapshot)
     check_sources(snapshot)
     stored = {key: snapshot.tensors[key] for key in reading.arrays}
     check_receipts(stored, (found for batch in receipts for found in batch))
     tensors = {k: ArrayTensor(reading.arrays[k], t.dtype, t.origin) for k, t in stored.items()}
-    return FetchedModel(snapshot.origin, graph, tensors, assets, tuple(snapshot.files))
+    return FetchedModel(
+        snapshot.origin, graph, tensors, assets, tuple(snapshot.files), snapshot.graph_name
+    )
 
 
 def fetch(snapshot: Snapshot, options: RestoreOptions) -> FetchedModel:

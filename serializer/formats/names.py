@@ -1,12 +1,16 @@
-"""The names that the two layouts give their files."""
+"""The names that the layouts give their files."""
 
 import os
 import re
+from collections.abc import Container
 
 from savedflow.serializer.storage.files import hash_bytes
 from savedflow.serializer.storage.log import LOG_FOLDER
 
-GRAPH_NAMES = ("saved_model.pb", "saved_model.pbtxt")  # in the order that TensorFlow tries them
+SAVED_MODEL_GRAPHS = ("saved_model.pb", "saved_model.pbtxt")  # as TensorFlow tries them
+ONNX_SUFFIX = ".onnx"
+ONNX_GRAPH = f"model{ONNX_SUFFIX}"
+GRAPH_NAMES = (*SAVED_MODEL_GRAPHS, ONNX_GRAPH)  # in a folder with several, the first counts
 FINGERPRINT = "fingerprint.pb"
 ASSETS = "assets/"
 BUNDLE_PREFIX = "variables/variables"
@@ -16,14 +20,16 @@ SAVED_MODEL_MANIFEST = "assets.extra/savedflow_manifest.pb"
 WARMUP = "assets.extra/tf_serving_warmup_requests"
 ANSWERS = "assets.extra/savedflow.answers"
 KEY_TABLE = "assets.extra/keras_keys.json"
-SAVED_MODEL_PARTS = frozenset(
+MODEL_PARTS = frozenset(
     {*GRAPH_NAMES, FINGERPRINT, "keras_metadata.pb", "assets", "assets.extra", "debug", "variables"}
 )
-_SAVED_MODEL_FILE = re.compile(
+# People also keep checkpoints in ``variables`` and logs in ``debug``, which are no part of a model.
+SAVED_MODEL_FILE = re.compile(
     r"saved_model\.pb(txt)?|(fingerprint|keras_metadata|debug/saved_model_debug_info)\.pb"
     rf"|assets(\.extra)?/.*|{BUNDLE_PREFIX}(\.|_temp).*",
     re.DOTALL,
 )
+ONNX_FILE = re.compile(rf"model\.onnx([._]data([-_][-0-9of]+)?)?|{re.escape(ANSWERS)}")
 
 ARCHIVE_MANIFEST = "manifest.pb"
 ARCHIVE_VARIABLES = "variables.zarr"
@@ -33,7 +39,7 @@ STAGING = re.compile(r"\.savedflow-[0-9a-f]{16}-[0-9a-f]{24}(\.old)?")
 REFUSALS = "_refused"  # in a base path
 VERSION_STAGING = re.compile(r"\.staging-([0-9a-f]{24})(\.old)?")
 
-_ARCHIVE_GRAPHS = dict(zip(GRAPH_NAMES, ("graph.pb", "graph.pbtxt"), strict=True))
+_ARCHIVE_GRAPHS = dict(zip(SAVED_MODEL_GRAPHS, ("graph.pb", "graph.pbtxt"), strict=True))
 _DISPLACED = "displaced"
 _RESERVED = {ARCHIVE_MANIFEST, ARCHIVE_VARIABLES, _DISPLACED, *_ARCHIVE_GRAPHS.values()}
 
@@ -45,9 +51,15 @@ def archive_path(name: str) -> str:
     return _ARCHIVE_GRAPHS.get(name, name)
 
 
-def is_saved_model_file(path: str) -> bool:
-    """People also keep checkpoints in ``variables`` and logs in ``debug``, which are not."""
-    return bool(_SAVED_MODEL_FILE.fullmatch(path))
+def graph_among(children: Container[str]) -> str | None:
+    """Which of a folder's children is its model's graph.
+
+    Beside a log, a ``model.onnx`` without a manifest is a user's export of what the log describes.
+    """
+    is_export = LOG_FOLDER in children and "assets.extra" not in children
+    return next(
+        (n for n in (SAVED_MODEL_GRAPHS if is_export else GRAPH_NAMES) if n in children), None
+    )
 
 
 def staging_prefix(name: str) -> str:

@@ -55,16 +55,21 @@ class Folder:
                 f"{self.root} has the file name {path!r}, which leads out of it. Rename the file."
             )
         place = self.root / path
-        if place.is_local and not place.outside_links:
-            real = place.resolved()
-            inside = Path(real.url).is_relative_to(self._real_root.url)
-            if not inside and not _in_hub_cache(self._real_root, real):
-                raise CorruptModelError(
-                    f"{place} is a symbolic link to {real}, outside {self.root}. Copy the file "
-                    "in, or allow such links with --outside-links or "
-                    "Location(path, outside_links=True)."
-                )
+        if not self.holds(path):
+            raise CorruptModelError(
+                f"{place} is a symbolic link to {place.resolved()}, outside {self.root}. Copy the "
+                "file in, or allow such links with --outside-links or "
+                "Location(path, outside_links=True)."
+            )
         return place
+
+    def holds(self, path: str) -> bool:
+        """Whether the path leads through no link that may not be followed."""
+        if not self.root.is_local or self.root.outside_links:
+            return True
+        real = (self.root / path).resolved()
+        inside = Path(real.url).is_relative_to(self._real_root.url)
+        return inside or _in_hub_cache(self._real_root, real)
 
 
 def walk(root: Location) -> dict[str, Stat]:

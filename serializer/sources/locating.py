@@ -24,8 +24,10 @@ from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.sources.checkpoints import STATE_FILE, latest_index, open_checkpoint
 from savedflow.serializer.sources.folder import Folder
 from savedflow.serializer.sources.models import (
+    lost_graph,
     open_archive,
-    open_saved_model,
+    open_folder,
+    open_onnx_file,
     refuse_lost_graph,
     replaced,
     unfinished,
@@ -92,21 +94,33 @@ def _unpacked(place: Location) -> Location:
 
 
 def _open_file(place: Location) -> Snapshot | None:
-    if place.name in names.GRAPH_NAMES:
-        return open_saved_model(place.parent, place.name)
+    if place.name in names.SAVED_MODEL_GRAPHS or _is_written_onnx(place):
+        return open_folder(place.parent, place.name)
+    if place.name.lower().endswith(names.ONNX_SUFFIX):
+        return open_onnx_file(place)
     if place.name == STATE_FILE:
         return open_checkpoint(latest_index(place.parent))
     return open_checkpoint(place)
 
 
+def _is_written_onnx(file: Location) -> bool:
+    """Whether the manifest beside the file is its own, and not that of a SavedModel."""
+    if file.name != names.ONNX_GRAPH:
+        return False
+    beside = (names.SAVED_MODEL_MANIFEST, *names.SAVED_MODEL_GRAPHS)
+    with contextlib.suppress(AccessDeniedError):  # a URL that is signed for this one file
+        manifest, *graphs = ((file.parent / name).stat() for name in beside)
+        return bool(manifest) and not any(graphs)
+    return False
+
+
 def _open_model_folder(root: Location, listing: Mapping[str, Stat]) -> Snapshot | None:
-    """While one layout replaces the other, the ``saved_model.pb`` decides, as for TensorFlow."""
+    """While one layout replaces another, the graph's file decides, as for TensorFlow."""
     folder = Folder(root, listing)
-    for name in names.GRAPH_NAMES:
-        if (name in listing or not listing) and folder.find(name):
-            with contextlib.suppress(UnfinishedModelError):  # what it replaces still counts
-                return open_saved_model(root, name)
-            break
+    graphs = [names.graph_among(listing)] if listing else names.GRAPH_NAMES
+    if name := next((name for name in graphs if name and folder.find(name)), None):
+        with contextlib.suppress(UnfinishedModelError):  # what it replaces still counts
+            return open_folder(root, name)
     if LOG_FOLDER in listing or not listing:
         log = Log(root)
         record = read_record(log, log.newest())
@@ -128,8 +142,9 @@ def _open_collection(root: Location, listing: Mapping[str, Stat]) -> Snapshot | 
             return replace(snapshot, warnings=(*snapshot.warnings, *warnings))
         if LOG_FOLDER not in listing:
             raise UnfinishedModelError(
-                f"{version}, the newest version, has no saved_model.pb. If it is still being "
-                "written, wait for it; otherwise give the folder of the version that you want."
+                f"{version}, the newest version, has no {lost_graph(version).name}. If it is "
+                "still being written, wait for it; otherwise give the folder of the version that "
+                "you want."
             )
         refuse_lost_graph(root, version)  # otherwise it is being copied into place, or removed
     files = [name for name, stat in listing.items() if not stat.is_dir and name[0] != "."]
@@ -141,7 +156,11 @@ def _open_collection(root: Location, listing: Mapping[str, Stat]) -> Snapshot | 
             f"{root} holds several checkpoints ({some(map(repr, sorted(weights)))}) and no "
             "`checkpoint` file that says which is the latest. Give the one that you want."
         )
-    return _open_file(root / weights[0]) if weights else None
+    if weights:
+        return _open_file(root / weights[0])
+    models = [name for name in files if name.lower().endswith(names.ONNX_SUFFIX)]
+    is_lone = len(models) == 1 and "assets.extra" not in listing  # and not on its way in
+    return open_onnx_file(root / models[0]) if is_lone else None
 
 
 def _refusal(place: Location, stat: Stat | None, listing: Mapping[str, Stat]) -> Exception:
@@ -167,7 +186,7 @@ def _refusal(place: Location, stat: Stat | None, listing: Mapping[str, Stat]) ->
         )
     if listing.keys() & {"variables", "assets.extra", names.FINGERPRINT}:
         return UnfinishedModelError(
-            f"{place / names.GRAPH_NAMES[0]} is missing, so the model is unfinished or damaged. "
+            f"{lost_graph(place)} is missing, so the model is unfinished or damaged. "
             "Wait for the save that is writing it, or save it again."
         )
     if stat is None and not listing:
@@ -181,7 +200,8 @@ def _refusal(place: Location, stat: Stat | None, listing: Mapping[str, Stat]) ->
 
 
 def _forms() -> str:
+    ends = ", ".join(end for reader in READERS for end in reader.suffixes)
     return (
-        "Give a SavedModel folder, an archive, a serving base path, a checkpoint's prefix, or a "
-        f"file that ends in one of {', '.join(end for r in READERS for end in r.suffixes)}."
+        "Give a SavedModel folder, an archive, a serving base path, an .onnx file, a checkpoint's "
+        f"prefix, or a file that ends in one of {ends}."
     )

@@ -1,6 +1,6 @@
-"""Opening a model in either layout."""
+"""Opening a model in any layout."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from savedflow.serializer.errors import (
     ConflictError,
@@ -11,6 +11,7 @@ from savedflow.serializer.errors import (
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.archive.places import GROUP_PATH
 from savedflow.serializer.formats.archive.reader import read_group
+from savedflow.serializer.formats.model_formats import format_of
 from savedflow.serializer.formats.records.bases import read_base_record
 from savedflow.serializer.formats.records.logs import ArchiveRecord, read_record
 from savedflow.serializer.formats.records.manifest import Manifest, read_manifest
@@ -27,10 +28,11 @@ from savedflow.serializer.storage.log import Log
 _REWRITTEN = f" (if another tool rewrote the model on purpose, delete {names.SAVED_MODEL_MANIFEST})"
 
 
-def open_saved_model(root: Location, graph_name: str) -> Snapshot:
+def open_folder(root: Location, graph_name: str) -> Snapshot:
+    """The model that is stored in its format's own layout."""
     before = (root / graph_name).stat()
     try:
-        return _open_saved_model(root, graph_name)
+        return _OPENERS[format_of(graph_name).layout](root, graph_name)
     except (CorruptModelError, NotFoundError) as error:
         if graph_is_arriving(root):
             raise unfinished(root) from error
@@ -61,9 +63,15 @@ def refuse_lost_graph(base: Location, version: Location) -> None:
     has_graph = any((version / name).stat() for name in names.GRAPH_NAMES)
     if not has_graph and log.newest() == state.number:
         raise CorruptModelError(
-            f"{version / names.GRAPH_NAMES[0]} is missing, but the version was published. Restore "
+            f"{lost_graph(version)} is missing, but the version was published. Restore "
             "it from a copy, publish again, or roll back to a whole version by its number."
         )
+
+
+def lost_graph(root: Location) -> Location:
+    """The graph that a folder without one should have."""
+    manifest = saved_model_manifest(root)
+    return root / (manifest.graph_name if manifest else names.GRAPH_NAMES[0])
 
 
 def has_whole_graphs(root: Location, manifest: Manifest) -> bool:
@@ -83,12 +91,7 @@ def saved_model_manifest(root: Location) -> Manifest | None:
 def _open_saved_model(root: Location, graph_name: str) -> Snapshot:
     listing = {p: stat for p, stat in walk(root).items() if not names.is_working(p.split("/")[0])}
     folder = Folder(root, listing)
-    manifest = stored = None
-    if folder.find(names.SAVED_MODEL_MANIFEST):
-        stored = folder.open(names.SAVED_MODEL_MANIFEST)
-        manifest = read_manifest(stored)
-        for entry in manifest.files:
-            folder.open_listed(entry, _REWRITTEN)
+    manifest = _open_listed(folder)
     graph = folder.open(graph_name)
     graph.refuse_lfs_pointer()
     tensors: Mapping[str, Tensor] = {}
@@ -99,15 +102,66 @@ def _open_saved_model(root: Location, graph_name: str) -> Snapshot:
         raise missing(root / names.BUNDLE_INDEX, "the data that it describes is there")
     others = listing if listing or manifest else _usual_paths(folder, graph_name)
     paths = {*folder.opened, *others} - {graph_name, names.FINGERPRINT, names.SAVED_MODEL_MANIFEST}
-    files = {p: folder.open(p) for p in sorted(paths) if not names.BUNDLE_FILE.fullmatch(p)}
+    paths = {path for path in paths if not names.BUNDLE_FILE.fullmatch(path)}
+    return _snapshot(folder, manifest, graph, graph_name, tensors, paths)
+
+
+def _open_onnx(root: Location, graph_name: str) -> Snapshot:
+    """Other files beside it, such as a quantized copy or a checkpoint, are no part of it."""
+    from savedflow.serializer.formats.onnx.models import read_model
+
+    folder = Folder(root, {})
+    manifest = _open_listed(folder)
+    graph, tensors = read_model(folder.open(graph_name), folder.open)
+    paths = {entry.name for entry in (manifest.files if manifest else ())} - {"", graph_name}
+    paths.update(filter(folder.find, [names.ANSWERS]))
+    return _snapshot(folder, manifest, graph, graph_name, tensors, paths)
+
+
+_OPENERS = {"savedmodel": _open_saved_model, "onnx": _open_onnx}
+
+
+def open_onnx_file(file: Location) -> Snapshot:
+    """A link that the user named is followed. External data must lie beside what it leads to."""
+    from savedflow.serializer.formats.onnx.models import read_model
+
+    folder = Folder(file.parent, {})
+    if not folder.holds(file.name):
+        return open_onnx_file(file.resolved())
+    graph, tensors = read_model(folder.open(file.name), folder.open)
+    sources = tuple(folder.opened.values())
+    return Snapshot(str(file), "onnx", tensors, graph, names.ONNX_GRAPH, {}, sources, place=file)
+
+
+def _open_listed(folder: Folder) -> Manifest | None:
+    """The folder's manifest, if it has one. The files that it lists then check their bytes."""
+    if not folder.find(names.SAVED_MODEL_MANIFEST):
+        return None
+    manifest = read_manifest(folder.open(names.SAVED_MODEL_MANIFEST))
+    for entry in manifest.files:
+        folder.open_listed(entry, _REWRITTEN)
+    return manifest
+
+
+def _snapshot(
+    folder: Folder,
+    manifest: Manifest | None,
+    graph: File,
+    graph_name: str,
+    tensors: Mapping[str, Tensor],
+    paths: Iterable[str],
+) -> Snapshot:
+    files = {path: folder.open(path) for path in sorted(paths)}
     for file in files.values():
         if not file.verified:
             file.refuse_lfs_pointer()
     added = any(p.startswith(names.ASSETS) and not file.verified for p, file in files.items())
     digest = manifest.digest() if manifest and graph.verified and not added else None
     sources = tuple(folder.opened.values())
+    root, kind = folder.root, format_of(graph_name).layout
+    stored = folder.opened.get(names.SAVED_MODEL_MANIFEST)
     return Snapshot(
-        str(root), "savedmodel", tensors, graph, graph_name, files, sources, digest, stored, root
+        str(root), kind, tensors, graph, graph_name, files, sources, digest, stored, root
     )
 
 

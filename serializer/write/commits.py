@@ -2,9 +2,10 @@
 
 import contextlib
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import (
     ConflictError,
     CorruptModelError,
@@ -18,17 +19,22 @@ from savedflow.serializer.errors import (
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.archive.places import GROUP_PATH
 from savedflow.serializer.formats.archive.writer import encode_group
+from savedflow.serializer.formats.model_formats import FORMATS
 from savedflow.serializer.formats.records.manifest import (
     FileEntry,
     Lineage,
     Manifest,
     encode_manifest,
 )
-from savedflow.serializer.formats.savedmodel.bundle.index import encode_index
-from savedflow.serializer.formats.tensors.reading import check_receipts, tensor_digest
+from savedflow.serializer.formats.tensors.reading import (
+    check_receipts,
+    read_receipts,
+    read_tensor,
+    tensor_digest,
+)
 from savedflow.serializer.match_report import MatchReport
 from savedflow.serializer.report import Report
-from savedflow.serializer.snapshot import AnswersStatus, Snapshot
+from savedflow.serializer.snapshot import AnswersStatus, ArrayTensor, Snapshot, graph_of
 from savedflow.serializer.storage.files import block_hashes
 from savedflow.serializer.version import VERSION
 from savedflow.serializer.write.plans import WritePlan
@@ -56,19 +62,23 @@ class SaveReport(Report):
 def commit(plan: WritePlan, receipts: Sequence[Receipt]) -> SaveReport:
     """Check that the receipts add up to the model, then make it the destination's."""
     snapshot, target = plan.snapshot, plan.target
-    digests = _tensor_digests(plan, receipts)
-    index = _index(plan, receipts)
+    held = _held_in_graph(plan)
+    digests = _tensor_digests(plan, receipts, held)
+    index = _index(plan, receipts, held)
     files = [file for receipt in receipts for file in receipt.files]
+    for path, data in index.items():
+        name = path if path == snapshot.graph_name else ""
+        files.append(FileEntry(path, len(data), block_hashes([data]), name))
     if {file.name for file in files} - {""} != {snapshot.graph_name, *snapshot.files}:
         raise InvalidArgumentError(
             "The receipts do not cover the model's files. "
             "Pass the results of copy_assets and write_metadata."
         )
-    files += [FileEntry(path, len(data), block_hashes([data])) for path, data in index.items()]
     writer = f"savedflow {VERSION}"
     lineage = Lineage(target.id, snapshot.origin, round(plan.started * 1000), writer)
     files.sort(key=lambda file: file.path)
-    manifest = Manifest(snapshot.graph_name, tuple(files), digests, lineage)
+    bare = block_hashes(graph_of(snapshot).blocks()) if plan.graph_is_index else b""
+    manifest = Manifest(snapshot.graph_name, tuple(files), digests, lineage, bare)
     if not target.committed():
         check_sources(snapshot)
         target.commit(_complete_staging(plan, manifest, index))
@@ -111,24 +121,40 @@ def check_sources(snapshot: Snapshot) -> None:
             file.check_unchanged(file.location.stat())
 
 
-def _tensor_digests(plan: WritePlan, receipts: Sequence[Receipt]) -> dict[str, bytes]:
-    tensors = plan.snapshot.tensors
+def _held_in_graph(plan: WritePlan) -> dict[str, Array]:
+    """The values of the tensors that no batch writes."""
+    if not plan.graph_is_index:
+        return {}
+    stays = FORMATS[plan.target.layout].code.stays_in_graph
+    return {key: read_tensor(key, t) for key, t in plan.snapshot.tensors.items() if stays(t)}
+
+
+def _tensor_digests(
+    plan: WritePlan, receipts: Sequence[Receipt], held: Mapping[str, Array]
+) -> dict[str, bytes]:
+    tensors = {**plan.snapshot.tensors}
+    found = [each for receipt in receipts for each in receipt.ranges]
+    for key, array in held.items():
+        tensors[key] = ArrayTensor(array, tensors[key].dtype)
+        found += read_receipts(key, tensors[key])
     try:
-        read = check_receipts(tensors, (found for receipt in receipts for found in receipt.ranges))
+        read = check_receipts(tensors, found)
     except CorruptModelError:
         check_sources(plan.snapshot)  # a file that is being rewritten is not damaged
         raise
     return {key: tensor_digest(tensor, read[key]) for key, tensor in tensors.items()}
 
 
-def _index(plan: WritePlan, receipts: Sequence[Receipt]) -> dict[str, bytes]:
+def _index(
+    plan: WritePlan, receipts: Sequence[Receipt], held: Mapping[str, Array]
+) -> dict[str, bytes]:
     """The file that says where each tensor is, by path."""
     if plan.target.layout == "zarr":
         places = {key: place for receipt in receipts for key, place in receipt.places.items()}
         return {GROUP_PATH: encode_group(places, plan.compression)}
     entries = [entry for receipt in receipts for entry in receipt.entries]
-    shards = sum(len(batch.shards) for batch in plan.batches)
-    return {names.BUNDLE_INDEX: encode_index(entries, shards)} if entries else {}
+    shards = sorted(shard.path for batch in plan.batches for shard in batch.shards)
+    return FORMATS[plan.target.layout].code.index_files(plan.snapshot, entries, shards, held)
 
 
 def _complete_staging(plan: WritePlan, manifest: Manifest, index: dict[str, bytes]) -> bytes:

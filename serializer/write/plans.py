@@ -9,6 +9,7 @@ from savedflow.serializer.arguments import checking_options
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.archive.writer import Chunk, plan_chunks
+from savedflow.serializer.formats.model_formats import FORMATS, format_of
 from savedflow.serializer.options import Compression, ProgressCallback
 from savedflow.serializer.snapshot import Layout, Snapshot
 from savedflow.serializer.sources import graph_of
@@ -60,6 +61,11 @@ class WritePlan:
     progress: Progress
     started: float = field(default_factory=time.time)
 
+    @property
+    def graph_is_index(self) -> bool:
+        """Whether the commit writes the graph, with the places of the tensors in it."""
+        return self.target.layout != "zarr" and FORMATS[self.target.layout].graph_is_index
+
     def __repr__(self) -> str:
         return f"{self.snapshot.origin} to {self.target.destination}"
 
@@ -90,7 +96,7 @@ def plan(
         others = [other / name for other in reuse for name in survey(other).generations]
         target = ArchiveTarget.claim(found, overwrite, durable, others)
     else:
-        target = FolderTarget.claim(found, overwrite, durable)
+        target = FolderTarget.claim(found, layout, overwrite, durable)
     return plan_into(snapshot, target, compression, progress)
 
 
@@ -101,6 +107,12 @@ def plan_into(
     callback: ProgressCallback | None = None,
 ) -> WritePlan:
     graph_of(snapshot)
+    model_format = format_of(snapshot.graph_name)
+    if target.layout not in ("zarr", model_format.layout):
+        raise InvalidArgumentError(
+            f"{snapshot.origin} is {model_format.title}, which the layout {target.layout!r} "
+            f"cannot hold. Choose the layout {model_format.layout!r} or 'zarr'."
+        )
     for name in snapshot.files:
         if not is_safe_path(name) or _UNSTORABLE.search(name):
             raise InvalidArgumentError(
@@ -115,7 +127,7 @@ def plan_into(
             for number, group in enumerate(chunks)
         ]
     else:
-        shards = balance(plan_shards(snapshot.tensors))
+        shards = balance(plan_shards(snapshot.tensors, model_format))
         batches = [
             Batch(number, len(shards), staging, progress, shards=group)
             for number, group in enumerate(shards)
@@ -141,7 +153,7 @@ def _check_destination(snapshot: Snapshot, root: Location) -> None:
 def _model_folders(snapshot: Snapshot) -> Iterator[Location]:
     """Where the snapshot's model is stored. Whatever is put there would become part of it."""
     for file in snapshot.sources:
-        if file.location.name in names.GRAPH_NAMES:
+        if file.location.name in names.SAVED_MODEL_GRAPHS:
             yield file.location.parent.resolved()
         elif file is snapshot.manifest and snapshot.kind == "zarr":
             yield file.location.parent.parent.resolved()
@@ -150,5 +162,5 @@ def _model_folders(snapshot: Snapshot) -> Iterator[Location]:
 def check_compression(layout: Layout, compression: Compression) -> None:
     if compression and layout != "zarr":
         raise InvalidArgumentError(
-            'TensorFlow cannot read compressed variables. Use layout="zarr", or no `compression`.'
+            'A server cannot read compressed variables. Use layout="zarr", or no `compression`.'
         )

@@ -8,7 +8,7 @@ from savedflow.serializer.formats import names
 from savedflow.serializer.formats.archive.places import Place
 from savedflow.serializer.formats.archive.writer import encode_chunk
 from savedflow.serializer.formats.records.manifest import FileEntry
-from savedflow.serializer.formats.savedmodel.bundle.index import Entry, shard_suffix
+from savedflow.serializer.formats.savedmodel.bundle.index import Entry
 from savedflow.serializer.formats.savedmodel.bundle.objects import encode_objects
 from savedflow.serializer.formats.tensors.reading import (
     RangeReceipt,
@@ -54,7 +54,8 @@ def write_metadata(plan: WritePlan) -> Receipt:
     """Write the graph and the files beside it, such as ``keras_metadata.pb``."""
     snapshot = plan.snapshot
     beside = {name: file for name, file in snapshot.files.items() if "/" not in name}
-    return _copy(plan, {**beside, snapshot.graph_name: graph_of(snapshot)})
+    graph = {} if plan.graph_is_index else {snapshot.graph_name: graph_of(snapshot)}
+    return _copy(plan, beside | graph)
 
 
 def _copy(plan: WritePlan, files: Mapping[str, File]) -> Receipt:
@@ -100,6 +101,9 @@ def _write_shard(batch: Batch, shard: Shard, before: int) -> Receipt:
         receipt.entries.clear()
         offset, done = 0, before
         for key, tensor, _, _ in shard.tensors:
+            if padding := -offset % shard.format.alignment:
+                yield bytes(padding)
+                offset += padding
             read: list[RangeReceipt] = []
             size, crc = 0, None
             for part in ranges(key, tensor):
@@ -116,6 +120,5 @@ def _write_shard(batch: Batch, shard: Shard, before: int) -> Receipt:
             receipt.ranges.extend(read)
             offset += size
 
-    path = names.BUNDLE_PREFIX + shard_suffix(shard.number, shard.total)
-    receipt.files.append(batch.staging.put(path, content))
+    receipt.files.append(batch.staging.put(shard.path, content))
     return receipt

@@ -119,7 +119,7 @@ def test_files_with_a_savedmodels_names_stay_beside_an_archive(folder, paths):
     for path in paths:
         (root / path).write(b"mine")
     jobs.save(root, 2, overwrite=True)
-    with pytest.raises(sf.SavedflowError, match="no part of the archive"):
+    with pytest.raises(sf.SavedflowError, match="no part of the model there"):
         jobs.save(root, 3, "savedmodel", overwrite=True)
     assert jobs.identify(root) == 2
     assert jobs.strays(root) == {f"model/{path}" for path in paths}

@@ -247,10 +247,6 @@ def _owner(path: str, models: set[str], files: Files) -> str | None:
             # An archive changes when its log does, not while a generation is being written.
             if names.GENERATION.fullmatch(inner):
                 return None
-            if (
-                folder
-                or inner == LOG_FOLDER
-                or inner in {*names.SAVED_MODEL_PARTS, *names.GRAPH_NAMES}
-            ):
+            if folder or inner == LOG_FOLDER or inner in names.MODEL_PARTS:
                 return folder
     return None if path.endswith(_ANSWERS) else checkpoint_of(path, files)

@@ -32,7 +32,7 @@ from savedflow.serializer.formats.savedmodel.stored_variables import (
 from savedflow.serializer.formats.tensors.reading import read_tensor
 from savedflow.serializer.match_report import Purpose
 from savedflow.serializer.snapshot import Snapshot
-from savedflow.serializer.sources import open_source, require_model
+from savedflow.serializer.sources import open_source, require_saved_model
 from savedflow.serializer.storage.location import Location
 from savedflow.transforms.matching import purposes
 from savedflow.transforms.matching.needs import Serving
@@ -99,7 +99,7 @@ class Side(Values):
         super().__init__(snapshot)
         self.stored_digest = stored_digest or snapshot.digest
         self.nodes = read_checkpoint_graph(snapshot.tensors)
-        self.serving = Serving(require_model(snapshot) if snapshot.graph else ())
+        self.serving = Serving(require_saved_model(snapshot) if snapshot.graph else ())
 
     @functools.cached_property
     def held(self) -> list[dict[str, str]]:

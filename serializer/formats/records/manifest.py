@@ -7,11 +7,12 @@ from dataclasses import asdict, dataclass
 from savedflow.protos import manifest_pb2
 from savedflow.serializer import limits
 from savedflow.serializer.formats import names
+from savedflow.serializer.formats.model_formats import format_of
 from savedflow.serializer.formats.records.sealing import seal, unseal
 from savedflow.serializer.storage.backend import is_safe_path
 from savedflow.serializer.storage.files import BLOCK_SIZE, HASH_SIZE, File, hash_bytes
 
-MANIFEST_VERSION = 1
+MANIFEST_VERSION = 2
 MAX_MANIFEST_BYTES = 128 * 2**20  # hashes for about 7 TB
 
 
@@ -42,13 +43,19 @@ class Manifest:
     files: tuple[FileEntry, ...]
     tensor_digests: Mapping[str, bytes]
     lineage: Lineage
+    graph_hashes: bytes = b""
+
+    def file_hashes(self) -> dict[str, bytes]:
+        """By the name in the model, and the same in every layout."""
+        graph = {self.graph_name: self.graph_hashes} if self.graph_hashes else {}
+        return {entry.name: entry.hashes for entry in self.files if entry.name} | graph
 
     def digest(self, without: Collection[str] = ()) -> str:
         """Covers the graph, the assets, and the tensors other than ``without``."""
         items = [
-            (b"file", entry.name.encode(), entry.hashes)
-            for entry in self.files
-            if entry.name == self.graph_name or entry.name.startswith(names.ASSETS)
+            (b"file", name.encode(), hashes)
+            for name, hashes in self.file_hashes().items()
+            if name == self.graph_name or name.startswith(names.ASSETS)
         ]
         items += [
             (b"tensor", key.encode(), digest)
@@ -65,10 +72,11 @@ def encode_manifest(manifest: Manifest) -> bytes:
         tensor_digests=manifest.tensor_digests,
         digest=bytes.fromhex(manifest.digest()),
         lineage=asdict(manifest.lineage),
+        graph_hashes=manifest.graph_hashes,
     )
     for e in manifest.files:
         message.files.add(path=e.path, size=e.size, hashes=e.hashes, name=e.name, stamp=e.revision)
-    data = seal(message, MANIFEST_VERSION)
+    data = seal(message, format_of(manifest.graph_name).stored_version)
     limits.check_limit(len(data), MAX_MANIFEST_BYTES, "The model", "manifest bytes")
     return data
 
@@ -87,4 +95,5 @@ def read_manifest(file: File) -> Manifest:
         raise file.damaged("it lists no graph")
     made = message.lineage
     lineage = Lineage(made.id, made.source, made.created_unix_ms, made.writer)
-    return Manifest(message.graph_name, files, dict(message.tensor_digests), lineage)
+    digests = dict(message.tensor_digests)
+    return Manifest(message.graph_name, files, digests, lineage, message.graph_hashes)

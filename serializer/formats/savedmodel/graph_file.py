@@ -8,13 +8,12 @@ from savedflow.serializer import limits
 from savedflow.serializer.errors import UnsupportedError
 from savedflow.serializer.storage.files import File
 
-MAX_GRAPH_BYTES = 2**31 - 1  # protobuf's own limit
 _SCHEMA_VERSION = 1
 
 
 def parse(file: File, name: str) -> SavedModel:
     """The message in ``file``, which the model calls ``name``."""
-    limits.check_limit(file.size, MAX_GRAPH_BYTES, file.name, "bytes")
+    limits.check_limit(file.size, limits.MAX_GRAPH_BYTES, file.name, "bytes")
     data = file.read()
     try:
         if _is_text(name):

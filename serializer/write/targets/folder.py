@@ -1,10 +1,9 @@
-"""Committing a plain savedmodel: staged whole, then renamed or copied into place."""
+"""Committing a model in its format's layout: staged whole, then renamed or copied into place."""
 
 import secrets
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import ClassVar
 
 from savedflow.serializer.errors import ConflictError
 from savedflow.serializer.formats import names
@@ -28,17 +27,17 @@ _COPIES_AT_ONCE = 8
 class FolderTarget:
     """``start`` is the destination as the run found it."""
 
-    layout: ClassVar[Layout] = "savedmodel"
+    layout: Layout
     start: Survey
     staging: Staging
     overwrite: bool
 
     @classmethod
-    def claim(cls, start: Survey, overwrite: bool, durable: bool) -> "FolderTarget":
+    def claim(cls, start: Survey, layout: Layout, overwrite: bool, durable: bool) -> "FolderTarget":
         root = start.root
         holder = root.parent if stages_beside(root) else root
         folder = holder / (names.staging_prefix(root.name) + secrets.token_hex(12))
-        return cls(start, Staging(folder, durable), overwrite)
+        return cls(layout, start, Staging(folder, durable), overwrite)
 
     @property
     def destination(self) -> Location:
@@ -61,10 +60,10 @@ class FolderTarget:
         now = survey(self.destination)
         now.check_writable(self.overwrite)
         if not self._swap(now):
+            if now.holds_another_layout(self.layout):
+                remains.check_room(self.destination, self.staging.root)
             if now.has_graph:  # an archive beneath it must not show when the graph goes
                 removal.remove_archive(now)
-            elif now.generations:
-                remains.check_room(self.destination, self.staging.root)
             copy_model(self.staging.root, self.destination, self.staging.durable)
 
     def _swap(self, now: Survey) -> bool:
@@ -139,9 +138,7 @@ def copy_files(
 
 
 def _holds_only_a_model(found: Survey) -> bool:
-    manifest = saved_model_manifest(found.root)
-    ours = {entry.path.partition("/")[0] for entry in manifest.files} if manifest else set()
+    parts, others = remains.saved_model_files(found.root)
+    ours = {path.partition("/")[0] for path in parts}
     tops = {name for name in found.listing if not names.is_working(name)}
-    if not tops <= names.SAVED_MODEL_PARTS | ours or Log(found.root).holds_other_files():
-        return False
-    return not remains.saved_model_files(found.root)[1]
+    return not (others or tops - names.MODEL_PARTS - ours or Log(found.root).holds_other_files())

@@ -9,6 +9,7 @@ from collections.abc import Collection
 
 from savedflow.serializer.errors import DestinationExistsError
 from savedflow.serializer.formats import names
+from savedflow.serializer.formats.model_formats import SAVED_MODEL, format_of
 from savedflow.serializer.storage.backend import Stat
 from savedflow.serializer.storage.files import hash_bytes
 from savedflow.serializer.storage.location import Location
@@ -23,13 +24,18 @@ def saved_model_files(root: Location) -> tuple[list[str], list[str]]:
     files, listed = root.walk(), _listed(root)
     noted = (root / _NOTE).read() if _NOTE in files else b""
     beside_archive = any(names.GENERATION.fullmatch(path.partition("/")[0]) for path in files)
-    has_graph = any(name in files for name in names.GRAPH_NAMES)
+    graph = names.graph_among({path.partition("/")[0] for path in files})
+    if (manifest := saved_model_manifest(root)) and graph not in names.SAVED_MODEL_GRAPHS:
+        own = format_of(manifest.graph_name)  # a model.onnx beside a SavedModel's remains is not it
+    else:
+        own = format_of(graph) if graph else SAVED_MODEL
+    has_graph = graph in own.graph_names and graph in files
     by_name = has_graph or (not beside_archive and any(map(_lateness, files)))
     parts: list[str] = []
     others: list[str] = []
     for path in sorted(files, key=_lateness):
         if not names.is_working(path.partition("/")[0]):
-            ours = path in listed or (by_name and names.is_saved_model_file(path))
+            ours = path in listed or (by_name and own.own_files.fullmatch(path))
             (parts if ours or _mark(path, files[path]) in noted else others).append(path)
     return parts, others
 
@@ -50,12 +56,12 @@ def has_remains(found: Survey) -> bool:
 
 
 def check_room(root: Location, staged: Location) -> None:
-    """Refuse a savedmodel that would overwrite, or pass for its own, files beside an archive."""
+    """Refuse a model that would overwrite, or pass for its own, files beside another layout."""
     needed = _listed(staged)
     for path in saved_model_files(root)[1]:
         if path in needed or names.BUNDLE_FILE.fullmatch(path):
             raise DestinationExistsError(
-                f"{root / path} is no part of the archive there, and a savedmodel needs its name. "
+                f"{root / path} is no part of the model there, and the new one needs its name. "
                 "Move it away, or choose another destination."
             )
 

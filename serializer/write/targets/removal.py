@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from savedflow.serializer.errors import StorageError
 from savedflow.serializer.formats import names
@@ -36,16 +36,16 @@ def remove_leftover(place: Location) -> None:
         place.remove_tree()
 
 
-def remove_graphs(root: Location) -> None:
-    """From here on nothing loads the savedmodel, whole or in part."""
-    for name in reversed(names.GRAPH_NAMES):
+def remove_graphs(root: Location, graphs: Sequence[str] = names.GRAPH_NAMES) -> None:
+    """From here on nothing loads the model, whole or in part."""
+    for name in reversed(graphs):
         (root / name).remove()
 
 
 def remove_saved_model(root: Location) -> None:
     parts = remains.saved_model_files(root)[0]
     note = remains.note_removal(root, parts)
-    remove_graphs(root)
+    remove_graphs(root, [name for name in names.GRAPH_NAMES if name in parts])
     parts = [path for path in parts if path not in names.GRAPH_NAMES]
     if root.is_local:  # a linked folder belongs to something else, so only the link goes
         folders = {path[:end] for path in parts for end, c in enumerate(path) if c == "/"}

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 from savedflow.serializer.errors import CorruptModelError, DestinationExistsError
 from savedflow.serializer.formats import names
+from savedflow.serializer.formats.model_formats import format_of
 from savedflow.serializer.formats.records.logs import ArchiveRecord, read_record
+from savedflow.serializer.snapshot import Layout
 from savedflow.serializer.sources import version_folders
 from savedflow.serializer.sources.models import graph_is_arriving
 from savedflow.serializer.sources.models import saved_model_manifest as saved_model_manifest
@@ -38,9 +40,13 @@ class Survey:
         return sorted(filter(names.GENERATION.fullmatch, self.listing))
 
     @property
+    def graph(self) -> str | None:
+        name = names.graph_among(self.listing)
+        return name if name and not self.arriving and not self.listing[name].is_dir else None
+
+    @property
     def has_graph(self) -> bool:
-        graphs = (self.listing[name] for name in names.GRAPH_NAMES if name in self.listing)
-        return not self.arriving and any(not graph.is_dir for graph in graphs)
+        return bool(self.graph)
 
     @property
     def holds_model(self) -> bool:
@@ -50,6 +56,9 @@ class Survey:
     def others(self) -> list[str]:
         """The names that neither an archive nor a running save accounts for."""
         return sorted(n for n in self.listing if n not in _CLUTTER and not names.is_working(n))
+
+    def holds_another_layout(self, layout: Layout) -> bool:
+        return format_of(self.graph).layout != layout if self.graph else bool(self.generations)
 
     def needs(self, staging: Location) -> bool:
         """Whether ``staging`` may hold the only whole copy, of the new model or of the old one."""

@@ -5,7 +5,7 @@ import pytest
 
 import savedflow as sf
 from savedflow.serializer import errors
-from savedflow.serializer.formats.records import logs, manifest
+from savedflow.serializer.formats.records import logs, manifest, sealing
 from support import models
 from support.sources import write_bundle
 
@@ -141,18 +141,17 @@ def test_an_asset_name_that_leaves_the_model_is_refused(tmp_path, asset):
 
 @pytest.mark.parametrize(
     ("layout", "module", "version"),
-    [
-        ("zarr", logs, "ARCHIVE_RECORD_VERSION"),
-        ("zarr", manifest, "MANIFEST_VERSION"),
-        ("savedmodel", manifest, "MANIFEST_VERSION"),
-    ],
+    [("zarr", logs, 2), ("zarr", manifest, 3), ("savedmodel", manifest, 3)],
 )
 def test_a_newer_format_version_is_refused(tmp_path, monkeypatch, layout, module, version):
     with monkeypatch.context() as patch:
-        patch.setattr(module, version, 2)
+        patch.setattr(module, "seal", lambda message, _: sealing.seal(message, version))
         models.store_model(tmp_path / "m", layout=layout)
     refused(
-        tmp_path, tmp_path / "m", errors.UnsupportedError, r"\.pb has format version 2.*Upgrade"
+        tmp_path,
+        tmp_path / "m",
+        errors.UnsupportedError,
+        rf"\.pb has format version {version}.*Upgrade",
     )
 
 
