@@ -21,7 +21,7 @@ _SOURCES = ("factory", "model", "checkpoints")
 _NEVER_DEFAULT = (*_SOURCES, "destination")
 _ONLY_CHECKPOINTS = ("policy", "pattern", "order", "settle", "answers_timeout", "events", "convert")
 _ONLY_STORED = ("template", "matching", "clear_devices", "source_options")
-_ONLY_VERSIONS = ("keep", "archive", "label", "stages")
+_ONLY_VERSIONS = ("keep", "archive", "label", "stages", "link")
 _CRON_FIELDS = ("minute", "hour", "day of the month", "month", "day of the week")
 _CRON_WORDS = {
     "month": "jan feb mar apr may jun jul aug sep oct nov dec",
@@ -242,6 +242,7 @@ class Pipeline(Table):
     archive: Text | None = None
     label: Text | None = None
     stages: Annotated[list[StageTable], BeforeValidator(_tables), AfterValidator(_distinct)] = []
+    link: bool = False
     durable: bool = True
     dask: Text | None = None
     storage_options: dict[str, Any] = {}

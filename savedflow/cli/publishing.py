@@ -108,6 +108,7 @@ def publish(
     step: int | None = None,
     force: bool = False,
     dry_run: bool = False,
+    link: bool = False,
     no_sync: bool = False,
     gating: Gating = GATING,
     keeping: Keeping = KEEPING,
@@ -124,6 +125,7 @@ def publish(
         step: The training step. A lower one is refused after a higher one.
         force: Publish even what is already there, withdrawn, or older. The gates still run.
         dry_run: With --template, print how the checkpoint matches it, and write nothing.
+        link: Share unchanged files between versions by hard links, and so any later damage too.
         no_sync: Do not wait for the disk. A power cut may then lose the version.
     """
     if dry_run:
@@ -136,6 +138,7 @@ def publish(
             label=label,
             step=step,
             force=force,
+            link=link,
             durable=not no_sync,
             progress=progress,
             **gating.arguments(common),

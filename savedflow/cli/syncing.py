@@ -22,6 +22,7 @@ def sync(
     label: str | None = None,
     server: str | None = None,
     server_timeout: float = SyncRequest.server_timeout,
+    link: bool = False,
     watch: bool = False,
     interval: float = 10.0,
     common: Common = COMMON,
@@ -35,11 +36,17 @@ def sync(
         server: TF Serving's REST address, which is then asked whether it has loaded the version.
             The model is named as its folder is, unless the address ends in /v1/models/NAME.
         server_timeout: Seconds that the server may take to load a version; 120 by default.
+        link: Share unchanged files between versions by hard links, and so any later damage too.
         watch: Keep mirroring, through outages too. With --json, each change is one line.
         interval: Seconds between polls under --watch; 10 by default.
     """
     request = SyncRequest(
-        common.location(base), folder, label=label, server=server, server_timeout=server_timeout
+        common.location(base),
+        folder,
+        label=label,
+        server=server,
+        server_timeout=server_timeout,
+        link=link,
     )
     if not watch:
         with progress_bar("Mirroring") as progress:

@@ -53,6 +53,7 @@ def watch(
     answers_timeout: float = Watching.answers_timeout,
     retry: bool = False,
     convert: Layout | None = None,
+    link: bool = False,
     no_sync: bool = False,
     gating: Gating = GATING,
     keeping: Keeping = KEEPING,
@@ -76,6 +77,7 @@ def watch(
             they are expected; 300 by default.
         retry: Try again the checkpoints that were refused earlier.
         convert: Publish nothing, but write each checkpoint as a model in this layout.
+        link: Share unchanged files between versions by hard links, and so any later damage too.
         no_sync: Do not wait for the disk. A power cut may then lose a version.
     """
 
@@ -108,6 +110,7 @@ def watch(
         answers_timeout=answers_timeout,
         retry=retry,
         convert=convert,
+        link=link,
         durable=not no_sync,
         on_result=tell,
         on_warning=complain,

@@ -32,7 +32,7 @@ from savedflow.releases.retention import set_pin
 from savedflow.releases.syncing import Sync, SyncReport
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.storage.location import Location, LocationLike, StorageOptions
-from savedflow.serializer.write.commits import abandoning_on_failure
+from savedflow.serializer.write.commits import abandoning_on_failure, commit
 
 _R = TypeVar("_R", bound=Recorded)
 
@@ -58,9 +58,10 @@ def _publish(runner: Runner, request: PublishRequest) -> PublishReport:
     publication = runner.run(preparing.plan_version, snapshot, request)
     report = publication.draft
     if report.outcome != "unchanged":
-        write(publication.plan, runner)
         with abandoning_on_failure(publication.plan):
-            gate_run = runner.run(numbering.check_version, publication)
+            receipts = runner.write(publication.plan)
+            runner.run(commit, publication.plan, receipts)
+            gate_run = runner.run(numbering.check_version, publication, receipts)
         report = runner.run(numbering.promote, gate_run)
     if rechecking.needs_recheck(publication, report):
         report = runner.run(rechecking.recheck, publication, report)

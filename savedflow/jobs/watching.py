@@ -49,7 +49,7 @@ class WatchRequest(Watching, Releasing):
         watcher.check_destination(self.checkpoints, self.destination)
         self.check_archive(self.destination)
         for_versions = {
-            name: getattr(self, name) for name in ("keep", "metrics", "archive", "label")
+            name: getattr(self, name) for name in ("keep", "metrics", "archive", "label", "link")
         }
         for_versions["examples or checks"] = self.gates.needs_a_version
         if self.convert and (given := [name for name, value in for_versions.items() if value]):

@@ -19,10 +19,18 @@ SERVE = "serve"
 
 
 class Contents:
-    """Each part is read when it is first used."""
+    """Each part is read when it is first used.
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self.snapshot = snapshot
+    ``digests`` and ``not_finite`` hold, by key, what is already known of the tensors.
+    """
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        digests: Mapping[str, bytes] | None = None,
+        not_finite: Mapping[str, int] | None = None,
+    ) -> None:
+        self.snapshot, self._digests, self.not_finite = snapshot, digests or {}, not_finite or {}
 
     @functools.cached_property
     def meta_graphs(self) -> tuple[MetaGraph, ...]:
@@ -46,7 +54,7 @@ class Contents:
         files = {name: f for name, f in snapshot.files.items() if name.startswith(names.ASSETS)}
         files[snapshot.graph_name] = graph_of(snapshot)
         digests = {
-            key: tensor_digest(tensor, read_receipts(key, tensor))
+            key: self._digests.get(key) or tensor_digest(tensor, read_receipts(key, tensor))
             for key, tensor in snapshot.tensors.items()
         }
         entries = tuple(

@@ -1,9 +1,10 @@
 """Mirroring a base path to a server's disk, where each version appears whole and verified."""
 
 import contextlib
+import functools
+import itertools
 import secrets
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -33,6 +34,7 @@ from savedflow.serializer.write.targets.removal import as_leftover, remove_lefto
 
 MARKS = ".savedflow-sync"  # a file for each version that sync wrote, and the folders in transit
 _LONGEST_PAUSE = 300.0
+_NEIGHBOURS = 2
 _TELLING_FILES = (names.BUNDLE_INDEX, *names.GRAPH_NAMES)
 
 
@@ -74,6 +76,7 @@ class Mirror:
         folder: Location,
         progress: ProgressCallback | None = None,
         label: str | None = None,
+        link: bool = False,
     ) -> None:
         if not folder.is_local:
             raise InvalidArgumentError(f"sync writes to a local folder, and {folder} is none.")
@@ -84,7 +87,7 @@ class Mirror:
                 f"{folder} is a model or a base path of its own. Choose a new or empty folder."
             )
         self._base, self._folder, self._progress = base, folder, progress
-        self._label, self._marks = label, folder / MARKS
+        self._label, self._link, self._marks = label, link, folder / MARKS
         self._state: State | None = None
         self._failures: dict[int, tuple[float, float, str]] = {}
         self._compared: dict[tuple[int, str], tuple[Stat | None, Stat | None]] = {}
@@ -103,7 +106,7 @@ class Mirror:
                 if number in present:
                     self._check_same(view.versions[number], number)
                 elif folders.has_graph(view.versions[number]):
-                    self._add_patiently(view, number)
+                    self._add_patiently(view, number, present)
                     added.append(number)
                     present.add(number)
                 else:
@@ -175,41 +178,38 @@ class Mirror:
                     "to a new folder and point the server there."
                 )
 
-    def _add_patiently(self, view: View, number: int) -> None:
+    def _add_patiently(self, view: View, number: int, present: set[int]) -> None:
         """A damaged version is not downloaded again at every poll."""
         due, pause, message = self._failures.get(number, (0.0, 0.0, ""))
         if time.monotonic() < due:
             raise SyncError(message)
         try:
-            self._add(view, number)
+            self._add(view, number, self._nearest(number, present))
         except SavedflowError as error:
             pause = min(2 * pause + 1, _LONGEST_PAUSE) if number in self._failures else 0.0
             self._failures[number] = time.monotonic() + pause, pause, str(error)
             raise
         self._failures.pop(number, None)
 
-    def _add(self, view: View, number: int) -> None:
+    def _nearest(self, number: int, present: set[int]) -> tuple[Location, ...]:
+        """The versions to take files and blocks from, of those that sync wrote."""
+        order = map(str, sorted(present, key=lambda other: abs(other - number)))
+        own = (self._folder / name for name in order if (self._marks / name).stat())
+        return tuple(itertools.islice(own, _NEIGHBOURS))
+
+    def _add(self, view: View, number: int, neighbours: tuple[Location, ...]) -> None:
         source, place = view.versions[number], self._folder / str(number)
         mark = self._marks / str(number)
         if place.stat() and not mark.stat():
             raise InvalidArgumentError(f"{place} is in the way, and sync did not write it.")
         snapshot = open_model(source)
-        staging, progress = (
-            Staging(self._marks / secrets.token_hex(12), True),
-            Progress(self._progress),
-        )
+        staging = Staging(self._marks / secrets.token_hex(12), True, neighbours, self._link)
+        progress = Progress(self._progress)
         progress.total = sum(file.size for file in snapshot.sources)
 
         def copy(index: int) -> None:
-            file = snapshot.sources[index]
-
-            def content() -> Iterator[bytes]:
-                done = 0
-                for block in file.blocks():
-                    yield block
-                    progress.update(index, done := done + len(block))
-
-            staging.put(_path_in(source, file.location), content)
+            file, report = snapshot.sources[index], functools.partial(progress.update, index)
+            staging.copy(_path_in(source, file.location), file, report)
 
         try:
             try:

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
 from savedflow.releases import folders
@@ -25,17 +26,19 @@ from savedflow.serializer.errors import (
     TransientStorageError,
 )
 from savedflow.serializer.formats.records.bases import Provenance, State, StoredVersion
+from savedflow.serializer.write.neighbours import record_revisions
+from savedflow.serializer.write.writing import Receipt
 
 
 class GateRun:
     """A staged version and all that is known of it. ``report`` is the latest judgement."""
 
-    def __init__(self, publication: Publication) -> None:
+    def __init__(self, publication: Publication, receipts: Sequence[Receipt] = ()) -> None:
         self.publication = publication
-        self._gates = publication.gate_runner(publication.plan.target.staging.root)
+        self._gates = publication.gate_runner(publication.plan.target.staging.root, receipts)
         self._step = ordering_step(publication.request, publication.plan.snapshot)
         self._live: Live | None = None
-        staged = self._gates.contents
+        self.staged = staged = self._gates.contents
         self._traced = traced_digest(staged) if publication.plan.snapshot.kind == "live" else ""
         self.report = self._draft = replace(
             publication.draft,
@@ -128,10 +131,13 @@ class GateRun:
         return replace(view.state, highest=number, kept=kept, provenance=provenance)
 
 
-def check_version(publication: Publication) -> GateRun:
-    """Run the gates on the staged version."""
-    gate_run = GateRun(publication)
+def check_version(publication: Publication, receipts: Sequence[Receipt] = ()) -> GateRun:
+    """Run the gates on the staged version. ``receipts`` spare them from reading its weights."""
+    gate_run, folder = GateRun(publication, receipts), publication.plan.target.staging.root
     publication.run.amend("check", gate_run.judge)
+    now = {folder / path: stat for path, stat in folder.walk().items()}
+    for file in gate_run.staged.snapshot.sources:  # a check of the user's may have written there
+        file.check_unchanged(now.get(file.location))
     return gate_run
 
 
@@ -149,7 +155,9 @@ def promote(gate_run: GateRun) -> PublishReport:
         target.abandon(resumable=False)
         return gate_run.report
     new, view = record.published, look(run.base, record)
-    if view.state.find(new.number) and not view.holds(new) and view.is_current():
+    if view.holds(new):
+        record_revisions(view.versions[new.number], gate_run.staged.manifest, view.versions)
+    elif view.state.find(new.number) and view.is_current():
         folder = run.base / str(new.number)
         cause = "its staging was removed" if folders.is_ours(folder, new.gone) else "it was taken"
         raise ConflictError(f"{folder} could not be written, as {cause} meanwhile. Publish again.")

@@ -1,6 +1,7 @@
 """The first step of a publication: what can be decided before anything is written."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -10,10 +11,11 @@ from savedflow.releases.gates.examples import read_examples
 from savedflow.releases.gates.expectations import Expectation, Verdict, expectation
 from savedflow.releases.gates.running import GateRunner
 from savedflow.releases.labels import check_spelling
-from savedflow.releases.log import Run, reconcile
+from savedflow.releases.log import Run, View, reconcile
 from savedflow.releases.origins import inheriting
 from savedflow.releases.outcomes import PublishReport, raise_if_failed
 from savedflow.releases.request import PublishRequest
+from savedflow.releases.retracing import traced_digest
 from savedflow.releases.warmup import with_warmup
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats import names
@@ -23,7 +25,9 @@ from savedflow.serializer.snapshot import Layout, Snapshot
 from savedflow.serializer.sources.answers import with_answers
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.write.plans import WritePlan, plan_into
+from savedflow.serializer.write.rehearsing import digests_if_stored
 from savedflow.serializer.write.staging import Staging
+from savedflow.serializer.write.writing import Receipt
 from savedflow.steps.converting import open_snapshot
 from savedflow.steps.tracing import trace_functions
 
@@ -65,9 +69,11 @@ class Publication:
     def __repr__(self) -> str:
         return f"{self.draft.source} to {self.draft.base}"
 
-    def gate_runner(self, folder: Location) -> GateRunner:
+    def gate_runner(self, folder: Location, receipts: Sequence[Receipt] = ()) -> GateRunner:
+        """``receipts`` are those of writing ``folder``."""
         gates, source = self.request.gates, self.plan.snapshot
-        return GateRunner(folder, source, gates, self.examples, self.answers, self.draft)
+        counts: dict[str, int] = {}
+        return GateRunner(folder, source, gates, self.examples, self.answers, self.draft, counts)
 
 
 def open_candidate(request: PublishRequest) -> Snapshot:
@@ -109,14 +115,39 @@ def plan_version(snapshot: Snapshot, request: PublishRequest) -> Publication:
     view = reconcile(base, request.durable)
     if request.label:
         check_spelling(view, request.label)
+    run = Run(base, request.durable, view.state, request.cause)
+    target = _target(run, view, request)
     draft = admit(view, request, draft, step)
+    if draft.outcome != "unchanged" and not (draft.digest or request.force):
+        draft = _unless_stored(draft, plan_into(snapshot, target), view, request, step)
     if draft.outcome != "unchanged":
         live = None if draft.previous is None else view.versions[draft.previous]
         vetted = [] if gates.waives_answers else recorded
         snapshot = with_warmup(contents, examples, vetted, live, gates)
         draft = replace(draft, warnings=snapshot.warnings)
     draft = inheriting(draft, snapshot)
-    run = Run(base, request.durable, view.state, request.cause)
-    staging = Staging(base / names.version_staging(run.id), request.durable)
-    plan = plan_into(snapshot, StagingTarget(base, staging, run.id), callback=request.progress)
+    plan = plan_into(snapshot, target, callback=request.progress)
     return Publication(request, run, plan, tuple(examples), answers, draft, started)
+
+
+def _target(run: Run, view: View, request: PublishRequest) -> StagingTarget:
+    """Files are reused from the highest version, and from the one that this is compared with."""
+    numbers = dict.fromkeys([view.live, view.baseline(request.label)])
+    neighbours = tuple(view.versions[number] for number in numbers if number is not None)
+    folder = run.base / names.version_staging(run.id)
+    staging = Staging(folder, request.durable, neighbours, request.link, gated=True)
+    return StagingTarget(run.base, staging, run.id)
+
+
+def _unless_stored(
+    draft: PublishReport, plan: WritePlan, view: View, request: PublishRequest, step: int | None
+) -> PublishReport:
+    """As unchanged, if reading a source that has no digest shows it to be a version already."""
+    if not plan.target.staging.neighbours or (digests := digests_if_stored(plan)) is None:
+        return draft
+    contents = Contents(plan.snapshot, digests)
+    traced = traced_digest(contents) if plan.snapshot.kind == "live" else ""
+    report = admit(view, request, replace(draft, digest=contents.digest), step, traced)
+    if report.outcome != "unchanged":
+        return draft
+    return replace(report, signatures=contents.describe_signatures())

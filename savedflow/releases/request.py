@@ -42,6 +42,8 @@ class Releasing(Opening, Recorded):
         archive: A folder outside the base path that also gets each version, in the Zarr layout.
         label: Compare with this label's version instead of the highest, and then move the label.
         move_label: With ``False``, only compare with ``label``, and leave it where it is.
+        link: On a disk, share unchanged files between versions by hard links. They then share
+            any later damage too.
     """
 
     gates: ChosenGates = None
@@ -50,6 +52,7 @@ class Releasing(Opening, Recorded):
     archive: OptionalPlace = None
     label: str | None = None
     move_label: bool = True
+    link: bool = False
 
     def __post_init__(self) -> None:
         self._unset_if_empty("gates", "metrics")
@@ -172,6 +175,8 @@ class SyncRequest(Reporting):
         server: TF Serving's REST address, which is then asked whether it has loaded the version.
             The model is named as its folder is, unless the address ends in ``/v1/models/NAME``.
         server_timeout: Seconds that the server may take to load a version.
+        link: Share unchanged files between versions by hard links. They then share any later
+            damage too.
     """
 
     base: Place
@@ -180,6 +185,7 @@ class SyncRequest(Reporting):
     label: str | None = None
     server: str | None = None
     server_timeout: float = 120.0
+    link: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

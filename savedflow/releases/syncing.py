@@ -27,7 +27,7 @@ class _Served:
     def __init__(self, request: SyncRequest, name: str | None = None) -> None:
         base, folder = request.base, request.folder
         base, folder = (base / name, folder / name) if name else (base, folder)
-        self.mirror = Mirror(base, folder, request.progress, request.label)
+        self.mirror = Mirror(base, folder, request.progress, request.label, request.link)
         url = None if request.server is None else status_url(request.server, folder.name)
         self._model = ServedModel(url, request.server_timeout) if url else None
 

@@ -37,6 +37,7 @@ GENERATION = re.compile(r"data-[0-9a-f]{24}")
 
 STAGING = re.compile(r"\.savedflow-[0-9a-f]{16}-[0-9a-f]{24}(\.old)?")
 REFUSALS = "_refused"  # in a base path
+REVISIONS = f"{LOG_FOLDER}/revisions"  # in a base path in a bucket
 VERSION_STAGING = re.compile(r"\.staging-([0-9a-f]{24})(\.old)?")
 
 _ARCHIVE_GRAPHS = dict(zip(SAVED_MODEL_GRAPHS, ("graph.pb", "graph.pbtxt"), strict=True))

@@ -81,10 +81,14 @@ def _has_links(folder: Path, beside: Path) -> bool:
     return True
 
 
-def copy(source: Path, target: Path, durable: bool) -> None:
+def copy(source: Path, target: Path, durable: bool, link: bool) -> None:
     system.check_new_path(target)
     target.parent.mkdir(parents=True, exist_ok=True)
-    if not _link_over(source, target):
+    if not link:
+        target.unlink(missing_ok=True)
+        with source.open("rb") as original, target.open("xb") as clone:
+            system.clone(original.fileno(), clone.fileno())
+    elif not _link_over(source, target):
         target.unlink(missing_ok=True)
         shutil.copyfile(source, target)
     if durable:

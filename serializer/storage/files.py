@@ -41,6 +41,10 @@ class BlockHasher:
                 self._done += self._open.digest()
                 self._open.reset()
 
+    def last_block_matches(self, hashes: bytes) -> bool:
+        """Whether the file with these hashes has the last whole block too, in the same place."""
+        return hashes[len(self._done) - HASH_SIZE : len(self._done)] == self._done[-HASH_SIZE:]
+
     def hashes(self) -> bytes:
         return bytes(self._done) + (self._open.digest() if self.size % BLOCK_SIZE else b"")
 

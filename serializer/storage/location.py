@@ -175,8 +175,11 @@ class Location:
 
         return self._run("create", attempt)
 
-    def copy_from(self, source: "Location", *, durable: bool = False) -> None:
-        """Copy a file: by a link on a disk, on the server within one store, else through us."""
+    def copy_from(self, source: "Location", *, durable: bool = False, link: bool = True) -> None:
+        """Copy a file: by a link on a disk, on the server within one store, else through us.
+
+        Without ``link``, a disk makes a clone, and fails unless it ``can_clone``.
+        """
 
         def pump(sink: Sink) -> None:
             size = source._run("read", lambda backend: backend.stat()).size
@@ -189,7 +192,7 @@ class Location:
 
         def attempt(backend: Backend) -> None:
             if self.is_local and source.is_local:
-                disk.copy(Path(source.url), Path(self.url), durable)
+                disk.copy(Path(source.url), Path(self.url), durable, link)
             elif not (
                 isinstance(backend, remote.Remote)
                 and self._shares_store(source)
@@ -198,6 +201,14 @@ class Location:
                 backend.write(pump, durable)
 
         self._run(f"copy {source} to", attempt)
+
+    def can_clone(self) -> bool:
+        """Whether files in this folder can share their blocks and still change apart."""
+        return self.is_local and system.can_clone(Path(self.url))
+
+    def checks_uploads(self) -> bool:
+        """Whether bytes that change on their way here make the write fail."""
+        return self._run("look at", lambda b: not isinstance(b, remote.Remote) or b.checks_uploads)
 
     def rename_to(self, target: "Location") -> bool:
         """Move a file or folder in one step; ``False`` if the storage cannot."""

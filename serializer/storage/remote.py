@@ -89,6 +89,14 @@ class Remote:
         """Their drivers are the async ones. ``dir://`` claims to be, but never wraps one here."""
         return bool(self.fs.async_impl) and self.fs.protocol != "dir"
 
+    @property
+    def checks_uploads(self) -> bool:
+        """botocore sends checksums unless it is told not to, and gcsfs only if it is told to."""
+        if hasattr(self.fs, "call_s3"):
+            usual = getattr(self.fs.s3.meta.config, "request_checksum_calculation", None)
+            return usual == "when_supported" or bool(transfers.s3_checksum(self.fs))
+        return not self._is_object_store or getattr(self.fs, "consistency", "") in ("md5", "crc32c")
+
     def stat(self) -> Stat:
         return _stat(self.fs.info(self.path))
 

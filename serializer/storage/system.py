@@ -14,6 +14,7 @@ UNSUPPORTED = frozenset(
 )
 # Windows' own error codes
 _ACCESS_DENIED, _SHARING_VIOLATION, _LOCK_VIOLATION, _INVALID_NAME = 5, 32, 33, 123
+_FICLONE = 0x40049409  # Linux's request, which fcntl names only from Python 3.12
 _DRIVE = re.compile(r"/?([A-Za-z]:)[/\\]+")
 _NOT_IN_WINDOWS_NAMES = re.compile(r'[<>:"|?*\x00-\x1f]|[. ]\Z')
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com[1-9]|lpt[1-9])(\.|\Z)", re.IGNORECASE)
@@ -98,6 +99,28 @@ def release_pages(mapped: mmap.mmap, offset: int, size: int) -> None:
     """They stay in the system's cache, but no longer count as this process's."""
     if sys.platform != "win32":
         mapped.madvise(mmap.MADV_DONTNEED, offset, size)
+
+
+def clone(source: int, target: int) -> None:
+    """Make an open file share another's blocks until either changes, as Btrfs and XFS can."""
+    if sys.platform != "linux":
+        raise OSError(errno.ENOTSUP, os.strerror(errno.ENOTSUP))
+    import fcntl
+
+    fcntl.ioctl(target, _FICLONE, source)
+
+
+def can_clone(folder: Path) -> bool:
+    """Tried on files without a name, so that nothing is ever seen or left in the folder."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+            files = []
+            for _ in range(2):
+                files.append(os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o600))
+                stack.callback(os.close, files[-1])
+            clone(*files)
+            return True
+    return False
 
 
 def flush(descriptor: int) -> None:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from savedflow.releases.gates.static import count_not_finite
 from savedflow.releases.gates.warming import Caller, SignatureCall, warmup_calls
 from savedflow.releases.gates.warming import Outputs as Outputs
 from savedflow.serializer.dtypes import Array
@@ -17,6 +16,7 @@ from savedflow.serializer.formats.savedmodel.meta_graphs import Signature
 from savedflow.serializer.formats.serving.example_files import read_requests
 from savedflow.serializer.formats.serving.examples import Example
 from savedflow.serializer.formats.serving.warmup import can_warm, encode_warmup
+from savedflow.serializer.formats.tensors.finite import count_not_finite
 from savedflow.serializer.graph import nesting
 from savedflow.serializer.storage.location import Location, StorageOptions
 

@@ -57,8 +57,10 @@ class GateRunner:
         requests: Sequence[Example],
         answers: Expectation | Verdict | None,
         draft: PublishReport,
+        not_finite: Mapping[str, int] | None = None,
     ) -> None:
-        self.contents, self._metrics = Contents(open_source(folder)), dict(draft.metrics)
+        self.contents = Contents(open_source(folder), not_finite=not_finite)
+        self._metrics = dict(draft.metrics)
         self._staged = Version(folder, self.contents, gates.runtime, self._metrics)
         self._source, self._gates, self._draft = source, gates, draft
         self.measured: dict[str, float] = {}  # by the checks

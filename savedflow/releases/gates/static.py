@@ -12,13 +12,14 @@ from savedflow.engine.runtime.pruning import prune
 from savedflow.engine.runtime.usage import VariableUse, variable_use
 from savedflow.releases.contents import SERVE, Contents
 from savedflow.releases.gates import tables
-from savedflow.serializer.dtypes import Array, DType
+from savedflow.serializer.dtypes import DType
 from savedflow.serializer.errors import some
 from savedflow.serializer.formats.savedmodel.stored_variables import (
     VARIABLE_OPS,
     Restored,
     restored_tensors,
 )
+from savedflow.serializer.formats.tensors.finite import count_not_finite
 from savedflow.serializer.formats.tensors.reading import Range, ranges
 from savedflow.serializer.graph.ir import Function, Node, Output, Shape
 from savedflow.serializer.graph.ops import stock_signature
@@ -31,19 +32,13 @@ _PYTHON_OPS = frozenset({"PyFunc", "PyFuncStateless", "EagerPyFunc"})
 _ANY_SERVER = frozenset({"", "job:localhost", "replica:0", "task:0", "device:cpu:0", "cpu:0"})
 
 
-def count_not_finite(array: Array) -> int:
-    if "float" not in array.dtype.name and array.dtype.kind != "c":
-        return 0
-    return int(array.size - np.count_nonzero(np.isfinite(array)))
-
-
 class StaticGates:
     """Looks at the top-level graph, since that is what a server runs."""
 
     def __init__(self, contents: Contents) -> None:
         self._meta = meta = contents.meta
         self._tensors, self._library = contents.snapshot.tensors, meta.library
-        self.signatures = meta.signatures
+        self.signatures, self._not_finite = meta.signatures, contents.not_finite
 
     def keeps_state(self, key: str) -> bool:
         return bool(self._uses[f"signature {key!r}"].writes)
@@ -133,11 +128,12 @@ class StaticGates:
             explained = {found.key for restored in self._stored.values() for found in restored}
             unexplained = self._tensors.keys() - explained
             served |= {key: key for key in unexplained if not self._tensors[key].holds_objects}
-        parts = [part for key in sorted(served) for part in ranges(key, self._tensors[key])]
+        unseen = sorted(served.keys() - self._not_finite.keys())
+        parts = [part for key in unseen for part in ranges(key, self._tensors[key])]
         with ThreadPoolExecutor(WORKERS) as pool:
-            counts = sum(pool.map(_scan, balance(parts)), Counter[str]())
-        for key, count in counts.items():
-            if count:
+            counts = sum(pool.map(_scan, balance(parts)), Counter(self._not_finite))
+        for key in sorted(served):
+            if count := counts[key]:
                 key_too = "" if key == served[key] else f" ({key})"
                 size = int(np.prod(self._tensors[key].shape))
                 yield f"{served[key]!r}{key_too} has NaN or infinity in {count} of {size} values."
