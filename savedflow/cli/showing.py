@@ -37,7 +37,9 @@ def show(
 def _describe(found: Inspection, everything: bool) -> None:
     facts = [("Source", found.source), ("Kind", found.kind)]
     if found.graphs:
-        facts += [("Layout", found.layout), ("TensorFlow", found.tensorflow_version or "unknown")]
+        facts.append(("Layout", found.layout))
+    if found.kind.endswith("SavedModel"):
+        facts.append(("TensorFlow", found.tensorflow_version or "unknown"))
     if made := found.lineage:
         facts.append(("Written", f"{made['created']} by {made['writer']} from {made['source']}"))
     facts += [("Digest", found.digest)] if found.digest else []

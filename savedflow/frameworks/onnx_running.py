@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from savedflow.engine.objects.signatures import Signatures
 from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.errors import InvalidArgumentError, UnsupportedError
 from savedflow.serializer.extras import require
@@ -52,7 +53,7 @@ class OnnxModel:
     """What ``savedflow.load`` gives for an ONNX model."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        self.signatures = {SIGNATURE: OnnxSignature(snapshot)}
+        self.signatures = Signatures({SIGNATURE: OnnxSignature(snapshot)})
 
 
 def restore(model: FetchedModel, options: RestoreOptions) -> OnnxModel:

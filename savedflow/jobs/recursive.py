@@ -1,5 +1,6 @@
 """Converting every model under a folder."""
 
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -58,13 +59,22 @@ def _convert(runner: Runner, path: str, request: ConvertRequest) -> Outcome:
 
 
 def _model_paths(root: Location) -> list[str]:
-    """A model that has lost its graph counts too, so that its failure is reported."""
+    """A model that has lost its graph counts too, so that its failure is reported.
+
+    Another tool's ``model.onnx`` is often a copy of a model nearby, so it counts only without one.
+    """
+    paths = root.walk()
+    marks = (*names.SAVED_MODEL_GRAPHS, names.BUNDLE_INDEX, names.SAVED_MODEL_MANIFEST)
+    return _marked(paths, marks) or _marked(paths, [names.ONNX_GRAPH])
+
+
+def _marked(paths: Iterable[str], marks: Container[str]) -> list[str]:
     found = set()
-    for path in root.walk():
+    for path in paths:
         parts = path.split("/")
         for depth, part in enumerate(parts):
             rest = "/".join(parts[depth:])
-            if names.GENERATION.fullmatch(part) or rest in (*names.GRAPH_NAMES, names.BUNDLE_INDEX):
+            if names.GENERATION.fullmatch(part) or rest in marks:
                 found.add(tuple(parts[:depth]))
             if part.startswith(".") or names.is_working(part):
                 break

@@ -4,9 +4,13 @@ import re
 import time
 from dataclasses import replace
 
+from savedflow.releases.contents import Contents
 from savedflow.releases.log import View, read_entry
 from savedflow.releases.outcomes import PublishReport, gate_result, raise_if_failed, storable
 from savedflow.releases.request import PublishRequest
+from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.formats import names
+from savedflow.serializer.formats.model_formats import SAVED_MODEL, format_of
 from savedflow.serializer.formats.records.bases import RemovedVersion, StoredVersion
 from savedflow.serializer.snapshot import Snapshot
 
@@ -25,6 +29,22 @@ def _step_in_name(snapshot: Snapshot) -> int | None:
     prefix = _NUMBERED_PREFIX.search(name) if snapshot.match else None
     match = prefix or _NAMED_STEP.search(name)
     return int(match[1]) if match else None
+
+
+def check_format(view: View, contents: Contents) -> None:
+    """A server that is set up for one format cannot load a version in another."""
+    if view.state.layout or view.state.kept:
+        layout = view.state.layout or SAVED_MODEL.layout
+    elif view.live is not None and (graph := names.graph_among(view.versions[view.live].list())):
+        layout = format_of(graph).layout  # someone else wrote its versions
+    else:
+        return
+    if layout != contents.format.layout:
+        raise InvalidArgumentError(
+            f"{contents.snapshot.origin} is {contents.format.title}, but the versions of "
+            f"{view.base} have the layout {layout!r}, and a base keeps one format. "
+            "Publish it to another base."
+        )
 
 
 def admit(

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from savedflow.releases.outcomes import Changes
 from savedflow.serializer.formats import names
+from savedflow.serializer.formats.model_formats import ModelFormat, ServedGraph, format_of
 from savedflow.serializer.formats.records.manifest import FileEntry, Lineage, Manifest
 from savedflow.serializer.formats.savedmodel.checkpoint_graph import GRAPH_KEY
 from savedflow.serializer.formats.savedmodel.graph_identity import same_graph
@@ -32,14 +33,23 @@ class Contents:
     ) -> None:
         self.snapshot, self._digests, self.not_finite = snapshot, digests or {}, not_finite or {}
 
-    @functools.cached_property
-    def meta_graphs(self) -> tuple[MetaGraph, ...]:
-        return require_model(self.snapshot)
+    @property
+    def format(self) -> ModelFormat:
+        return format_of(self.snapshot.graph_name)
 
     @functools.cached_property
-    def meta(self) -> MetaGraph:
-        """The meta graph that a server loads unless it is told other tags, or the nearest."""
-        return min(self.meta_graphs, key=lambda meta: (SERVE not in meta.tags, len(meta.tags)))
+    def _graphs(self) -> tuple[ServedGraph, ...]:
+        return require_model(self.snapshot)
+
+    @property
+    def meta_graphs(self) -> list[MetaGraph]:
+        """TensorFlow's graphs, of which another format has none."""
+        return [graph for graph in self._graphs if isinstance(graph, MetaGraph)]
+
+    @functools.cached_property
+    def meta(self) -> ServedGraph:
+        """The graph that a server loads unless it is told other tags, or the nearest."""
+        return min(self._graphs, key=lambda meta: (SERVE not in meta.tags, len(meta.tags)))
 
     @property
     def signatures(self) -> Mapping[str, Signature]:
@@ -91,12 +101,12 @@ class Contents:
             {k: d for k, d in side.manifest.tensor_digests.items() if k not in side.incidental}
             for side in (live, self)
         )
-        files = [{(e.name, e.hashes) for e in side.manifest.files} for side in (live, self)]
+        files = [side.manifest.file_hashes().items() for side in (live, self)]
         different = {name for name, _ in files[0] ^ files[1]}
         equal = len(old.items() & new.items())
         return Changes(
             graph=self.snapshot.graph_name in different
-            and not same_graph(live.snapshot, self.snapshot),
+            and not (self.meta_graphs and same_graph(live.snapshot, self.snapshot)),
             assets=tuple(sorted(name for name in different if name.startswith(names.ASSETS))),
             tensors_changed=len(old.keys() & new.keys()) - equal,
             tensors_added=len(new.keys() - old.keys()),

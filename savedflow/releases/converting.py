@@ -9,7 +9,7 @@ from savedflow.releases.contents import Contents
 from savedflow.releases.gates.answers import AnswersGate
 from savedflow.releases.gates.custom import load_contents
 from savedflow.releases.gates.expectations import Expectation, expectation
-from savedflow.releases.gates.static import StaticGates
+from savedflow.releases.gates.graphs import graph_gates
 from savedflow.releases.options import Gates
 from savedflow.serializer.arguments import checking_options
 from savedflow.serializer.errors import (
@@ -57,7 +57,7 @@ def open_checked(
     verdict = expectation(contents, gates)
     if isinstance(verdict, Expectation):
         load = functools.partial(load_contents, contents, gates.runtime)
-        verdict = AnswersGate(verdict, snapshot, StaticGates(contents), gates).judge(load)
+        verdict = AnswersGate(verdict, snapshot, graph_gates(contents), gates).judge(load)
     if verdict is None:
         return snapshot
     if verdict.status == "failed":

@@ -65,7 +65,7 @@ def read_state(base: Location, known: State | None = None) -> State:
 def is_base(place: Location) -> bool:
     """Whether the place holds numbered versions, whoever wrote them."""
     listing = place.list()
-    if listing.keys() & {*names.GRAPH_NAMES}:
+    if names.graph_among(listing):
         return False
     if LOG_FOLDER in listing:
         return read_base_entry(log := Log(place), log.newest()) is not None and not any(
@@ -200,7 +200,7 @@ def _view(base: Location, state: State) -> View:
     listing = base.list()
     if not listing and (stat := base.stat()) and not stat.is_dir:
         raise DestinationExistsError(f"{base} is a file. A base path is a folder of versions.")
-    if any(name in names.GRAPH_NAMES or names.GENERATION.fullmatch(name) for name in listing):
+    if names.graph_among(listing) or any(map(names.GENERATION.fullmatch, listing)):
         raise _one_model(base)
     versions = {int(name): base / name for name in version_folders(listing)}
     leftovers = []

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from savedflow.releases import folders
-from savedflow.releases.admission import admit, ordering_step, same_as
+from savedflow.releases.admission import admit, check_format, ordering_step, same_as
 from savedflow.releases.gates.running import Live
 from savedflow.releases.log import View, look
 from savedflow.releases.outcomes import (
@@ -53,6 +53,7 @@ class GateRun:
     def judge(self, view: View) -> None:
         """Raises if the version may not follow those in ``view``."""
         request = self.publication.request
+        check_format(view, self.staged)
         self.report = report = admit(view, request, self._draft, self._step, self._traced)
         if report.outcome == "unchanged":
             return
@@ -128,7 +129,8 @@ class GateRun:
             storable(report.origin or ""),
         )
         kept = (*view.state.kept, new)
-        return replace(view.state, highest=number, kept=kept, provenance=provenance)
+        layout = self.staged.format.layout
+        return replace(view.state, highest=number, kept=kept, provenance=provenance, layout=layout)
 
 
 def check_version(publication: Publication, receipts: Sequence[Receipt] = ()) -> GateRun:

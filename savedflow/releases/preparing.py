@@ -3,9 +3,8 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
 
-from savedflow.releases.admission import admit, ordering_step
+from savedflow.releases.admission import admit, check_format, ordering_step
 from savedflow.releases.contents import Contents
 from savedflow.releases.gates.examples import read_examples
 from savedflow.releases.gates.expectations import Expectation, Verdict, expectation
@@ -19,6 +18,7 @@ from savedflow.releases.retracing import traced_digest
 from savedflow.releases.warmup import with_warmup
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats import names
+from savedflow.serializer.formats.model_formats import SAVED_MODEL
 from savedflow.serializer.formats.savedmodel.rewiring import rewired
 from savedflow.serializer.formats.serving.examples import Example
 from savedflow.serializer.snapshot import Layout, Snapshot
@@ -36,7 +36,7 @@ from savedflow.steps.tracing import trace_functions
 class StagingTarget:
     """A folder in the base whose name is no number. Committing to it makes nothing visible."""
 
-    layout: ClassVar[Layout] = "savedmodel"
+    layout: Layout
     destination: Location
     staging: Staging
     id: str
@@ -113,14 +113,15 @@ def plan_version(snapshot: Snapshot, request: PublishRequest) -> Publication:
     if gates.tolerance is not None and not (examples or recorded):
         raise InvalidArgumentError("`tolerance` compares outputs, so give `examples` too.")
     view = reconcile(base, request.durable)
+    check_format(view, contents)
     if request.label:
         check_spelling(view, request.label)
     run = Run(base, request.durable, view.state, request.cause)
-    target = _target(run, view, request)
+    target = _target(run, view, request, contents.format.layout)
     draft = admit(view, request, draft, step)
     if draft.outcome != "unchanged" and not (draft.digest or request.force):
         draft = _unless_stored(draft, plan_into(snapshot, target), view, request, step)
-    if draft.outcome != "unchanged":
+    if draft.outcome != "unchanged" and contents.format is SAVED_MODEL:  # TF Serving's file
         live = None if draft.previous is None else view.versions[draft.previous]
         vetted = [] if gates.waives_answers else recorded
         snapshot = with_warmup(contents, examples, vetted, live, gates)
@@ -130,13 +131,13 @@ def plan_version(snapshot: Snapshot, request: PublishRequest) -> Publication:
     return Publication(request, run, plan, tuple(examples), answers, draft, started)
 
 
-def _target(run: Run, view: View, request: PublishRequest) -> StagingTarget:
+def _target(run: Run, view: View, request: PublishRequest, layout: Layout) -> StagingTarget:
     """Files are reused from the highest version, and from the one that this is compared with."""
     numbers = dict.fromkeys([view.live, view.baseline(request.label)])
     neighbours = tuple(view.versions[number] for number in numbers if number is not None)
     folder = run.base / names.version_staging(run.id)
     staging = Staging(folder, request.durable, neighbours, request.link, gated=True)
-    return StagingTarget(run.base, staging, run.id)
+    return StagingTarget(layout, run.base, staging, run.id)
 
 
 def _unless_stored(

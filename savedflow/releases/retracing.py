@@ -15,6 +15,8 @@ _LABELS = frozenset({"_gradient_op_type", "_user_specified_name"})
 
 def traced_digest(contents: Contents) -> str:
     """Like the content digest, whatever functions, their nodes and resources are called."""
+    if not isinstance(contents.meta, MetaGraph):
+        return contents.digest
     manifest = contents.manifest
     others = tuple(entry for entry in manifest.files if entry.name != manifest.graph_name)
     values = replace(manifest, files=others).digest(without=contents.seeds)

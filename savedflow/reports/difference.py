@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
@@ -11,7 +11,7 @@ import numpy as np
 from savedflow.reports.inspection import describe_values
 from savedflow.serializer.arguments import checking_options
 from savedflow.serializer.dtypes import Array
-from savedflow.serializer.formats.savedmodel.meta_graphs import MetaGraph
+from savedflow.serializer.formats.model_formats import ServedGraph
 from savedflow.serializer.formats.tensors.reading import scan_tensor
 from savedflow.serializer.options import ProgressCallback
 from savedflow.serializer.report import Report
@@ -105,7 +105,7 @@ def _replaced(before: object, after: object) -> _Finding:
     return None if before == after else (f"{before} -> {after}", None)
 
 
-def _signature_parts(graphs: Sequence[MetaGraph]) -> dict[str, str]:
+def _signature_parts(graphs: Sequence[ServedGraph]) -> dict[str, str]:
     parts = {}
     for meta in graphs:
         tags = "" if meta.tags == ("serve",) else f"[{', '.join(sorted(meta.tags))}] "
@@ -118,23 +118,18 @@ def _signature_parts(graphs: Sequence[MetaGraph]) -> dict[str, str]:
 
 
 def _graph_changes(
-    a: Snapshot, b: Snapshot, before: Sequence[MetaGraph], after: Sequence[MetaGraph]
+    a: Snapshot, b: Snapshot, before: Sequence[ServedGraph], after: Sequence[ServedGraph]
 ) -> list[Change]:
     if a.graph is None or b.graph is None:
         return [] if a.graph is b.graph else [Change("graph", "added" if b.graph else "removed")]
     if not _file_change(a.graph, b.graph):
         return []
-    counts = [Counter(f"{op} nodes" for op in _ops(side)) for side in (before, after)]
+    counts = [
+        Counter(f"{op} nodes" for graph in side for op in graph.ops()) for side in (before, after)
+    ]
     return _compare(counts[0], counts[1], lambda _, x, y: _replaced(x, y)) or [
         Change("graph", "changed", "the same ops, with other names, attributes or constants")
     ]
-
-
-def _ops(graphs: Sequence[MetaGraph]) -> Iterator[str]:
-    for meta in graphs:
-        yield from (node.op for node in meta.nodes.values())
-        for function in meta.library.functions.values():
-            yield from (node.op for node in function.nodes)
 
 
 def _file_change(a: File, b: File) -> _Finding:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from savedflow.engine.runtime.pruning import function_ops, missing_ops, prune
+from savedflow.serializer.formats.model_formats import ServedGraph
 from savedflow.serializer.formats.names import ASSETS
 from savedflow.serializer.formats.savedmodel.checkpoint_graph import (
     GRAPH_KEY,
@@ -91,7 +92,8 @@ def inspect(source: LocationLike, *, storage_options: StorageOptions | None = No
 
 
 def inspect_snapshot(snapshot: Snapshot) -> Inspection:
-    graphs = require_model(snapshot) if snapshot.graph else ()
+    served = require_model(snapshot) if snapshot.graph else ()
+    graphs = [graph for graph in served if isinstance(graph, MetaGraph)]
     keras = _keras_nodes(snapshot, graphs)
     variables = _variables(snapshot, graphs)
     sizes = Counter(weights=0, optimizer=0, assets=0, graph=0, other=0)
@@ -113,7 +115,7 @@ def inspect_snapshot(snapshot: Snapshot) -> Inspection:
         tensorflow_version=(graphs[0].tensorflow_version or None) if graphs else None,
         digest=snapshot.digest,
         lineage=_lineage(snapshot),
-        graphs=[_graph(meta) for meta in graphs],
+        graphs=[_graph(g) if isinstance(g, MetaGraph) else _onnx_graph(g) for g in served],
         layers=layers,
         variables=variables,
         files={name: file.size for name, file in sorted(snapshot.files.items())},
@@ -142,6 +144,14 @@ def _graph(meta: MetaGraph) -> GraphSummary:
     return GraphSummary(list(meta.tags), signatures, sorted(at_load.union(*used.values())))
 
 
+def _onnx_graph(graph: ServedGraph) -> GraphSummary:
+    signatures = [
+        SignatureSummary(name, "", describe_values(s.inputs), describe_values(s.outputs), True, [])
+        for name, s in graph.signatures.items()
+    ]
+    return GraphSummary(list(graph.tags), signatures, sorted(set(graph.ops())))
+
+
 def _ops(meta: MetaGraph, signature: Signature) -> set[str]:
     feeds = list(dict.fromkeys(endpoint.tensor for endpoint in signature.feeds.values()))
     return function_ops(meta.library, prune(meta.library, meta.nodes, feeds, signature.fetches))
@@ -160,6 +170,8 @@ def _variables(snapshot: Snapshot, graphs: Sequence[MetaGraph]) -> list[TensorSu
     told: dict[str | None, str] = {GRAPH_KEY: "graph"}
     for number, purpose in node_purposes(nodes).items():
         told |= {item.key: purpose for item in nodes[number].attributes.values()}
+    if snapshot.graph and not graphs:  # in ONNX, all that is stored is served
+        told |= dict.fromkeys(snapshot.tensors, "weight")
     for meta in graphs:
         told |= {v.key: v.role for v in stored_variables(meta, nodes) if v.role != "non-trainable"}
     found = []
@@ -170,6 +182,8 @@ def _variables(snapshot: Snapshot, graphs: Sequence[MetaGraph]) -> list[TensorSu
 
 
 def _kind(snapshot: Snapshot, graphs: Sequence[MetaGraph], keras: Sequence[KerasNode]) -> str:
+    if snapshot.graph and not graphs:
+        return "ONNX model"
     if not graphs:
         if snapshot.kind == "weights":
             return "Keras model file" if is_keras_model_file(snapshot) else "weights file"
@@ -181,7 +195,7 @@ def _kind(snapshot: Snapshot, graphs: Sequence[MetaGraph], keras: Sequence[Keras
 
 def _how_to_load(snapshot: Snapshot, graphs: Sequence[MetaGraph], keras: bool) -> Iterator[str]:
     place = repr(snapshot.origin)
-    if not graphs:
+    if not snapshot.graph:
         if is_keras_model_file(snapshot):
             yield f"savedflow.load({place})"
             yield f"savedflow.load({place}, runtime='keras')"
@@ -190,7 +204,8 @@ def _how_to_load(snapshot: Snapshot, graphs: Sequence[MetaGraph], keras: bool) -
         return
     tags = f", tags={list(graphs[0].tags)}" if len(graphs) > 1 else ""
     yield f"savedflow.load({place}{tags})"
-    yield f"savedflow.load({place}{tags}, runtime='tensorflow')"
+    if graphs:
+        yield f"savedflow.load({place}{tags}, runtime='tensorflow')"
     if keras:
         yield f"savedflow.load({place}, runtime='keras')"
 

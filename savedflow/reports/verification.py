@@ -49,7 +49,8 @@ def verify(
     snapshot = open_source(place)
     _check_log(Log(place))
     for meta in require_model(snapshot) if snapshot.graph else ():
-        _check_restorable(snapshot, meta)
+        if isinstance(meta, MetaGraph):
+            _check_restorable(snapshot, meta)
     hashed = [file for file in snapshot.sources if file.verified]
     plain = [f for f in [snapshot.graph, *snapshot.files.values()] if f and not f.verified]
     scans: list[tuple[int, Iterator[Any]]] = [(f.size, f.blocks()) for f in [*hashed, *plain]]
@@ -57,7 +58,8 @@ def verify(
         scans += [(t.nbytes, scan_tensor(key, t)) for key, t in snapshot.tensors.items()]
     _exhaust(scans, Progress(progress))
     check_sources(snapshot)
-    if (weights := weight_file(snapshot)) and not weights.has_checksums:
+    is_bare_onnx = snapshot.kind == "onnx" and not snapshot.manifest
+    if is_bare_onnx or ((weights := weight_file(snapshot)) and not weights.has_checksums):
         plain += snapshot.sources
     return Verification(
         source=snapshot.origin,
@@ -66,7 +68,7 @@ def verify(
         tensors=len(snapshot.tensors),
         files=len(snapshot.sources),
         bytes=sum(file.size for file in snapshot.sources),
-        unchecked=[file.name for file in plain],
+        unchecked=list(dict.fromkeys(file.name for file in plain)),
     )
 
 

@@ -2,7 +2,7 @@
 
 import importlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol, cast
 
@@ -21,6 +21,9 @@ class ServedGraph(Protocol):
 
     @property
     def signatures(self) -> Mapping[str, Signature]: ...
+
+    def ops(self) -> Iterator[str]:
+        """That of each node, in functions and branches too."""
 
 
 class FormatCode(Protocol):

@@ -114,10 +114,19 @@ def _is_written_onnx(file: Location) -> bool:
     return False
 
 
+def _graph_meant(listing: Mapping[str, Stat]) -> str | None:
+    """Another tool's export may be older than a checkpoint beside it. An .npz may be inputs."""
+    graph = names.graph_among(listing)
+    if graph != names.ONNX_GRAPH or "assets.extra" in listing:
+        return graph
+    others = (name for name in listing if not name.endswith(".npz"))
+    return None if any(name == STATE_FILE or is_main_file(name) for name in others) else graph
+
+
 def _open_model_folder(root: Location, listing: Mapping[str, Stat]) -> Snapshot | None:
     """While one layout replaces another, the graph's file decides, as for TensorFlow."""
     folder = Folder(root, listing)
-    graphs = [names.graph_among(listing)] if listing else names.GRAPH_NAMES
+    graphs = [_graph_meant(listing)] if listing else names.GRAPH_NAMES
     if name := next((name for name in graphs if name and folder.find(name)), None):
         with contextlib.suppress(UnfinishedModelError):  # what it replaces still counts
             return open_folder(root, name)

@@ -25,7 +25,7 @@ class Version:
     """A stored version.
 
     Attributes:
-        location: Its folder, in the ``savedmodel`` layout. Do not write there.
+        location: Its folder, as a server loads it. Do not write there.
         metrics: Those recorded for it so far.
     """
 

@@ -11,7 +11,8 @@ from savedflow.releases.gates import compatibility, examples
 from savedflow.releases.gates.answers import AnswersGate, discreetly
 from savedflow.releases.gates.custom import Candidate, Version, run_check
 from savedflow.releases.gates.expectations import Expectation, Verdict
-from savedflow.releases.gates.static import STATIC_GATES, StaticGates
+from savedflow.releases.gates.graphs import GraphGates, graph_gates
+from savedflow.releases.gates.static import STATIC_GATES
 from savedflow.releases.log import View
 from savedflow.releases.options import Check, Gates
 from savedflow.releases.outcomes import PublishReport, gate_result
@@ -71,10 +72,7 @@ class GateRunner:
         self._outputs: dict[int, examples.Outputs] = {}
 
     def results(self, live: Live | None) -> tuple[GateResult, ...]:
-        static: _Gates = {
-            n: functools.partial(g.find, self._static) for n, g in STATIC_GATES.items()
-        }
-        return self._run(static) + self.against(live)
+        return self._run(self._static.gates()) + self.against(live)
 
     def against(self, live: Live | None) -> tuple[GateResult, ...]:
         """The comparisons, and the gates that the caller brings."""
@@ -110,8 +108,8 @@ class GateRunner:
         return gate.judge(lambda: self._staged.model)
 
     @functools.cached_property
-    def _static(self) -> StaticGates:
-        return StaticGates(self.contents)
+    def _static(self) -> GraphGates:
+        return graph_gates(self.contents)
 
     @functools.cached_property
     def _requests(self) -> Sequence[Example]:

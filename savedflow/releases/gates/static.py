@@ -1,31 +1,26 @@
-"""The gates that read the graph and the weights, and run nothing."""
+"""The gates that read a SavedModel's graph and the weights, and run nothing."""
 
 import functools
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
-
-import numpy as np
 
 from savedflow.engine.runtime.pruning import prune
 from savedflow.engine.runtime.usage import VariableUse, variable_use
 from savedflow.releases.contents import SERVE, Contents
 from savedflow.releases.gates import tables
+from savedflow.releases.gates.finite import not_finite
+from savedflow.releases.gates.graphs import Findings
 from savedflow.serializer.dtypes import DType
 from savedflow.serializer.errors import some
+from savedflow.serializer.formats.savedmodel.meta_graphs import MetaGraph
 from savedflow.serializer.formats.savedmodel.stored_variables import (
     VARIABLE_OPS,
     Restored,
     restored_tensors,
 )
-from savedflow.serializer.formats.tensors.finite import count_not_finite
-from savedflow.serializer.formats.tensors.reading import Range, ranges
 from savedflow.serializer.graph.ir import Function, Node, Output, Shape
 from savedflow.serializer.graph.ops import stock_signature
 from savedflow.serializer.graph.specs import fits
-from savedflow.serializer.write import WORKERS
-from savedflow.serializer.write.batches import balance
 
 _ACCELERATOR_OPS = ("CudnnRNN", "Nccl", "TPU", "TRTEngineOp")
 _PYTHON_OPS = frozenset({"PyFunc", "PyFuncStateless", "EagerPyFunc"})
@@ -36,15 +31,18 @@ class StaticGates:
     """Looks at the top-level graph, since that is what a server runs."""
 
     def __init__(self, contents: Contents) -> None:
+        assert isinstance(contents.meta, MetaGraph)
         self._meta = meta = contents.meta
         self._tensors, self._library = contents.snapshot.tensors, meta.library
         self.signatures, self._not_finite = meta.signatures, contents.not_finite
+
+    def gates(self) -> dict[str, Findings]:
+        return {name: functools.partial(gate.find, self) for name, gate in STATIC_GATES.items()}
 
     def keeps_state(self, key: str) -> bool:
         return bool(self._uses[f"signature {key!r}"].writes)
 
     def read_only_by_others(self, key: str) -> set[str]:
-        """The keys of the stored variables that other signatures read, and this one does not."""
         own = self._uses[f"signature {key!r}"].reads | self._uses[self._init.name].reads
         others = self._read - self._resources(own)
         stored = (found for name, found in self._stored.items() if self._resources([name]) & others)
@@ -52,7 +50,6 @@ class StaticGates:
 
     @functools.cached_property
     def narrowest_float(self) -> str:
-        """That which a signature computes in."""
         types = {node.attrs.get(name) for node in self._nodes for name in ("T", "DstT")}
         return next((t.name for t in (DType.bfloat16, DType.float16) if t in types), "float32")
 
@@ -121,22 +118,17 @@ class StaticGates:
             for name, restored in self._stored.items()
             if not self._signatures or self._resources([name]) & used
             for found in restored
-            if found.key in self._tensors and not self._tensors[found.key].holds_objects
+            if found.key in self._tensors
         }
         if not self._read <= self._resources([*self._stored, *self._uses[self._init.name].writes]):
             # A saver of its own hides which tensors these are, so all the unexplained ones count.
             explained = {found.key for restored in self._stored.values() for found in restored}
             unexplained = self._tensors.keys() - explained
-            served |= {key: key for key in unexplained if not self._tensors[key].holds_objects}
-        unseen = sorted(served.keys() - self._not_finite.keys())
-        parts = [part for key in unseen for part in ranges(key, self._tensors[key])]
-        with ThreadPoolExecutor(WORKERS) as pool:
-            counts = sum(pool.map(_scan, balance(parts)), Counter(self._not_finite))
-        for key in sorted(served):
-            if count := counts[key]:
-                key_too = "" if key == served[key] else f" ({key})"
-                size = int(np.prod(self._tensors[key].shape))
-                yield f"{served[key]!r}{key_too} has NaN or infinity in {count} of {size} values."
+            served |= {key: key for key in unexplained}
+        tensors = {key: self._tensors[key] for key in served}
+        for key, fault in not_finite(tensors, self._not_finite):
+            key_too = "" if key == served[key] else f" ({key})"
+            yield f"{served[key]!r}{key_too} {fault}"
 
     def _assets(self) -> Iterator[str]:
         """Opening the staged model has shown that the assets which it declares are there."""
@@ -231,11 +223,3 @@ STATIC_GATES = {
     "custom-ops": StaticGate(StaticGates._custom_ops, only_warns=True),
     "writes": StaticGate(StaticGates._writes, only_warns=True),
 }
-
-
-def _scan(parts: Sequence[Range]) -> Counter[str]:
-    """The staged files have a manifest, so this checks their hashes too."""
-    counts: Counter[str] = Counter()
-    for part in parts:
-        counts[part.key] += sum(map(count_not_finite, part.blocks()))
-    return counts

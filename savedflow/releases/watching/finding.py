@@ -174,7 +174,7 @@ class Finder:
                 return known[key]
             place = self._source / folder if folder else self._source
             entries = place.list()
-            if folder and any(name in entries for name in names.GRAPH_NAMES):
+            if folder and any(name in entries for name in names.SAVED_MODEL_GRAPHS):
                 entries = place.walk()
                 if guess_step(folder) is not None:
                     entered[key] = entries

@@ -182,4 +182,4 @@ class Converting(Job):
     def _is_in_other_layout(self, result: Handled) -> bool:
         """A model that has since been taken away is in none."""
         place = self._place(result.checkpoint)
-        return bool(place.list()) and has_graph(place) != (self.layout == "savedmodel")
+        return bool(place.list()) and has_graph(place) != (self.layout != "zarr")

@@ -1,16 +1,25 @@
 """An ONNX graph as a server offers it: one signature."""
 
-from collections.abc import Iterable, Mapping
+import functools
+from collections.abc import Iterable, Iterator, Mapping
 
-from onnx import ModelProto, ValueInfoProto
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto
 
 from savedflow.serializer.dtypes import DType
-from savedflow.serializer.formats.onnx.tensor_protos import DTYPES
+from savedflow.serializer.formats.onnx.tensor_protos import (
+    DTYPES,
+    decode_tensor,
+    inner_graphs,
+    inner_initializers,
+)
 from savedflow.serializer.formats.savedmodel.meta_graphs import Endpoint, Signature, SignatureValue
 from savedflow.serializer.graph.ir import Output
 from savedflow.serializer.graph.specs import TensorSpec
+from savedflow.serializer.snapshot import Tensor
+from savedflow.serializer.storage.files import MemoryFile
 
 SIGNATURE = "serving_default"
+_STOCK_DOMAINS = ("", "ai.onnx", "ai.onnx.ml", "com.microsoft")
 
 
 class OnnxGraph:
@@ -26,6 +35,45 @@ class OnnxGraph:
         self.signatures: Mapping[str, Signature] = {
             SIGNATURE: Signature(inputs, _values(graph.output))
         }
+
+    @functools.cached_property
+    def _graphs(self) -> list[GraphProto]:
+        return [self.model.graph, *inner_graphs(self.model)]
+
+    @functools.cached_property
+    def _nodes(self) -> list[NodeProto]:
+        bodies: list[GraphProto | FunctionProto] = [*self._graphs, *self.model.functions]
+        return [node for body in bodies for node in body.node]
+
+    def ops(self) -> Iterator[str]:
+        return map(_op_name, self._nodes)
+
+    def custom_ops(self) -> list[str]:
+        """Those of a domain that needs a library of its own."""
+        known = {*_STOCK_DOMAINS, *(function.domain for function in self.model.functions)}
+        return sorted({_op_name(node) for node in self._nodes if node.domain not in known})
+
+    def used_names(self) -> set[str]:
+        read = {name for node in self._nodes for name in node.input}
+        return read | {info.name for graph in self._graphs for info in graph.output}
+
+    def computed_types(self) -> set[DType]:
+        """Those of inputs, casts and weights, unless a weight is only stored in its type."""
+        casts = [node for node in self._nodes if node.op_type == "Cast"]
+        operands = {name for node in self._nodes if node.op_type != "Cast" for name in node.input}
+        numbers = {item.i for node in casts for item in node.attribute if item.name == "to"}
+        numbers |= {p.data_type for g in self._graphs for p in g.initializer if p.name in operands}
+        numbers |= {info.type.tensor_type.elem_type for info in self.model.graph.input}
+        return {DTYPES[number] for number in numbers if number in DTYPES}
+
+    def inner_weights(self, origin: str) -> list[tuple[str, Tensor]]:
+        """By name, the initializers that are not among a snapshot's tensors."""
+        owner, protos = MemoryFile(origin, b""), inner_initializers(self.model)
+        return [(p.name, decode_tensor(p, owner)) for p in protos if p.data_type in DTYPES]
+
+
+def _op_name(node: NodeProto) -> str:
+    return f"{node.domain}.{node.op_type}" if node.domain else str(node.op_type)
 
 
 def _values(infos: Iterable[ValueInfoProto]) -> dict[str, SignatureValue]:

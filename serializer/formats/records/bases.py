@@ -11,6 +11,7 @@ from typing import Literal, TypeAlias, TypeVar, cast
 
 from savedflow.protos import manifest_pb2
 from savedflow.serializer.formats import names
+from savedflow.serializer.formats.model_formats import SAVED_MODEL
 from savedflow.serializer.formats.records.logs import BASE_RECORD_VERSION, read_message
 from savedflow.serializer.formats.records.sealing import seal
 from savedflow.serializer.storage.files import damaged
@@ -112,6 +113,7 @@ class State:
     labels: tuple[Label, ...] = ()
     holds: Mapping[str, int] = field(default_factory=dict)
     format: int = 1
+    layout: str = ""
 
     @property
     def labelled(self) -> dict[str, int]:
@@ -135,7 +137,8 @@ class State:
 
 def encode_state(state: State, log: Log) -> bytes:
     """The record that follows those in ``log``, in the lowest format that holds it."""
-    version = BASE_RECORD_VERSION if state.labels or state.holds else state.format
+    state = replace(state, layout="") if state.layout == SAVED_MODEL.layout else state
+    version = BASE_RECORD_VERSION if state.labels or state.holds or state.layout else state.format
     parent = _parent_of(state.number)
     is_long = len(state.kept) + len(state.withdrawn) > _LISTED_WHOLE
     dropped: list[int] = []
@@ -214,6 +217,7 @@ def _state(log: Log, message: manifest_pb2.Record) -> State:
         tuple(Label(label.name, tuple(label.trail), label.highest) for label in stored.labels),
         dict(stored.holds),
         message.format_version,
+        stored.layout,
     )
 
 

@@ -1,7 +1,7 @@
 """Typed views of a SavedModel's meta graphs. Each part is decoded when it is first used."""
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple, TypeVar
@@ -115,6 +115,11 @@ class MetaGraph:
     @functools.cached_property
     def library(self) -> Library:
         return decode_library(self.message.graph_def, self.message.meta_info_def.stripped_op_list)
+
+    def ops(self) -> Iterator[str]:
+        yield from (node.op for node in self.nodes.values())
+        for function in self.library.functions.values():
+            yield from (node.op for node in function.nodes)
 
     @functools.cached_property
     def object_graph(self) -> ObjectGraph | None:

@@ -146,6 +146,7 @@ def test_an_asset_name_that_leaves_the_model_is_refused(tmp_path, asset):
 def test_a_newer_format_version_is_refused(tmp_path, monkeypatch, layout, module, version):
     with monkeypatch.context() as patch:
         patch.setattr(module, "seal", lambda message, _: sealing.seal(message, version))
+        patch.setattr(logs, "ARCHIVE_RECORD_VERSION", version)  # the writer reads its own record
         models.store_model(tmp_path / "m", layout=layout)
     refused(
         tmp_path,
