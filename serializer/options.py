@@ -12,6 +12,10 @@ ProgressCallback: TypeAlias = Callable[[int, int], object]
 Tags: TypeAlias = str | Iterable[str] | None
 
 
+def tag_set(tags: Tags) -> frozenset[str] | None:
+    return None if tags is None else frozenset([tags] if isinstance(tags, str) else tags)
+
+
 @dataclass(frozen=True, repr=False)
 class TraceOptions:
     """``options`` is TensorFlow's ``SaveOptions``."""

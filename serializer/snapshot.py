@@ -97,6 +97,18 @@ class ArrayTensor(Tensor):
         return ArrayTensor(self.array[number, ...], self.dtype, self.origin)
 
 
+@dataclass(frozen=True)
+class Translated:
+    """Which signature became an ONNX model, and on what onnxruntime agreed with the runtime.
+
+    Attributes:
+        checked_on: ``answers``, ``examples``, ``answers and examples`` or ``generated inputs``.
+    """
+
+    signature: str
+    checked_on: str
+
+
 @dataclass(frozen=True, repr=False)
 class Snapshot:
     """A model, or with no ``graph`` a checkpoint.
@@ -116,6 +128,7 @@ class Snapshot:
         template: That template, as it is stored.
         answers: What came of comparing it with the trainer's answers, if that was done.
         warnings: What could not be checked while it was opened or made.
+        translation: How it was checked, if it was just translated to ONNX.
     """
 
     origin: str
@@ -132,6 +145,7 @@ class Snapshot:
     template: "Snapshot | None" = None
     answers: AnswersStatus = "unchecked"
     warnings: tuple[str, ...] = ()
+    translation: Translated | None = None
 
     def changed(self, **parts: Any) -> "Snapshot":
         """With another graph, tensors or assets. The old digest would pass it off as unchanged."""

@@ -2,6 +2,7 @@
 
 from savedflow.releases.converting import open_checked
 from savedflow.releases.preparing import StagingTarget
+from savedflow.releases.translating import translate_model
 from savedflow.serializer.write import commits, plans, writing
 from savedflow.steps import converting, factories, tracing
 from savedflow.tasks.defining import short_name, step_task
@@ -22,6 +23,7 @@ trace_functions = step_task(
     tracing.trace_functions, "trace functions", lambda p: type(p["model"]).__name__
 )
 open_snapshot = step_task(open_checked, "open source", lambda p: short_name(p["source"]))
+translate = step_task(translate_model, "translate", lambda p: short_name(p["snapshot"]))
 plan = step_task(plans.plan, "plan", lambda p: short_name(p["destination"]))
 write_variables = step_task(writing.write_variables, "write variables", lambda p: p["batch"])
 copy_assets = step_task(writing.copy_assets, "copy assets", _destination)

@@ -187,3 +187,7 @@ def prepare_prefect(verbose: bool) -> None:
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
         if logging.lastResort:  # our own warnings still show, as they do without Prefect
             logging.getLogger("savedflow").addHandler(logging.lastResort)
+
+
+def split_tags(tags: str | None) -> list[str] | None:
+    return None if tags is None else [tag.strip() for tag in tags.split(",") if tag.strip()]

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from savedflow.cli.options import COMMON, Common
+from savedflow.cli.options import COMMON, Common, split_tags
 from savedflow.cli.terminal import say
 from savedflow.jobs.reading import load_on_demand
 from savedflow.serializer.errors import DestinationExistsError, InvalidArgumentError
@@ -52,8 +52,7 @@ def run(
             f"--output holds the answer to one request, but the inputs are {len(asked)}. "
             "Leave it out to print each answer on a line."
         )
-    chosen = None if tags is None else [tag.strip() for tag in tags.split(",") if tag.strip()]
-    signatures = load_on_demand(common.location(model), label, chosen).signatures
+    signatures = load_on_demand(common.location(model), label, split_tags(tags)).signatures
     lone = next(iter(signatures)) if len(signatures) == 1 else _DEFAULT
     for request in asked:
         call = signatures[signature or request.signature or lone]

@@ -14,6 +14,7 @@ from savedflow.cli.options import (
     Clustered,
     Templating,
     Writing,
+    split_tags,
 )
 from savedflow.cli.terminal import emit, progress_bar, say, size, table, warn
 from savedflow.jobs import writing
@@ -74,6 +75,9 @@ def convert(
     layout: Layout = "zarr",
     overwrite: bool = False,
     compression: Literal["zstd"] | None = None,
+    signature: str | None = None,
+    tags: str | None = None,
+    examples: tuple[str, ...] = (),
     recursive: bool = False,
     dry_run: bool = False,
     no_sync: bool = False,
@@ -89,6 +93,9 @@ def convert(
         layout: zarr, the default, is the archive; savedmodel is what TensorFlow loads.
         overwrite: Replace a model at the destination.
         compression: Compress an archive's chunks.
+        signature: The one to translate to ONNX, if not the only one or serving_default.
+        tags: Those of the meta graph to translate, separated by commas.
+        examples: A .json, .npz or TFRecord file of requests on which a translation is checked.
         recursive: Convert every SavedModel and archive under the source, to the same paths under
             the destination. Those that are already there are skipped.
         dry_run: With --template, print how the checkpoint matches it, and write nothing.
@@ -106,7 +113,9 @@ def convert(
             compression=compression,
             durable=not no_sync,
             progress=progress,
-            gates=Gates(**answering.chosen()),
+            gates=Gates(examples=[*map(common.location, examples)] or None, **answering.chosen()),
+            signature=signature,
+            tags=split_tags(tags),
             **templating.arguments(common),
         )
         runner = common.runner()
@@ -129,6 +138,8 @@ def _describe(report: SaveReport) -> None:
     warn(report.warnings)
     if report.match or report.answers != "unchecked":
         say(ANSWERS_IN_WORDS[report.answers])
+    if made := report.translation:
+        say(f"Translated {made.signature}. onnxruntime agrees with it on the {made.checked_on}.")
     say(
         f"Wrote {report.destination} ({report.layout}): {report.tensors} tensors, "
         f"{size(report.bytes)}, in {report.seconds:.1f} s."

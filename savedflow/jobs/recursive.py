@@ -4,9 +4,8 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from savedflow.jobs.runner import Runner
-from savedflow.jobs.writing import ConvertRequest, convert_model
-from savedflow.releases.converting import open_checked
+from savedflow.jobs.runner import THREADS, Runner
+from savedflow.jobs.writing import ConvertRequest, convert_model, converted
 from savedflow.reports.difference import diff_snapshots
 from savedflow.serializer.errors import NotAModelError, SavedflowError, TransientStorageError
 from savedflow.serializer.formats import names
@@ -88,11 +87,10 @@ def _in_version_order(parts: tuple[str, ...]) -> list[tuple[int, str]]:
 
 def _is_done(request: ConvertRequest) -> bool:
     try:
-        converted = open_source(request.destination)
-        if converted.kind != request.layout:
+        found = open_source(request.destination)
+        if found.kind != request.layout:
             return False
-        wanted = open_checked(request.source, **request.passed_to(open_checked))
-        return diff_snapshots(wanted, converted).same
+        return diff_snapshots(converted(THREADS, request), found).same
     except TransientStorageError:
         raise
     except SavedflowError:  # the job will mend it, or say what is wrong

@@ -6,8 +6,12 @@ from typing import Annotated, Any
 from savedflow.jobs.calls import call_of
 from savedflow.jobs.runner import THREADS, Runner
 from savedflow.releases.converting import open_checked
+from savedflow.releases.gates.examples import read_examples
 from savedflow.releases.request import ChosenGates
-from savedflow.serializer.options import Compression
+from savedflow.releases.translating import translate_model
+from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.formats import names
+from savedflow.serializer.options import Compression, Tags
 from savedflow.serializer.snapshot import Layout, Snapshot
 from savedflow.serializer.storage.location import Location, LocationLike
 from savedflow.serializer.write import commits, plans
@@ -87,12 +91,25 @@ class ConvertRequest(Opening, Storing):
         source: A model, a serving base path, a Keras file, or with ``template`` a checkpoint.
         destination: A path or URL. A name that ends in ``.keras`` gives a Keras 3 file.
         gates: Requires or waives the source's recorded answers, which are checked first.
+            Its ``examples`` check a translation to ONNX.
+        signature: The one to translate to ONNX, if not the only one or ``serving_default``.
+        tags: Those of the meta graph to translate, if the model has several.
     """
 
     source: Annotated[Location | Any | Snapshot, LocationLike | Snapshot]
     destination: Place
     _: KW_ONLY
     gates: ChosenGates = None
+    signature: str | None = None
+    tags: Tags = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.layout != "onnx" and (self.signature or self.tags is not None):
+            raise InvalidArgumentError(
+                '`signature` and `tags` choose what is translated. Add layout="onnx" '
+                "(--layout onnx), or leave them out to copy the whole model."
+            )
 
 
 def save_model(runner: Runner, request: SaveRequest) -> SaveReport:
@@ -108,11 +125,30 @@ def export_model(runner: Runner, request: ExportRequest) -> SaveReport:
 
 def convert_model(runner: Runner, request: ConvertRequest) -> SaveReport:
     """Copy a stored model into another layout, or turn a checkpoint into a model."""
-    snapshot = runner.run(open_checked, request.source, **request.passed_to(open_checked))
+    snapshot = converted(runner, request)
     if converting.is_keras_file(request.destination):
         options = request.passed_to(converting.write_keras_file)
         return runner.run(converting.write_keras_file, snapshot, request.destination, **options)
     return store(runner, snapshot, request.destination, request)
+
+
+def converted(runner: Runner, request: ConvertRequest) -> Snapshot:
+    """What a conversion writes."""
+    options, gates = request.passed_to(open_checked), request.gates
+    if request.layout != "onnx":
+        return runner.run(open_checked, request.source, **options)
+    examples = read_examples(gates.examples, request.storage_options)
+    options["gates"] = replace(gates, examples=None)
+    snapshot = runner.run(open_checked, request.source, **options)
+    if snapshot.graph_name == names.ONNX_GRAPH:
+        if examples or request.signature not in (None, "serving_default") or request.tags:
+            raise InvalidArgumentError(
+                f"{snapshot.origin} is ONNX already, so it is only copied. Leave out the "
+                "signature, tags and examples."
+            )
+        return snapshot
+    choice = {"signature": request.signature, "tags": request.tags, "examples": examples}
+    return runner.run(translate_model, snapshot, **choice, tolerance=gates.answers_tolerance)
 
 
 def capture(runner: Runner, request: SaveRequest) -> Snapshot:
@@ -127,6 +163,8 @@ def build(runner: Runner, factory: Factory, **options: Any) -> Snapshot:
 
 
 def store(runner: Runner, snapshot: Snapshot, place: Location, request: Storing) -> SaveReport:
+    if request.layout == "onnx" and snapshot.graph_name != names.ONNX_GRAPH:
+        snapshot = runner.run(translate_model, snapshot)
     plan = runner.run(plans.plan, snapshot, place, **request.passed_to(plans.plan))
     return write(plan, runner)
 

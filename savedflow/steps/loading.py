@@ -22,7 +22,7 @@ from savedflow.serializer.formats.tensors.reading import (
     ranges,
 )
 from savedflow.serializer.garbage import collecting_afterwards
-from savedflow.serializer.options import ProgressCallback, RestoreOptions, Runtime, Tags
+from savedflow.serializer.options import ProgressCallback, RestoreOptions, Runtime, Tags, tag_set
 from savedflow.serializer.snapshot import ArrayTensor, FetchedModel, Snapshot
 from savedflow.serializer.sources import open_source, require_model
 from savedflow.serializer.sources.answers import made_from
@@ -86,9 +86,7 @@ def read_metadata(
             'A Keras model is checked with its weights, so runtime="keras" cannot leave them out. '
             "Leave restore_variables as it is."
         )
-    listed = [tags] if isinstance(tags, str) else tags
-    wanted = None if listed is None else frozenset(listed)
-    chosen = RestoreOptions(runtime, wanted, restore_variables, custom_objects, options)
+    chosen = RestoreOptions(runtime, tag_set(tags), restore_variables, custom_objects, options)
     snapshot = open_source(Location.of(source))
     if not is_keras_model_file(snapshot):
         require_model(snapshot)

@@ -34,7 +34,7 @@ from savedflow.serializer.formats.tensors.reading import (
 )
 from savedflow.serializer.match_report import MatchReport
 from savedflow.serializer.report import Report
-from savedflow.serializer.snapshot import AnswersStatus, ArrayTensor, Snapshot, graph_of
+from savedflow.serializer.snapshot import AnswersStatus, ArrayTensor, Snapshot, Translated, graph_of
 from savedflow.serializer.storage.files import block_hashes
 from savedflow.serializer.version import VERSION
 from savedflow.serializer.write.plans import WritePlan
@@ -57,6 +57,7 @@ class SaveReport(Report):
     match: MatchReport | None = None
     answers: AnswersStatus = "unchecked"
     warnings: tuple[str, ...] = ()
+    translation: Translated | None = None
 
 
 def commit(plan: WritePlan, receipts: Sequence[Receipt]) -> SaveReport:
@@ -95,6 +96,7 @@ def commit(plan: WritePlan, receipts: Sequence[Receipt]) -> SaveReport:
         match=snapshot.match,
         answers=snapshot.answers,
         warnings=snapshot.warnings,
+        translation=snapshot.translation,
     )
 
 

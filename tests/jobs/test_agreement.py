@@ -82,7 +82,7 @@ def test_a_call_and_its_flow_take_and_explain_each_field(request_, ways):
     ("command", "request_", "lacking"),
     [
         ("export", ExportRequest, set()),
-        ("convert", ConvertRequest, {"gates.examples", "gates.tolerance", "gates.checks"}),
+        ("convert", ConvertRequest, {"gates.tolerance", "gates.checks"}),
         ("publish", PublishRequest, {"written"}),
         ("rollback", RollbackRequest, {"durable"}),
         ("promote", PromoteRequest, {"durable"}),

@@ -15,6 +15,7 @@ from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import UnsupportedError
 from savedflow.serializer.formats.savedmodel.object_graph import ObjectGraph, StoredTrace
 from savedflow.serializer.graph import nesting
+from savedflow.serializer.graph.ir import Function
 from savedflow.serializer.graph.library import Library
 from savedflow.serializer.graph.specs import TensorSpec
 from savedflow.serializer.storage.files import damaged
@@ -122,9 +123,15 @@ class LoadedTrace:
         own = frozenset(function_ops(self.library, self.name))
         return own.union(*(resource.needed_ops for resource in self.resources))
 
-    def _run(self, arguments: Sequence[Array]) -> list[Any]:
+    def ready(self) -> tuple[Executor, Function, list[Array]]:
+        """What a call needs besides its arguments."""
         for resource in self.resources:
             if resource.needed_ops:
                 require_ops(self.needed_ops(), f"{self.name}, with what loads its state,")
             resource.require_ready()
-        return self._executor.call(self.name, [*arguments, *(value for _, value in self._captured)])
+        captured = [value for _, value in self._captured]
+        return self._executor, self.library.function(self.name), captured
+
+    def _run(self, arguments: Sequence[Array]) -> list[Any]:
+        executor, function, captured = self.ready()
+        return executor.call(function, [*arguments, *captured])

@@ -7,7 +7,7 @@ from typing import Any
 from savedflow.engine.objects.arguments import Fit, Parameters, show
 from savedflow.engine.objects.calls import LoadedTrace, tensor_specs
 from savedflow.engine.objects.copying import NotCopyable
-from savedflow.engine.objects.signatures import LoadedSignature
+from savedflow.engine.objects.signatures import Closure, LoadedSignature
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats.savedmodel.object_graph import (
     ConcreteFunctionObject,
@@ -88,6 +88,9 @@ class ConcreteFunction(LoadedSignature):
     @property
     def outputs(self) -> Any:
         return self.trace.stored.outputs
+
+    def closure(self) -> Closure:
+        return Closure(*self.trace.ready(), sorted(self.outputs))
 
     def _run(self, tensors: Sequence[Any]) -> Any:
         return self.trace(tensors)

@@ -11,7 +11,7 @@ from savedflow.engine.objects.copying import NotCopyable
 from savedflow.engine.objects.graph_session import GraphSession
 from savedflow.engine.objects.graph_state import GraphState
 from savedflow.engine.objects.module import LoadedObject
-from savedflow.engine.objects.signatures import LoadedSignature, Signatures
+from savedflow.engine.objects.signatures import Closure, LoadedSignature, Signatures
 from savedflow.engine.objects.variable import Variable
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats.savedmodel import meta_graphs
@@ -49,6 +49,11 @@ class GraphSignature(LoadedSignature):
     def _function(self) -> Function:
         feeds = [feed.tensor for feed in self._stored.feeds.values()]
         return self._session.prune(feeds, self._stored.fetches, (), f"signature {self.name!r}")
+
+    def closure(self) -> Closure:
+        function, session = self._function, self._session
+        paths = session.ready(function, len(self.inputs))
+        return Closure(session.executor, function, paths, list(self._stored.outputs))
 
     def _run(self, tensors: Sequence[Any]) -> dict[str, Any]:
         flat = iter(self._session.call(self._function, tensors))

@@ -60,18 +60,21 @@ class GraphSession(NotCopyable):
 
     def call(self, function: Function, inputs: Sequence[Array]) -> list[Array]:
         state.require_eager("A TF1 model")
+        return self.executor.call(function, [*inputs, *self.ready(function, len(inputs))])
+
+    def ready(self, function: Function, fed: int) -> list[Array]:
+        """What a call needs after its first ``fed`` inputs."""
         if self._postponed:
             self.initialize()
         if self._left_out:
             touched = [self._left_out.get(node.name, ()) for node in function.nodes]
             needed = function_ops(self.meta.library, function).union(*touched)
             require_ops(needed, f"{function.name}, with what loads its state,")
-        return self._call(function, inputs)
+        return self._paths(function, fed)
 
-    def _call(self, function: Function, inputs: Sequence[Array]) -> list[Array]:
-        fed = (Output.parse(argument.name) for argument in function.inputs[len(inputs) :])
-        paths = [self._assets[tensor].captured()[1] for tensor in fed]
-        return self.executor.call(function, [*inputs, *paths])
+    def _paths(self, function: Function, fed: int) -> list[Array]:
+        tensors = (Output.parse(argument.name) for argument in function.inputs[fed:])
+        return [self._assets[tensor].captured()[1] for tensor in tensors]
 
     def restore(self, tensors: Mapping[str, Value]) -> None:
         """Run the saver's restore op on ``tensors``, which the variables adopt."""
@@ -103,7 +106,7 @@ class GraphSession(NotCopyable):
             parts = [self.prune(list(feeds), [], [part], name) for part in self._parts(targets)]
             runnable = [part.effects[0] for part in parts if part.effects and self._admit(part)]
             function = self.prune(list(feeds), [], runnable, name)
-        self._call(function, list(feeds.values()))
+        self.executor.call(function, [*feeds.values(), *self._paths(function, len(feeds))])
 
     def _parts(self, targets: Sequence[str]) -> list[str]:
         """The ops that ``targets`` group."""

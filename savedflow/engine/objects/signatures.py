@@ -2,12 +2,24 @@
 
 import abc
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from savedflow.engine.objects.arguments import convert
 from savedflow.engine.objects.copying import NotCopyable
+from savedflow.engine.runtime.executor import Executor
+from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.graph.ir import Function
 from savedflow.serializer.graph.specs import TensorSpec
+
+
+class Closure(NamedTuple):
+    """A signature's function, what it takes after the inputs, and its results' names in order."""
+
+    executor: Executor
+    function: Function
+    captured: Sequence[Array]
+    returned: Sequence[str]
 
 
 class LoadedSignature(NotCopyable, abc.ABC):

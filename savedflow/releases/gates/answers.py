@@ -19,7 +19,7 @@ from savedflow.releases.gates.expectations import Expectation, Verdict
 from savedflow.releases.gates.static import StaticGates
 from savedflow.releases.options import Gates
 from savedflow.releases.outcomes import gate_result
-from savedflow.serializer.dtypes import Array, DType
+from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import (
     ConflictError,
     CorruptModelError,
@@ -174,29 +174,11 @@ class AnswersGate:
                 yield f"The output {name!r} is not as in {self._expected.origin}: {how}."
 
     def _difference(self, found: Array, recorded: Array) -> str | None:
-        if found.squeeze().shape != recorded.squeeze().shape:
-            return f"it has the shape {list(found.shape)} instead of {list(recorded.shape)}"
-        found = found.reshape(recorded.shape)
-        if (found.dtype == object) != (recorded.dtype == object):
-            return f"it is {DType.of(found.dtype)} instead of {DType.of(recorded.dtype)}"
-        if not found.size or ("float" not in found.dtype.name and found.dtype.kind != "c"):
-            unequal = np.count_nonzero(found != recorded)
-            return f"{unequal} of {found.size} values differ" if unequal else None
+        if found.squeeze().shape == recorded.squeeze().shape:
+            found = found.reshape(recorded.shape)
         used = (self._expected.precision, recorded.dtype.name, self._graph.narrowest_float)
         precision = next(name for name in PRECISIONS if name in used)
-        gap, share = closeness.difference(found, recorded, precision)
-        allowed = self._gates.answers_tolerance
-        allowed = closeness.TOLERANCES[precision] if allowed is None else allowed
-        if share <= allowed:
-            return None
-        if np.isinf(gap):
-            return "only one of the two has NaN or infinity"
-        hint = "; in mixed precision, record more rows if that is mere rounding"
-        is_thin = precision != "float32" and recorded.size < closeness.FEW
-        return (
-            f"it is off by up to {gap:.3g}, which is {100 * share:.3g}% of its spread, and "
-            f"{100 * allowed:.3g}% is allowed (--answers-tolerance){hint if is_thin else ''}"
-        )
+        return closeness.disagreement(found, recorded, precision, self._gates.answers_tolerance)
 
     def _unsteady(self) -> str:
         return (

@@ -5,7 +5,7 @@ The numbers come from ``benchmarks/tolerances.py``.
 
 import numpy as np
 
-from savedflow.serializer.dtypes import Array
+from savedflow.serializer.dtypes import Array, DType
 
 # By the coarsest float that the model computes in: the difference that passes, as a share of
 # the output's spread.
@@ -16,6 +16,31 @@ _STEPS = {"float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
 _ROUNDINGS = 4
 _RAREST_CLASS = 0.001
 _MASK = 1e4  # the least that models subtract from a logit to rule it out
+
+
+def disagreement(
+    found: Array, recorded: Array, precision: str, allowed: float | None = None
+) -> str | None:
+    """How two outputs differ, if they do. It quotes no value."""
+    if found.shape != recorded.shape:
+        return f"it has the shape {list(found.shape)} instead of {list(recorded.shape)}"
+    if (found.dtype == object) != (recorded.dtype == object):
+        return f"it is {DType.of(found.dtype)} instead of {DType.of(recorded.dtype)}"
+    if not found.size or ("float" not in found.dtype.name and found.dtype.kind != "c"):
+        unequal = np.count_nonzero(found != recorded)
+        return f"{unequal} of {found.size} values differ" if unequal else None
+    gap, share = difference(found, recorded, precision)
+    allowed = TOLERANCES[precision] if allowed is None else allowed
+    if share <= allowed:
+        return None
+    if np.isinf(gap):
+        return "only one of the two has NaN or infinity"
+    hint = "; in mixed precision, record more rows if that is mere rounding"
+    is_thin = precision != "float32" and recorded.size < FEW
+    return (
+        f"it is off by up to {gap:.3g}, which is {100 * share:.3g}% of its spread, and "
+        f"{100 * allowed:.3g}% is allowed (--answers-tolerance){hint if is_thin else ''}"
+    )
 
 
 def difference(found: Array, recorded: Array, precision: str) -> tuple[float, float]:

@@ -58,7 +58,7 @@ def expectation(contents: Contents, gates: Gates) -> Expectation | Verdict | Non
     snapshot = contents.snapshot
     try:
         if file := snapshot.files.get(names.ANSWERS):
-            return _fitted(file.name, read_answers(file), contents.signatures)
+            return fitted(file.name, read_answers(file), contents.signatures)
     except StorageError:
         raise
     except SavedflowError as error:
@@ -72,7 +72,7 @@ def expectation(contents: Contents, gates: Gates) -> Expectation | Verdict | Non
     return Verdict(gate_result(gates.answers_gate, [lack], gates.waive))
 
 
-def _fitted(origin: str, answers: Answers, signatures: Mapping[str, Signature]) -> Expectation:
+def fitted(origin: str, answers: Answers, signatures: Mapping[str, Signature]) -> Expectation:
     key = examples.signature_key(Example(origin, None, answers.signature), signatures)
     signature = signatures[key]
     feeds = signature.feeds

@@ -5,6 +5,7 @@ needs are faults, and those are all reported together.
 """
 
 import functools
+import posixpath
 from collections.abc import Sequence
 from typing import Any
 
@@ -38,14 +39,18 @@ _FORWARDS |= {ref + op for ref in ("", "Ref") for op in ("Enter", "Exit", "NextI
 
 
 class Translator(Builder):
-    """Attributes:
-    writes: The nodes that change state. They are faults even if no output needs them.
+    """A builder that can also translate the functions of a model.
+
+    Attributes:
+        writes: The nodes that change state. They are faults even if no output needs them.
+        dtypes: The types of all results so far.
     """
 
     def __init__(self, state: State) -> None:
         super().__init__()
         self.state, self.library = state, state.executor.library
         self.writes: list[Problem] = []
+        self.dtypes: set[DType] = set()
         self._calling: list[Function] = []
 
     def call(self, function: Function | str, inputs: Sequence[Value]) -> list[Value]:
@@ -53,9 +58,11 @@ class Translator(Builder):
         if any(function is caller for caller in self._calling):
             raise UntranslatableError("it calls itself")
         self._calling.append(function)
+        caller = self.source
         try:
-            return self._walk(function, inputs)
+            return self._walk(function, inputs, posixpath.dirname(caller))
         finally:
+            self.source = caller
             self._calling.pop()
 
     def like(self, op: str, *inputs: Value, **attrs: Any) -> Value:
@@ -67,7 +74,7 @@ class Translator(Builder):
         kernel = Kernel(functools.partial(found.function, self), False, found.keywords)
         return bind(kernel, node, self.library.require_signature(node.op))(*inputs)
 
-    def _walk(self, function: Function, inputs: Sequence[Value]) -> list[Value]:
+    def _walk(self, function: Function, inputs: Sequence[Value], layer: str) -> list[Value]:
         """A TF1 node lies in the innermost branch of its inputs, or in none if it never runs."""
         values = {Output(a.name): value for a, value in zip(function.inputs, inputs, strict=True)}
         scopes: dict[Output | str, Scope | None] = {}
@@ -75,7 +82,7 @@ class Translator(Builder):
         for node in frames.collapse(function, live_nodes(self.library, function)):
             around = [scopes.get(source, self.scope) for source in (*node.inputs, *node.controls)]
             alive = [scope for scope in around if scope]
-            self.source = node.name
+            self.source = node.name if node.name.startswith(layer) else f"{layer}/{node.name}"
             if node.op in frames.MERGES and any(around[: len(node.inputs)]):
                 scope, results = self._merge(node, [values.get(x) for x in node.inputs], around)
             elif len(alive) < len(around):
@@ -157,7 +164,7 @@ class Translator(Builder):
             cells = any(isinstance(value.held, VariableCell | TableCell) for value in inputs)
             by_reference = any(port.is_ref and not port.dtype for port in signature.inputs)
             if by_reference or (cells and has_effect(self.library, node)):
-                self.writes.append(Problem(node.op, WRITES, node.name))
+                self.writes.append(Problem(node.op, WRITES, self.source))
                 return self._gap(node, inputs, None)
             raise UntranslatableError(NO_RULE)
         if any(value.is_gap for value in inputs) and not any(self.library.callees(node)):
@@ -171,6 +178,7 @@ class Translator(Builder):
         return results if sketches is None else list(map(self.sketched, results, sketches))
 
     def _typed(self, made: Any, dtype: DType) -> Value:
+        self.dtypes.add(dtype)
         if not isinstance(made, Value):
             return self.constant(made, dtype)
         return made if made.held is not None else self.cast(made, dtype)
@@ -181,5 +189,5 @@ class Translator(Builder):
         dtypes = [DType.variant] * node.exits if is_frame else self.library.output_types(node)  # type: ignore[attr-defined]
         results = [Value(dtype, None, held=GAP) for dtype in dtypes]
         step = self.record(GAP, [part for value in inputs for part in value.parts], {}, results)
-        step.problem = Problem(node.op, cause, node.name) if cause else None
+        step.problem = Problem(node.op, cause, self.source) if cause else None
         return results

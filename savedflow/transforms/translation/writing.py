@@ -107,7 +107,8 @@ class _Writer:
         outputs = []
         names = output_names or [self._fresh("result") for _ in block.outputs]
         for name, value in zip(names, block.outputs, strict=True):
-            nodes.append(helper.make_node("Identity", [self._name(value)], [name]))
+            if self._name(value) != name:  # a signature may return an input under its own name
+                nodes.append(helper.make_node("Identity", [self._name(value)], [name]))
             outputs.append(helper.make_value_info(name, schemas.type_proto(value)))
         return helper.make_graph(nodes, "block", inputs, outputs)
 

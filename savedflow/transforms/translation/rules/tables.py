@@ -36,13 +36,14 @@ def _size(g: Builder, table: Value) -> Value:
 
 
 @rule("LookupTableFind", "LookupTableFindV2")
-def _find(g: Builder, table: Value, keys: Value, default: Value) -> Value:
+def _find(g: Translator, table: Value, keys: Value, default: Value) -> Value:
     """The keys give row numbers, and the default is the last row."""
     cell = _cell(table)
     if cell.key_shape or keys.kind not in "iO":
         raise UntranslatableError("its keys are not single integers or strings")
     if default.shape != cell.value_shape:
         raise UntranslatableError("it has a default for each key")
+    g.state.tables.append(cell)
     known, values = TableCell.export(cell)  # a dense table's own export has its empty buckets
     if not len(known):
         rows = g.full(g.shape(keys), -1, DType.int64)
