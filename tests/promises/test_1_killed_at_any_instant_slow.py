@@ -35,6 +35,19 @@ def test_stopped_at_every_change_a_label_is_on_a_whole_version(tmp_path, job):
     faults.sweep(job, sf.Location(tmp_path), "stop", 1 if job in jobs.MOVES else 7)
 
 
+@pytest.mark.parametrize(
+    ("job", "kind", "stride"),
+    [
+        (jobs.REUSE, "stop", 2),
+        (jobs.REUSE, "full disk", 7),
+        (jobs.SyncBack(jobs.FROZEN), "stop", 9),
+    ],
+    ids=str,
+)
+def test_a_fault_while_files_are_reused_loses_nothing(tmp_path, job, kind, stride):
+    faults.sweep(job, sf.Location(tmp_path), kind, stride)
+
+
 @pytest.mark.parametrize("job", jobs.MOVES[1:], ids=str)
 def test_a_label_moves_once_despite_a_lost_reply(tmp_path, job):
     faults.sweep(job, sf.Location(tmp_path), "lost reply")

@@ -8,6 +8,10 @@ def test_eight_publishers_get_eight_whole_versions(tmp_path):
     processes.race_publishers(sf.Location(tmp_path), 2)
 
 
+def test_publishers_that_retire_what_the_others_reuse_leave_whole_versions(tmp_path):
+    processes.race_reusers(sf.Location(tmp_path), 3)
+
+
 def test_two_that_overwrite_one_archive_leave_one_whole_model(tmp_path):
     processes.race_overwriters(sf.Location(tmp_path), 20)
 

@@ -56,6 +56,14 @@ def test_eight_publishers_get_eight_whole_versions(s3_store):
     processes.race_publishers(s3_store, 1)
 
 
+def test_publishers_that_retire_what_the_others_reuse_leave_whole_versions(s3_store):
+    processes.race_reusers(s3_store, 1)
+
+
+def test_stopped_while_it_reuses_files_a_base_is_whole_and_a_rerun_completes(s3_store):
+    faults.sweep(jobs.REUSE, s3_store, "stop", 7)
+
+
 def test_two_that_overwrite_one_archive_leave_one_whole_model(s3_store):
     processes.race_overwriters(s3_store, 3)
 

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import savedflow as sf
+from support import tuning
 from support.models import tree
 from support.versions import Scorer, publish, score
 
@@ -71,3 +72,22 @@ def test_it_shares_a_base_until_that_has_a_label_and_then_changes_nothing(first_
     assert tree(base) == before
     assert sf.sync(base, tmp_path / "mirror", label="prod").removed == (3,)
     assert score(tmp_path / "mirror") == 2
+
+
+def test_it_shares_a_base_and_a_mirror_whose_files_are_reused(first_release, tmp_path):
+    base, mirror = tmp_path / "base", tmp_path / "mirror"
+    sf.save(tuning.Tuned(1), tmp_path / "model")
+    first_release("""sf.publish("model", "base"), sf.sync("base", "mirror")""")
+    for head in (2, 3):
+        tuning.tune(head, base, link=True)
+        sf.sync(base, mirror, link=True)
+    revisions = base / "_log/revisions/3"  # as a bucket has them
+    revisions.parent.mkdir()
+    revisions.write_bytes((base / "3/assets.extra/savedflow_manifest.pb").read_bytes())
+    code = """
+print(sf.verify("base/3").unchecked, sf.sync("base", "new").added)
+print(sf.publish("model", "base", keep=2, force=True).retired, sf.sync("base", "mirror").removed)
+"""
+    assert first_release(code) == "[] (1, 2, 3)\n(1, 2) (1, 2)\n"
+    for folder in (base, mirror, tmp_path / "new"):
+        tuning.check(folder / "3", 3)

@@ -1,6 +1,7 @@
 """Jobs that get interrupted, each with what it may leave and what its rerun must give.
 
-Model ``n`` differs from every other in its graph, its asset and each of its variables.
+Model ``n`` differs from every other in its graph, its asset and each of its variables, except
+those of a negative size, which are frozen. Versions reuse their files, on a disk by links.
 """
 
 import dataclasses
@@ -19,6 +20,7 @@ from savedflow.serializer.write.plans import plan
 from savedflow.steps.tracing import trace_functions
 
 OLD, NEW, CHANGED = 2, 3, 4
+FROZEN = (-1_100_000,)  # large enough for a shard of its own
 LAYOUTS = ("zarr", "savedmodel")
 
 
@@ -26,7 +28,9 @@ class Numbered(sf.Module):
     def __init__(self, number, sizes=()):
         self.number = number
         self.bias = sf.Variable(np.float32(number))
-        self.layers = [sf.Variable(np.arange(size, dtype="float32") + number) for size in sizes]
+        self.layers = [
+            sf.Variable(np.arange(abs(n), dtype="float32") + number * (n > 0)) for n in sizes
+        ]
 
     @sf.function(input_signature=[sf.TensorSpec([None], "float32")])
     def __call__(self, x):
@@ -44,7 +48,8 @@ def save(root, number, layout="zarr", sizes=(), **options):
 
 
 def publish(base, number, sizes=(), **options):
-    return sf.publish(model(number, sizes), base, **{"durable": False, **options})
+    options = {"durable": False, "link": sizes == FROZEN, **options}
+    return sf.publish(model(number, sizes), base, **options)
 
 
 def identify(root, sizes=()):
@@ -257,7 +262,7 @@ class SyncBack:
         sf.rollback(root.parent / "base", label="prod", to=1, durable=False)
 
     def run(self, root):
-        sf.sync(root.parent / "base", root, label="prod")
+        sf.sync(root.parent / "base", root, label="prod", link=self.sizes == FROZEN)
 
     def state(self, root):
         highest = [n for n in version_folders(root.list()) if has_graph(root / n)][-1]
@@ -268,6 +273,7 @@ class SyncBack:
         assert served(root, self.sizes) == {1: NEW}
 
 
+REUSE = Publish(1, keep=1, sizes=FROZEN)
 MOVES = [Move("publish"), Move("promote"), Move("rollback")]
 SAVES = [Save(old, new) for old in (None, *LAYOUTS) for new in LAYOUTS]
 JOBS = [*SAVES, Publish(0), Publish(1), Publish(2, keep=1), Rollback()]

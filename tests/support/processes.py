@@ -120,6 +120,22 @@ def race_publishers(store, rounds):
     return Counter({"whole versions": 8 * rounds})
 
 
+def race_reusers(store, rounds):
+    """Each publisher retires the version whose files the others are taking."""
+    base = store / "reusers" / "base"
+    publish = functools.partial(jobs.publish, base, sizes=jobs.FROZEN, keep=1)
+    publish(0)
+    spread = _timed(lambda: publish(1))
+    with crowd(4) as together:
+        for turn in range(1, rounds + 1):
+            numbers = range(4 * turn, 4 * turn + 4)
+            reports = together(*(functools.partial(publish, n) for n in numbers), spread=2 * spread)
+            assert not [report for report in reports if isinstance(report, Exception)]
+            last = max(zip((report.version for report in reports), numbers, strict=True))
+            assert [*jobs.served(base, jobs.FROZEN).items()] == [last]
+            assert not jobs.strays(base)
+
+
 def race_overwriters(store, rounds):
     root, outcomes = store / "overwriters" / "model", Counter()
     save = functools.partial(jobs.save, root, sizes=SIZES, overwrite=True)
