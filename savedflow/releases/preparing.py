@@ -72,7 +72,7 @@ class Publication:
     def gate_runner(self, folder: Location, receipts: Sequence[Receipt] = ()) -> GateRunner:
         """``receipts`` are those of writing ``folder``."""
         gates, source = self.request.gates, self.plan.snapshot
-        counts: dict[str, int] = {}
+        counts = {key: n for receipt in receipts for key, n in receipt.not_finite.items()}
         return GateRunner(folder, source, gates, self.examples, self.answers, self.draft, counts)
 
 

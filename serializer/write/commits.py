@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import (
@@ -37,6 +37,7 @@ from savedflow.serializer.report import Report
 from savedflow.serializer.snapshot import AnswersStatus, ArrayTensor, Snapshot, Translated, graph_of
 from savedflow.serializer.storage.files import block_hashes
 from savedflow.serializer.version import VERSION
+from savedflow.serializer.write.neighbours import with_revisions
 from savedflow.serializer.write.plans import WritePlan
 from savedflow.serializer.write.targets.archive import ArchiveTarget
 from savedflow.serializer.write.writing import Receipt
@@ -178,9 +179,7 @@ def _complete_staging(plan: WritePlan, manifest: Manifest, index: dict[str, byte
                 f"another save to {target.destination}. Run this one again."
             )
     if archive and not root.is_local:
-        revisions = {path: stat.revision for path, stat in present.items() if path not in index}
-        files = (replace(file, revision=revisions.get(file.path, "")) for file in manifest.files)
-        manifest = replace(manifest, files=tuple(files))
+        manifest = with_revisions(manifest, {p: s for p, s in present.items() if p not in index})
     data = encode_manifest(manifest)
     if not place.stat() or place.read() != data:
         if isinstance(target, ArchiveTarget):

@@ -10,6 +10,7 @@ from savedflow.serializer.formats.archive.writer import encode_chunk
 from savedflow.serializer.formats.records.manifest import FileEntry
 from savedflow.serializer.formats.savedmodel.bundle.index import Entry
 from savedflow.serializer.formats.savedmodel.bundle.objects import encode_objects
+from savedflow.serializer.formats.tensors.finite import count_not_finite
 from savedflow.serializer.formats.tensors.reading import (
     RangeReceipt,
     joined_crc,
@@ -25,12 +26,16 @@ from savedflow.serializer.write.shards import Shard
 
 @dataclass(frozen=True, repr=False)
 class Receipt:
-    """Names, sizes and hashes of what a step wrote and read; never values."""
+    """Names, sizes and hashes of what a step wrote and read; never values.
+
+    ``not_finite`` counts each tensor's NaN and infinity, if the staging is gated.
+    """
 
     files: list[FileEntry] = field(default_factory=list)
     ranges: list[RangeReceipt] = field(default_factory=list)
     places: dict[str, Place] = field(default_factory=dict)
     entries: list[Entry] = field(default_factory=list)
+    not_finite: dict[str, int] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"{len(self.files)} files, {sum(file.size for file in self.files):,} bytes"
@@ -88,6 +93,7 @@ def _write_shards(batch: Batch) -> Receipt:
         receipt.files.extend(written.files)
         receipt.ranges.extend(written.ranges)
         receipt.entries.extend(written.entries)
+        receipt.not_finite.update(written.not_finite)
         done += shard.nbytes
     return receipt
 
@@ -99,6 +105,7 @@ def _write_shard(batch: Batch, shard: Shard, before: int) -> Receipt:
     def content() -> Iterator[Buffer]:
         receipt.ranges.clear()
         receipt.entries.clear()
+        receipt.not_finite.clear()
         offset, done = 0, before
         for key, tensor, _, _ in shard.tensors:
             if padding := -offset % shard.format.alignment:
@@ -110,6 +117,9 @@ def _write_shard(batch: Batch, shard: Shard, before: int) -> Receipt:
                 for array, data in stream_range(part, read):
                     if tensor.holds_objects:
                         data, crc = encode_objects(tensor.dtype, array)
+                    if batch.staging.gated:
+                        earlier = receipt.not_finite.get(key, 0)
+                        receipt.not_finite[key] = earlier + count_not_finite(array)
                     yield data
                     size += len(data)
                 done += part.nbytes
