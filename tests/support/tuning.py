@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import threading
 from collections import Counter
 
 import numpy as np
@@ -61,11 +62,12 @@ def spoil(file):
 @contextlib.contextmanager
 def traffic(root):
     """Counts the bytes that are read and written at and below ``root``."""
-    seen = Counter()
+    seen, lock = Counter(), threading.Lock()
     read, read_into, stream = Location.read, Location.read_into, Location.stream
 
     def count(way, place, size):
-        seen[way] += size * root.contains(place)
+        with lock:
+            seen[way] += size * root.contains(place)
         return size
 
     def reading(place):
