@@ -18,6 +18,7 @@ from savedflow.releases import status
 from savedflow.releases.durations import counted
 from savedflow.releases.watching.lag import Watched
 from savedflow.releases.watching.options import Watching
+from savedflow.releases.watching.selection import Selection
 from savedflow.serializer.errors import SavedflowError
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.secrets import redact
@@ -42,7 +43,12 @@ def _look(pipelines: Pipelines, name: str, max_age: float | None) -> list[status
     settings, watched = pipeline.settings, None
     if settings.checkpoints and isinstance(source := pipeline.source, Location):
         outside = [p for p in (pipeline.template, pipeline.archive) if p and p != source]
-        watched = Watched(source, Watching(pattern=settings.pattern, order=settings.order), outside)
+        watched = Watched(
+            source,
+            Watching(pattern=settings.pattern, order=settings.order),
+            outside,
+            Selection(pipeline.template),
+        )
     if max_age is None and settings.stale_after:
         max_age = settings.stale_after.total_seconds()
     subject = status.Subject(name, pipeline.destination, max_age, watched, not settings.convert)

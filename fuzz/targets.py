@@ -8,6 +8,7 @@ reached.
 import contextlib
 import io
 import json
+import pathlib
 import tarfile
 import zipfile
 from collections.abc import Callable, Mapping
@@ -96,6 +97,16 @@ def _weights(name: str, wrap: Callable[[bytes], bytes] = bytes) -> Callable[[byt
     return parse
 
 
+def _distributed(data: bytes) -> None:
+    shard = MemoryFile("shard", _seed("0.distcp"))
+    _read_all(checkpoints.open_weights(MemoryFile(".metadata", data), lambda _: shard).tensors)
+
+
+def _seed(name: str) -> bytes:
+    """PyTorch wrote these."""
+    return (pathlib.Path(__file__).parent / "seeds" / name).read_bytes()
+
+
 def _hdf5(**options: Any) -> bytes:
     stream = io.BytesIO()
     with h5py.File(stream, "w", **options) as root:
@@ -172,6 +183,9 @@ def _tar(mode: Any) -> bytes:
 _ARRAYS = [_npy(array) for array in (_KERNEL, _KERNEL.T, np.array(["a", "bc"]))]
 _ZIPS = [_zip({"a.npy": _ARRAYS[0], "b/c.npy": _ARRAYS[2]}, method) for method in (0, 8)]
 _KERAS = {"model.weights.h5": _hdf5(libver="latest"), "config.json": b"{}", "assets/words": b"a"}
+with zipfile.ZipFile(io.BytesIO(_seed("zip.pt"))) as _saved:
+    _TORCH = {name: _saved.read(name) for name in _saved.namelist()}
+_PICKLE = "archive/data.pkl"
 _HEADER = {"w": {"dtype": "F32", "shape": [3, 2], "data_offsets": [0, 24]}, "__metadata__": {}}
 _MANIFEST = manifest.Manifest(
     "saved_model.pb",
@@ -194,6 +208,11 @@ TARGETS = {
     "npy": Target(_weights("m.npz", lambda data: _zip({"w.npy": data})), _ARRAYS),
     "keras": Target(_weights("m.keras"), [_zip(_KERAS), _zip(_KERAS, zipfile.ZIP_DEFLATED)]),
     "hdf5": Target(_weights("m.h5"), [_hdf5(), _hdf5(libver="latest")]),
+    "torch": Target(_weights("m.pt"), [_seed("zip.pt"), _seed("legacy.pt")]),
+    "pickle": Target(
+        _weights("m.pt", lambda data: _zip(_TORCH | {_PICKLE: data})), [_TORCH[_PICKLE]]
+    ),
+    "distributed": Target(_distributed, [_seed("metadata")]),
     "zip": Target(_container("m.zip"), _ZIPS),
     "tar": Target(_container("m.tar"), [_tar("w"), _tar("w:gz")]),
     "manifest": Target(

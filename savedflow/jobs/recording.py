@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from savedflow.frameworks import pytorch_values
 from savedflow.jobs.runner import run
 from savedflow.serializer.arguments import wrong_type
 from savedflow.serializer.dtypes import Array
@@ -32,11 +33,18 @@ def record_answers(
     Args:
         checkpoint: A file, a folder, or a TensorFlow checkpoint's prefix. It need not exist yet.
         inputs: Arrays or tensors by the signature's input names. A lone one needs no name.
-        outputs: The model's outputs for them, in inference mode, by name likewise.
+        outputs: The model's outputs for them, in inference mode, by name likewise. What a
+            PyTorch module returns may be given as it is.
         signature: The signature to call, if it is not the default one.
     """
     if not isinstance(signature, str | None):
         raise wrong_type("signature", signature, "a signature's name")
+    if _holds_pytorchs(outputs):
+        outputs = dict(pytorch_values.named_outputs(outputs))
+    if isinstance(inputs, tuple | list) and _holds_pytorchs(inputs):
+        if len(inputs) > 1:
+            raise wrong_type("inputs", inputs, "one tensor, or a dict of them by argument name")
+        inputs = inputs[0]
     given = _arrays("output", outputs)
     precision = _coarsest({array.dtype.name for array in given.values()})
     answers = Answers(_storable(_arrays("input", inputs)), _storable(given), signature, precision)
@@ -80,6 +88,10 @@ def write_answers(checkpoint: Location, answers: Answers) -> Location:
     return place
 
 
+def _holds_pytorchs(given: Any) -> bool:
+    return any(pytorch_values.is_tensor(value) for _, value in pytorch_values.named_outputs(given))
+
+
 def _arrays(side: str, given: Any) -> dict[str, Array]:
     arrays = {}
     for name, value in given.items() if isinstance(given, Mapping) else [(side, given)]:
@@ -103,7 +115,9 @@ def _coarsest(dtypes: Collection[str]) -> str | None:
 
 def _dense_parts(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     """Sparse and ragged tensors, under the names that a signature gives their parts."""
-    if hasattr(value, "dense_shape"):
+    if pytorch_values.is_tensor(value):
+        yield name, pytorch_values.as_array(value)
+    elif hasattr(value, "dense_shape"):
         yield from ((f"{name}_{part}", getattr(value, part)) for part in SPARSE_PARTS)
     elif hasattr(value, "row_splits"):
         splits = []

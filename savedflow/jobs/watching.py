@@ -13,6 +13,7 @@ from savedflow.releases.request import PublishRequest, Releasing
 from savedflow.releases.watching import jobs, watcher
 from savedflow.releases.watching.options import Watching
 from savedflow.releases.watching.outcomes import Handled, WatchReport
+from savedflow.releases.watching.selection import Selection
 from savedflow.serializer.arguments import wrong_type
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.snapshot import Layout
@@ -73,20 +74,22 @@ def watch_checkpoints(runner: Runner, request: WatchRequest) -> WatchReport:
         if request.on_result:
             request.on_result(result)
 
+    selection = Selection(request.template)
     return watcher.watch(
         request.checkpoints,
         request.destination,
-        job_of(runner, request),
+        job_of(runner, request, selection),
         request,
         once=request.once,
         outside=(request.template, request.archive),
+        selection=selection,
         on_result=tell,
         warn=request.on_warning or (lambda warning: runner.log(logging.WARNING, warning)),
         stop=request.stop,
     )
 
 
-def job_of(runner: Runner, request: WatchRequest) -> jobs.Job:
+def job_of(runner: Runner, request: WatchRequest, selection: Selection) -> jobs.Job:
     def publish(*places: Any, **own: Any) -> Any:
         options = request.passed_to(PublishRequest) | own
         return runner.start(publish_model, PublishRequest(*places, **options))
@@ -97,5 +100,7 @@ def job_of(runner: Runner, request: WatchRequest) -> jobs.Job:
 
     destination, gates = request.destination, request.gates
     if request.convert:
-        return jobs.Converting(convert, destination, gates, request.convert, bool(request.template))
+        return jobs.Converting(
+            convert, destination, gates, request.convert, bool(request.template), selection
+        )
     return jobs.Publishing(publish, destination, gates)

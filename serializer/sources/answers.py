@@ -44,7 +44,7 @@ def misnamed(checkpoint: Location) -> str:
     unsharded = name.replace(".weights.json", ".weights.h5")
     causes = {
         name + MISNAMED_SUFFIX: "give np.savez an open file, since it adds .npz to a path",
-        stem(name) + SUFFIX: "record answers under the checkpoint's whole name",
+        stem(name, pytorch=True) + SUFFIX: "record answers under the checkpoint's whole name",
         unsharded + SUFFIX: "record them for the .json file, which Keras writes for shards",
     }
     for wrong, cause in causes.items():

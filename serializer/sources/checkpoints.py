@@ -1,15 +1,37 @@
 """Opening files that hold weights and no graph."""
 
+import contextlib
+from collections.abc import Mapping
+from dataclasses import replace
+
 from google.protobuf import text_format
 
 from savedflow.protos.bundle_pb2 import CheckpointState
 from savedflow.serializer import limits
-from savedflow.serializer.formats.checkpoints.contents import CheckpointSnapshot, weight_file
-from savedflow.serializer.formats.checkpoints.readers import open_weights, reader_of
+from savedflow.serializer.errors import (
+    AccessDeniedError,
+    NotAModelError,
+    UnfinishedModelError,
+    some,
+)
+from savedflow.serializer.formats.checkpoints import trainers
+from savedflow.serializer.formats.checkpoints.contents import (
+    CheckpointSnapshot,
+    WeightFile,
+    read_json,
+    weight_file,
+)
+from savedflow.serializer.formats.checkpoints.readers import (
+    READERS,
+    FolderReader,
+    is_main_file,
+    open_weights,
+    reader_of,
+)
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.sources.folder import Folder
-from savedflow.serializer.storage.backend import is_safe_path
-from savedflow.serializer.storage.files import missing
+from savedflow.serializer.storage.backend import Stat, is_safe_path
+from savedflow.serializer.storage.files import File, missing
 from savedflow.serializer.storage.location import Location
 
 STATE_FILE = "checkpoint"
@@ -29,12 +51,58 @@ def open_checkpoint(file: Location) -> Snapshot | None:
         return None
     folder = _folder_of(file.parent / main)
     if main != file.name and not folder.find(main):
+        if isinstance(reader, FolderReader):
+            raise UnfinishedModelError(
+                f"{file.parent} is unfinished: it has no {main}, which is written last. Wait for "
+                "the save that is writing it, or save it again."
+            )
         raise missing(file.parent / main, "the checkpoint's data cannot be read without it")
     contents = open_weights(folder.open(main), folder.open)
-    place, sources = file.parent / reader.name_of(main), tuple(folder.opened.values())
+    name, sources = reader.name_of(main), tuple(folder.opened.values())
+    place = file.parent / name if name else file.parent
+    if main in trainers.HUGGING_FACE_WEIGHTS:
+        contents = _with_trainers_files(contents, main, folder)
     return CheckpointSnapshot(
         str(place), reader.kind, contents.tensors, sources=sources, place=place, contents=contents
     )
+
+
+def _with_trainers_files(contents: WeightFile, main: str, folder: Folder) -> WeightFile:
+    """What Hugging Face writes after the weights. Until it parses, the checkpoint is unfinished."""
+
+    def beside(name: str) -> File | None:
+        with contextlib.suppress(AccessDeniedError):  # credentials may be for the one file
+            return folder.open(name) if folder.find(name) else None
+        return None
+
+    if state := beside(trainers.TRAINER_STATE):
+        step = read_json(state).get("global_step")
+        contents = replace(contents, step=step if type(step) is int and 0 <= step < 2**63 else None)
+    if main in trainers.ADAPTER_WEIGHTS and (config := beside(trainers.ADAPTER_CONFIG)):
+        read_json(config)
+        contents = replace(contents, members={trainers.ADAPTER_CONFIG: config})
+    return contents
+
+
+def main_file_in(root: Location, listing: Mapping[str, Stat]) -> str | None:
+    """That of the folder's one checkpoint. PyTorch's count only where there is no other."""
+    files = [name for name, stat in listing.items() if not stat.is_dir]
+    if chosen := trainers.hugging_face_weights(files):
+        return chosen
+    for name in files:
+        if isinstance(reader_of(name), FolderReader) and not is_main_file(name, pytorch=True):
+            return name  # a shard, which means the whole folder
+    files = [name for name in files if name[0] != "." and not trainers.is_training_state(name)]
+    weights = [name for name in files if is_main_file(name)]
+    weights = weights or [name for name in files if is_main_file(name, pytorch=True)]
+    sharded = [reader for reader in READERS if reader.shards and reader.kind == "weights"]
+    weights = [name for name in weights if reader_of(name) in sharded] or weights
+    if len(weights) > 1:
+        raise NotAModelError(
+            f"{root} holds several checkpoints ({some(map(repr, sorted(weights)))}) and no "
+            "`checkpoint` file that says which is the latest. Give the one that you want."
+        )
+    return weights[0] if weights else None
 
 
 def latest_index(root: Location) -> Location:

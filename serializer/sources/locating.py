@@ -18,10 +18,16 @@ from savedflow.serializer.formats.checkpoints.readers import (
     is_main_file,
     reader_of,
 )
+from savedflow.serializer.formats.checkpoints.trainers import HUGGING_FACE_WEIGHTS
 from savedflow.serializer.formats.records.bases import State, read_base_entry
 from savedflow.serializer.formats.records.logs import read_record
 from savedflow.serializer.snapshot import Snapshot
-from savedflow.serializer.sources.checkpoints import STATE_FILE, latest_index, open_checkpoint
+from savedflow.serializer.sources.checkpoints import (
+    STATE_FILE,
+    latest_index,
+    main_file_in,
+    open_checkpoint,
+)
 from savedflow.serializer.sources.folder import Folder
 from savedflow.serializer.sources.models import (
     lost_graph,
@@ -39,7 +45,7 @@ from savedflow.serializer.storage.log import LOG_FOLDER, Log
 
 def open_source(place: Location) -> Snapshot:
     """The model or checkpoint at ``place``, in any form from ``docs/reference/sources.md``."""
-    place = _unpacked(place)
+    place = place if reader_of(place.name) else _unpacked(place)  # x.pth.tar is no tar file
     stat = place.stat()
     if stat and not stat.is_dir and (snapshot := _open_file(place)):
         return snapshot
@@ -115,12 +121,15 @@ def _is_written_onnx(file: Location) -> bool:
 
 
 def _graph_meant(listing: Mapping[str, Stat]) -> str | None:
-    """Another tool's export may be older than a checkpoint beside it. An .npz may be inputs."""
+    """Another tool's export may be older than a checkpoint beside it.
+
+    An .npz may be its inputs, and a .bin its weights.
+    """
     graph = names.graph_among(listing)
     if graph != names.ONNX_GRAPH or "assets.extra" in listing:
         return graph
-    others = (name for name in listing if not name.endswith(".npz"))
-    return None if any(name == STATE_FILE or is_main_file(name) for name in others) else graph
+    others = (n for n in listing if n in HUGGING_FACE_WEIGHTS or not n.endswith((".npz", ".bin")))
+    return None if any(n == STATE_FILE or is_main_file(n, pytorch=True) for n in others) else graph
 
 
 def _open_model_folder(root: Location, listing: Mapping[str, Stat]) -> Snapshot | None:
@@ -156,17 +165,9 @@ def _open_collection(root: Location, listing: Mapping[str, Stat]) -> Snapshot | 
                 "you want."
             )
         refuse_lost_graph(root, version)  # otherwise it is being copied into place, or removed
+    if main := main_file_in(root, listing):
+        return _open_file(root / main)
     files = [name for name, stat in listing.items() if not stat.is_dir and name[0] != "."]
-    weights = [name for name in files if is_main_file(name)]
-    sharded = [reader for reader in READERS if reader.shards and reader.kind == "weights"]
-    weights = [name for name in weights if reader_of(name) in sharded] or weights
-    if len(weights) > 1:
-        raise NotAModelError(
-            f"{root} holds several checkpoints ({some(map(repr, sorted(weights)))}) and no "
-            "`checkpoint` file that says which is the latest. Give the one that you want."
-        )
-    if weights:
-        return _open_file(root / weights[0])
     models = [name for name in files if name.lower().endswith(names.ONNX_SUFFIX)]
     is_lone = len(models) == 1 and "assets.extra" not in listing  # and not on its way in
     return open_onnx_file(root / models[0]) if is_lone else None

@@ -10,6 +10,7 @@ import savedflow as sf
 from savedflow.jobs.runner import THREADS
 from savedflow.jobs.watching import WatchRequest, job_of, watch_checkpoints
 from savedflow.releases.watching import awaiting, backlog, journal, watcher
+from savedflow.releases.watching.selection import Selection
 from support.training import export, write_checkpoint
 
 
@@ -49,7 +50,7 @@ class Run:
             durable=False,
             **{"settle": 0, "interval": 0.02, **options},
         )
-        job = job_of(THREADS, chosen)
+        job = job_of(THREADS, chosen, Selection())
         if before:
             run = job.run
             job.run = lambda found, source, **how: (before(found), run(found, source, **how))[1]

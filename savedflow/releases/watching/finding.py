@@ -5,19 +5,22 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from posixpath import dirname
+from posixpath import dirname, join
 
 from savedflow.releases.watching.naming import compile_pattern, guess_step
 from savedflow.releases.watching.options import Watching
+from savedflow.releases.watching.selection import Files, Selection
 from savedflow.serializer.errors import AccessDeniedError
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.answers import MISNAMED_SUFFIX, SUFFIX, answers_place
 from savedflow.serializer.formats.checkpoints.readers import (
     READERS,
     checkpoint_of,
+    is_last,
     is_main_file,
     stem,
 )
+from savedflow.serializer.formats.checkpoints.trainers import TRAINER_STATE
 from savedflow.serializer.storage.backend import Stat, walk_by_listing
 from savedflow.serializer.storage.files import hash_bytes
 from savedflow.serializer.storage.location import Location
@@ -25,7 +28,7 @@ from savedflow.serializer.storage.log import LOG_FOLDER
 
 # Where TensorFlow, Estimator, Orbax, rsync and savedflow write before they rename.
 _TEMPORARY = re.compile(
-    r"(^|/)(\.|temp-[0-9]|__MACOSX/)|(_temp(_[0-9a-f]+)?|\.tmp|-tmp-[0-9]+)/"
+    r"(^|/)(\.(?!metadata$)|temp-[0-9]|__MACOSX/)|(_temp(_[0-9a-f]+)?|\.tmp|-tmp-[0-9]+)/"
     r"|\.part-[0-9]{5}-of-|\.tmp\.[^/]*$"
 )
 _MODEL_MARK = re.compile(
@@ -34,8 +37,6 @@ _MODEL_MARK = re.compile(
 _ANSWERS = (SUFFIX, MISNAMED_SUFFIX)
 _EXPORTS_REVISITED = 8  # past exports that each listing enters again
 _CLOCK_SKEW = 60.0  # seconds by which a true date may be ahead of the disk's clock
-
-Files = Mapping[str, Stat]
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Checkpoint:
         key: Differs for any other name, and whenever one of its files is rewritten.
         step: ``None`` if it has none, or if checkpoints are ordered by time.
         written: When its last file was, in Unix time, if the storage says.
-        sealed: Its writer ended with a file that has the checksums of the rest.
+        sealed: The file that its writer ends with is there, and is its newest.
         answers: The revision of the answers beside it, which is empty if there are none.
         answers_file: Where they are, or are expected.
         files: As they were listed.
@@ -72,7 +73,14 @@ class Finder:
         saw_answers: Whether the last listing held the answers of any checkpoint.
     """
 
-    def __init__(self, source: Location, options: Watching, outside: Sequence[Location]) -> None:
+    def __init__(
+        self,
+        source: Location,
+        options: Watching,
+        outside: Sequence[Location],
+        selection: Selection | None = None,
+    ) -> None:
+        self._selection = selection or Selection()
         self._source, self._order = source, options.order
         self._pattern = compile_pattern(options.pattern) if options.pattern else None
         root = source.resolved().url
@@ -84,7 +92,8 @@ class Finder:
     def find(self) -> list[Checkpoint]:
         """Oldest first."""
         root, files = self._files()
-        groups = _group(files)
+        self._selection.notice(files)
+        groups = self._selection.narrow(_group(files, self._selection.pytorch), files)
         exports = tuple(f"{name}/" for name in groups)
         answers = {
             root / path: stat
@@ -123,13 +132,15 @@ class Finder:
         is_alone: bool,
     ) -> Checkpoint | None:
         """One that ``is_alone`` in its folder also goes by that folder's name."""
+        times = {path: _written(stat) for path, stat in files.items()}
+        sealed = any(reader.is_finished(name, times) for reader in READERS)
+        sealed = sealed or is_last(join(dirname(name), TRAINER_STATE), times)
         place, name = (root / name, name) if name else (root, root.name)
-        step = guess_step(name)
+        step, short = guess_step(name), stem(name, self._selection.pytorch)
         if self._pattern:
-            if not (match := self._pattern.search(name) or self._pattern.search(stem(name))):
+            if not (match := self._pattern.search(name) or self._pattern.search(short)):
                 return None
             step = int(match["step"]) if "step" in match.groupdict() else step
-        times = {path: _written(stat) for path, stat in files.items()}
         places = [answers_place(place), *([answers_place(place.parent)] if is_alone else [])]
         answers_file = next((file for file in places if file in answers), places[0])
         beside = answers.get(answers_file)
@@ -139,7 +150,7 @@ class Finder:
             _revision(root, files),
             step,
             max(filter(None, times.values()), default=None),
-            sealed=any(reader.is_finished(name, times) for reader in READERS),
+            sealed=sealed,
             answers=_revision(root, {"": beside}) if beside else "",
             answers_file=answers_file,
             files=files,
@@ -147,9 +158,10 @@ class Finder:
 
     def _files(self) -> tuple[Location, Files]:
         source = self._source
-        if is_main_file(source.name):  # one file, which its trainer overwrites
+        # One file, which its trainer overwrites. A folder may be called model.ckpt too.
+        if is_main_file(source.name) or (is_main_file(source.name, True) and _is_file(source)):
             beside = {name: stat for name, stat in source.parent.list().items() if not stat.is_dir}
-            if own := _group(beside).get(source.name):
+            if own := _group(beside, True).get(source.name):
                 answers = {source.name + end for end in _ANSWERS} & beside.keys()
                 return source.parent, {**own, **{name: beside[name] for name in answers}}
         files = self._walk_disk() if source.is_local else source.walk()
@@ -229,17 +241,21 @@ def _stat_if_allowed(place: Location) -> Stat | None:
     return None
 
 
-def _group(files: Files) -> dict[str, Files]:
+def _is_file(place: Location) -> bool:
+    return bool((stat := _stat_if_allowed(place)) and not stat.is_dir)
+
+
+def _group(files: Files, pytorch: bool) -> dict[str, Files]:
     """The files of each checkpoint, by its name. An export that is the location itself has none."""
     models = {found[1] for path in files if (found := _MODEL_MARK.match(path))}
     groups: dict[str, dict[str, Stat]] = defaultdict(dict)
     for path, stat in files.items():
-        if (name := _owner(path, models, files)) is not None:
+        if (name := _owner(path, models, files, pytorch)) is not None:
             groups[name][path] = stat
     return dict(groups)
 
 
-def _owner(path: str, models: set[str], files: Files) -> str | None:
+def _owner(path: str, models: set[str], files: Files, pytorch: bool) -> str | None:
     parts = path.split("/")
     for depth in range(len(parts)):
         if (folder := "/".join(parts[:depth])) in models:
@@ -249,4 +265,4 @@ def _owner(path: str, models: set[str], files: Files) -> str | None:
                 return None
             if folder or inner == LOG_FOLDER or inner in names.MODEL_PARTS:
                 return folder
-    return None if path.endswith(_ANSWERS) else checkpoint_of(path, files)
+    return None if path.endswith(_ANSWERS) else checkpoint_of(path, files, pytorch)

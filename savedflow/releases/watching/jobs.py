@@ -12,6 +12,7 @@ from savedflow.releases.options import Gates
 from savedflow.releases.watching.finding import Checkpoint
 from savedflow.releases.watching.journal import Journal
 from savedflow.releases.watching.outcomes import Handled
+from savedflow.releases.watching.selection import Selection
 from savedflow.serializer.errors import MismatchError
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.checkpoints.readers import stem
@@ -108,7 +109,7 @@ class Publishing(Job):
         return Handled(
             checkpoint.name,
             report.outcome,
-            checkpoint.step,
+            report.step if checkpoint.step is None else checkpoint.step,
             report.version,
             report.reason,
             report.answers if report.version else None,
@@ -130,6 +131,7 @@ class Converting(Job):
     gates: Gates
     layout: Layout
     templated: bool
+    selection: Selection
 
     def __post_init__(self) -> None:
         self.checks_answers = (
@@ -177,7 +179,7 @@ class Converting(Job):
             ) from error
 
     def _place(self, name: str) -> Location:
-        return self.folder / stem(name)
+        return self.folder / stem(name, self.selection.pytorch)
 
     def _is_in_other_layout(self, result: Handled) -> bool:
         """A model that has since been taken away is in none."""

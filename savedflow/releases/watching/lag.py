@@ -11,6 +11,7 @@ from savedflow.releases.glance import Glance
 from savedflow.releases.watching.finding import Checkpoint, Finder
 from savedflow.releases.watching.journal import Journal
 from savedflow.releases.watching.options import Watching
+from savedflow.releases.watching.selection import Selection
 from savedflow.serializer.errors import NotFoundError
 from savedflow.serializer.storage.location import Location
 
@@ -52,9 +53,10 @@ class Watched:
     source: Location
     options: Watching
     outside: Sequence[Location]
+    selection: Selection | None = None
 
     def progress(self, base: Location, seen: Glance | None, has_versions: bool) -> WatchProgress:
-        finder = Finder(self.source, self.options, [base, *self.outside])
+        finder = Finder(self.source, self.options, [base, *self.outside], self.selection)
         if not (found := finder.find()) and finder.is_missing():
             raise NotFoundError(f"{self.source} does not exist yet. If it should, check the path.")
         journal = Journal(base, self.source, self.options.pattern)

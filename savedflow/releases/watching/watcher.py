@@ -15,6 +15,7 @@ from savedflow.releases.watching.jobs import Job
 from savedflow.releases.watching.journal import Journal
 from savedflow.releases.watching.options import Watching
 from savedflow.releases.watching.outcomes import Handled, Outcome, WatchReport
+from savedflow.releases.watching.selection import Selection
 from savedflow.serializer import errors
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.answers import answers_place
@@ -56,6 +57,7 @@ def watch(
     *,
     once: bool,
     outside: Sequence[Location | None] = (),
+    selection: Selection | None = None,
     on_result: Callable[[Handled], object] | None = None,
     warn: Callable[[str], object] = _logger.warning,
     stop: threading.Event | None = None,
@@ -67,7 +69,9 @@ def watch(
     """
     ignored = [place for place in (destination, *outside) if place and place != source]
     stop = stop or threading.Event()
-    watcher = _Watcher(source, destination, job, options, ignored, on_result, warn, stop)
+    watcher = _Watcher(
+        source, destination, job, options, ignored, selection or Selection(), on_result, warn, stop
+    )
     if options.retry:
         watcher.forget_refusals()
     while not once and not stop.is_set():
@@ -99,13 +103,14 @@ class _Watcher:
         job: Job,
         options: Watching,
         outside: Sequence[Location],
+        selection: Selection,
         on_result: Callable[[Handled], object] | None,
         warn: Callable[[str], object],
         stop: threading.Event,
     ) -> None:
         self._source, self._job, self._options = source, job, options
         self._on_result, self._on_warning, self._stop = on_result, warn, stop
-        self._finder = Finder(source, options, outside)
+        self._finder, self._selection = Finder(source, options, outside, selection), selection
         self._journal = Journal(destination, source, options.pattern)
         self.backlog = Backlog(self._finder, self._journal, options.settle, job.checks_answers)
         self._wait = AnswersWait(self._journal, self.backlog, options.answers_timeout)
@@ -139,14 +144,21 @@ class _Watcher:
         self._journal.refresh()  # first, so that it holds nothing newer than the listing
         self._job.prepare(self._journal)
         deleted = self.backlog.look()
-        missing = not self.backlog.found and self._finder.is_missing()
-        holding = {*self.backlog.pending, *([None] if missing else [])}
+        idle = "" if self.backlog.found else self._why_nothing_is_found()
+        holding = {*self.backlog.pending, *([None] if idle else [])}
         self.warnings = {about: text for about, text in self.warnings.items() if about in holding}
-        if missing and None not in self.warnings:
-            self._warn(None, f"{self._source} does not exist yet. If it should, check the path.")
+        if idle and self.warnings.get(None) != idle:
+            self._warn(None, idle)
         for checkpoint in deleted:
             self._lose(checkpoint, "deleted")
             self._look_again = True
+
+    def _why_nothing_is_found(self) -> str:
+        if self._finder.is_missing():
+            return f"{self._source} does not exist yet. If it should, check the path."
+        if name := self._selection.left_out:
+            return f"{name} is passed over: PyTorch's files need an ONNX template (--template)."
+        return ""
 
     def _take_all(self) -> bool:
         queue, lost = list(self.backlog.pending), False

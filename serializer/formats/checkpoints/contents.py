@@ -21,7 +21,7 @@ class WeightFile:
     """Everything but the list of tensors is read when it is first asked for.
 
     Attributes:
-        members: The files in a ``.keras`` archive, by path.
+        members: The files in a ``.keras`` archive, by path, or an adapter's configuration.
         hdf5: The HDF5 files that hold the tensors.
         step: The training step, if the file states it apart from its tensors.
         has_checksums: Reading the tensors would notice a flipped bit. ``verify`` warns otherwise.

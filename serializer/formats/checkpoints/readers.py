@@ -1,6 +1,7 @@
 """The table of checkpoint readers. Opening, watching and error messages all go by it."""
 
 import importlib
+import posixpath
 import re
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
@@ -57,8 +58,26 @@ class PrefixReader(Reader):
         return f"{prefix}.index" if (prefix := self.name_of(path)) != path else None
 
     def is_finished(self, name: str, written: Mapping[str, float | None]) -> bool:
-        last = max(filter(None, written.values()), default=None)
-        return f"{name}.index" in written and written[f"{name}.index"] == last
+        return is_last(f"{name}.index", written)
+
+
+class FolderReader(Reader):
+    """The checkpoint is a whole folder. Its main file has a fixed name, and is written last."""
+
+    def name_of(self, path: str) -> str:
+        return posixpath.dirname(path)
+
+    def main_file(self, path: str) -> str | None:
+        main = re.sub(self.shards, self.suffixes[0], path)
+        return main if posixpath.basename(main) == self.suffixes[0] else None
+
+    def is_finished(self, name: str, written: Mapping[str, float | None]) -> bool:
+        return is_last(posixpath.join(name, self.suffixes[0]), written)
+
+
+def is_last(path: str, written: Mapping[str, float | None]) -> bool:
+    """Whether the file is there, and none was written after it."""
+    return path in written and written[path] == max(filter(None, written.values()), default=None)
 
 
 READERS = [
@@ -72,12 +91,19 @@ READERS = [
         r"-[0-9]{5}-of-[0-9]{5}\.safetensors$",
     ),
     Reader((".npz",), ".npz:open_npz"),
-    Reader((".pt", ".pth", ".bin", ".ckpt"), ".pytorch.saved:open_saved", pytorch=True),
+    Reader(
+        (".pt", ".pth", ".bin", ".ckpt", ".pt.tar", ".pth.tar"),
+        ".pytorch.saved:open_saved",
+        pytorch=True,
+    ),
     Reader(
         (".bin.index.json",),
         ".pytorch.saved:open_shards",
         r"-[0-9]{5}-of-[0-9]{5}\.bin$",
         pytorch=True,
+    ),
+    FolderReader(
+        (".metadata",), ".pytorch.distributed:open_distributed", r"[^/]*\.distcp$", pytorch=True
     ),
 ]
 
@@ -100,21 +126,23 @@ def checkpoint_name(path: str) -> str:
     return reader.name_of(path) if (reader := reader_of(path)) else path
 
 
-def stem(name: str) -> str:
-    """A checkpoint's name without its suffix."""
-    ends = [end for reader in readers(False) if reader.kind == "weights" for end in reader.suffixes]
+def stem(name: str, pytorch: bool = False) -> str:
+    """A checkpoint's name without its suffix. A TensorFlow prefix keeps its ``.ckpt``."""
+    ends = [
+        end for reader in readers(pytorch) if reader.kind == "weights" for end in reader.suffixes
+    ]
     return re.sub(rf"(?i)(\.weights)?({'|'.join(map(re.escape, ends))})$", "", name)
 
 
-def checkpoint_of(path: str, listing: Container[str]) -> str | None:
+def checkpoint_of(path: str, listing: Container[str], pytorch: bool = False) -> str | None:
     """The name of the checkpoint that a listed file is part of, once its main file is there."""
-    for reader in readers(False):
+    for reader in readers(pytorch):
         if reader.shards and (main := re.sub(reader.shards, reader.suffixes[0], path)) != path:
             if main in listing:
                 return reader.name_of(main)
             if not reader.lone_shards:
                 return None
-    return checkpoint_name(path) if is_main_file(path) else None
+    return checkpoint_name(path) if is_main_file(path, pytorch) else None
 
 
 def open_weights(file: File, sibling: Sibling) -> WeightFile:

@@ -16,10 +16,7 @@ def join_shards(index: File, sibling: Sibling, read: Callable[[File], WeightFile
     hdf5: list[File] = []
     has_checksums = True
     for name, expected in _shard_contents(index).items():
-        try:
-            file = sibling(name)
-        except NotFoundError as error:
-            raise missing(f"The shard {name!r}", f"{index.name} lists it") from error
+        file = open_shard(index, sibling, name)
         shard = read(file)
         keys = sorted(shard.tensors)
         for path in expected:
@@ -32,6 +29,20 @@ def join_shards(index: File, sibling: Sibling, read: Callable[[File], WeightFile
         has_checksums &= shard.has_checksums
         limits.check_limit(len(tensors), limits.MAX_TENSORS, index.name, "or more tensors")
     return WeightFile(tensors, hdf5=tuple(hdf5), has_checksums=has_checksums)
+
+
+def open_shard(index: File, sibling: Sibling, name: object) -> File:
+    try:
+        return sibling(_shard_name(index, name))
+    except NotFoundError as error:
+        raise missing(f"The shard {name!r}", f"{index.name} lists it") from error
+
+
+def _shard_name(index: File, name: object) -> str:
+    if not isinstance(name, str) or "/" in name or not is_safe_path(name):
+        shown = f"{name!r:.100}" if isinstance(name, str) else "that it names"
+        raise index.damaged(f"the shard {shown} is not a file in its own folder")
+    return name
 
 
 def _has_group(keys: list[str], group: str) -> bool:
@@ -47,8 +58,6 @@ def _shard_contents(index: File) -> dict[str, list[str]]:
     contents: dict[str, list[str]] = {}
     for path, names in weight_map.items():
         for name in names if isinstance(names, list) and names else [names]:
-            if not isinstance(name, str) or "/" in name or not is_safe_path(name):
-                raise index.damaged(f"the shard {name!r:.100} is not a file in its own folder")
-            contents.setdefault(name, []).append(path)
+            contents.setdefault(_shard_name(index, name), []).append(path)
     limits.check_limit(len(contents), limits.MAX_SHARDS, index.name, "shards")
     return contents

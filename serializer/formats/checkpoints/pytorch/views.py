@@ -191,21 +191,29 @@ class _Strided(Tensor):
     """A view that is not in C order, or whose values are the stored ones negated or conjugated."""
 
     def __init__(
-        self, flat: Tensor, shape: tuple[int, ...], strides: tuple[int, ...], signs: frozenset[str]
+        self,
+        flat: Tensor,
+        shape: tuple[int, ...],
+        strides: tuple[int, ...],
+        signs: frozenset[str],
+        first: int = 0,
     ) -> None:
         self.dtype, self.shape, self.origin = flat.dtype, shape, flat.origin
-        self._flat, self._signs = flat, signs
-        self._strides = tuple(s if n > 1 else 0 for n, s in zip(shape, strides, strict=True)) or (
-            0,
-        )
+        self._flat, self._signs, self._first = flat, signs, first
+        used = (stride if size > 1 else 0 for size, stride in zip(shape, strides, strict=True))
+        self._strides = tuple(used) if shape else (0,)
 
     def read_into(self, start: int, stop: int, out: Array) -> None:
         if out.size:
-            self._gather(start * self._strides[0], out)
+            self._gather(self._first + start * self._strides[0], out)
         if "conj" in self._signs:
             np.conjugate(out, out=out)
         if "neg" in self._signs:
             np.negative(out, out=out)
+
+    def row(self, number: int) -> Tensor:
+        first = self._first + number * self._strides[0]
+        return _Strided(self._flat, self.shape[1:], self._strides[1:], self._signs, first)
 
     def _gather(self, first: int, out: Array) -> None:
         """Halve the axis with the longest stride until the stored range is small."""

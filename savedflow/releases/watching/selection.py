@@ -1,0 +1,61 @@
+"""Which kinds of checkpoint a watch takes, which depends on what they go into."""
+
+import contextlib
+import posixpath
+from collections.abc import Mapping
+
+from savedflow.serializer.errors import NotAModelError, NotFoundError
+from savedflow.serializer.formats import names
+from savedflow.serializer.formats.checkpoints import trainers
+from savedflow.serializer.formats.checkpoints.readers import reader_of
+from savedflow.serializer.sources import open_source
+from savedflow.serializer.storage.backend import Stat
+from savedflow.serializer.storage.location import Location
+
+Files = Mapping[str, Stat]
+
+
+class Selection:
+    """With ``adapters``, only LoRA adapters are taken.
+
+    Attributes:
+        pytorch: Whether PyTorch's files are taken, as far as the last listing showed.
+        left_out: One of them that the last listing held, if they are not.
+    """
+
+    def __init__(self, template: Location | None = None, adapters: bool = False) -> None:
+        self._template, self._adapters = template, adapters
+        self.pytorch = adapters
+        self.left_out: str | None = None
+
+    def notice(self, files: Files) -> None:
+        """The template is opened only if it matters, and until it has been written."""
+        theirs = (p for p in files if _is_pytorchs(p))
+        found = None if self.pytorch else next(theirs, None)
+        if found and self._template:
+            with contextlib.suppress(NotFoundError, NotAModelError):
+                self.pytorch = open_source(self._template).graph_name == names.ONNX_GRAPH
+                self._template = None
+        self.left_out = None if self.pytorch else found
+
+    def narrow(self, groups: Mapping[str, Files], files: Files) -> dict[str, Files]:
+        """The wanted ones of ``groups``, each with the files that its trainer ends with."""
+        if not self.pytorch:
+            return dict(groups)
+        wanted, unwanted = {}, trainers.passed_over(groups, files)
+        for name, own in groups.items():
+            folder, last = posixpath.split(name)
+            state, config = (
+                posixpath.join(folder, file)
+                for file in (trainers.TRAINER_STATE, trainers.ADAPTER_CONFIG)
+            )
+            is_adapter = last in trainers.ADAPTER_WEIGHTS and config in files
+            if name not in unwanted and (is_adapter or not self._adapters):
+                ends = (state, config) if last in trainers.HUGGING_FACE_WEIGHTS else ()
+                wanted[name] = {**own, **{path: files[path] for path in ends if path in files}}
+        return wanted
+
+
+def _is_pytorchs(path: str) -> bool:
+    reader = reader_of(path)
+    return reader.pytorch if reader else posixpath.basename(path) == trainers.TRAINER_STATE
