@@ -46,6 +46,7 @@ nav:
       - how-to/use-a-bucket.md
       - how-to/recover.md
       - how-to/convert.md
+      - how-to/translate.md
       - how-to/write-a-model.md
       - how-to/use-flows.md
   - Reference:
@@ -61,6 +62,7 @@ nav:
       - reference/tensorflow.md
       - reference/keras.md
       - reference/ops.md
+      - reference/translation.md
       - reference/sources.md
       - reference/storage.md
       - reference/formats.md

@@ -2,6 +2,7 @@
 
 Usage: python scripts/sweep_applications.py [NAME ...]
 
+Each model is also translated to ONNX, and compared in onnxruntime.
 Weights are random, so nothing is downloaded. Exits 1 if any model differs.
 """
 
@@ -59,14 +60,19 @@ def random_model(name: str, images: np.ndarray, **options: object):
     return model
 
 
-def relative_error(name: str, size: int = 96, **options: object) -> float:
+def relative_error(name: str, size: int = 96, *, onnx: bool = False, **options: object) -> float:
+    """With ``onnx``, the worse of the runtime's and the translation's."""
     images = np.random.default_rng(1).uniform(0, 255, (8, size, size, 3)).astype("float32")
     model = random_model(name, images, **options)
     with tempfile.TemporaryDirectory() as folder:
-        model.export(folder, verbose=False)
-        (got,) = sf.load(folder).signatures["serving_default"](images[:3]).values()
+        paths = [f"{folder}/export"]
+        model.export(paths[0], verbose=False)
+        if onnx:
+            paths.append(sf.convert(paths[0], f"{folder}/onnx", layout="onnx").destination)
+        calls = [sf.load(path).signatures["serving_default"] for path in paths]
+        got = [y for call in calls for y in call(**dict.fromkeys(call.inputs, images[:3])).values()]
     want = np.asarray(model(images[:3], training=False))
-    return float(np.abs(got - want).max() / np.ptp(want, axis=0).max())
+    return float(np.abs(np.array(got) - want).max() / np.ptp(want, axis=0).max())
 
 
 def main() -> int:
@@ -75,7 +81,7 @@ def main() -> int:
     with ProcessPoolExecutor(1, fresh, max_tasks_per_child=1) as pool:
         for name in sys.argv[1:] or FAMILIES:
             try:
-                error = pool.submit(relative_error, name).result()
+                error = pool.submit(relative_error, name, onnx=True).result()
             except sf.SavedflowError as problem:
                 print(f"{name:20} FAILED: {problem}", flush=True)
                 failed = True

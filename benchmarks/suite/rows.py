@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from suite import bucket, commands, disk, fleet, inference, large
+from suite import bucket, commands, disk, fleet, inference, large, translating
 from suite.measuring import Result, Settings
 
 Job = Callable[[Settings], dict[str, Result]]
@@ -115,4 +115,20 @@ ROWS = (
         memory=1 << 30,
     ),
     Row("status", "`status` of 200 bases on MinIO", fleet.status, 2, "s3fs"),
+    Row(
+        "translate",
+        "ResNet50 to ONNX, checked",
+        translating.resnet50,
+        1 / 8,
+        "tf2onnx",
+        memory=400 << 20,
+    ),
+    Row(
+        "translated",
+        "That file in onnxruntime",
+        translating.resnet50,
+        1.1,
+        "tf2onnx's file",
+        "our file",
+    ),
 )

@@ -147,8 +147,8 @@ def converted(runner: Runner, request: ConvertRequest) -> Snapshot:
                 "signature, tags and examples."
             )
         return snapshot
-    choice = {"signature": request.signature, "tags": request.tags, "examples": examples}
-    return runner.run(translate_model, snapshot, **choice, tolerance=gates.answers_tolerance)
+    options = request.passed_to(translate_model) | {"examples": examples}
+    return runner.run(translate_model, snapshot, **options, tolerance=gates.answers_tolerance)
 
 
 def capture(runner: Runner, request: SaveRequest) -> Snapshot:

@@ -19,11 +19,14 @@ from savedflow.serializer.errors import (
 from savedflow.serializer.extras import require
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.answers import PRECISIONS, Answers, encode_answers, read_answers
-from savedflow.serializer.formats.savedmodel.meta_graphs import Signature, select_meta_graph
+from savedflow.serializer.formats.savedmodel.meta_graphs import (
+    Signature,
+    read_meta_graphs,
+    select_meta_graph,
+)
 from savedflow.serializer.formats.serving.examples import Example
 from savedflow.serializer.options import RestoreOptions, Tags, tag_set
 from savedflow.serializer.snapshot import Snapshot, Translated
-from savedflow.serializer.sources import require_model
 from savedflow.serializer.storage.files import MemoryFile
 from savedflow.steps import loading
 
@@ -67,8 +70,10 @@ def _translate(
     from savedflow.transforms.translation.signatures import translate
     from savedflow.transforms.translation.trials import Trial, generated_trials
 
-    described = select_meta_graph(require_model(snapshot), options.tags).signatures
     read = loading.fetch(snapshot, options)
+    described = select_meta_graph(
+        read_meta_graphs(read.graph, read.origin), options.tags
+    ).signatures
     signatures = loading.revive(read, options).signatures
     key = _chosen(snapshot.origin, signatures, wanted)
     translation, call = translate(signatures, key, read, snapshot), signatures[key]

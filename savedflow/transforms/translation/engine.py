@@ -80,7 +80,8 @@ class Translator(Builder):
         scopes: dict[Output | str, Scope | None] = {}
         branches: dict[tuple[Scope, Value, bool], Scope] = {}
         for node in frames.collapse(function, live_nodes(self.library, function)):
-            around = [scopes.get(source, self.scope) for source in (*node.inputs, *node.controls)]
+            around = [scopes.get(output, self.scope) for output in node.inputs]
+            around += [scopes.get(name, self.scope) for name in node.controls]
             alive = [scope for scope in around if scope]
             self.source = node.name if node.name.startswith(layer) else f"{layer}/{node.name}"
             if node.op in frames.MERGES and any(around[: len(node.inputs)]):

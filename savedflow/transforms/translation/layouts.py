@@ -62,6 +62,7 @@ def moved(
     if first is None or any(x and (x.shape is None or x.rank > first.rank) for x in inputs):
         return None
     rank, place = first.rank, to_last(first.rank)  # by axis, where it lies in ``first``
+    operands: list[Any]
     if op in _ELEMENTWISE or op == "Concat":
         operands = [channels_first(g, x, rank) if x and x.rank else x for x in inputs]
     elif _first_of(inputs[0]):
@@ -75,18 +76,18 @@ def moved(
     elif op == "Shape" and not attrs:
         return [g.op("Gather", g.op("Shape", first), place)]
     elif op == "Pad" and len(inputs) < 4 and (pads := _numbers(inputs, 1)):
-        operands[1] = g.constant(np.reshape(pads, (2, rank))[:, to_first(rank)].ravel())
+        operands[1] = np.reshape(pads, (2, rank))[:, to_first(rank)].ravel()
     elif op == "Slice" and (axes := _numbers(inputs, 3)):
-        operands[3] = g.constant([place[axis] for axis in axes], inputs[3] and inputs[3].dtype)
+        operands[3] = [place[axis] for axis in axes]
     elif op == "Unsqueeze" and (axes := _numbers(inputs, 1)):
         if not all(0 < axis % (rank + len(axes)) < rank + len(axes) - 1 for axis in axes):
             return None
-        operands[1] = g.constant([to_last(rank + len(axes))[axis] for axis in axes])
+        operands[1] = [to_last(rank + len(axes))[axis] for axis in axes]
     elif (op == "Squeeze" or op.startswith("Reduce")) and (axes := _numbers(inputs, 1)):
         places = [place[axis] for axis in axes]
         if min(places) < 2 and (op == "Squeeze" or not attrs.get("keepdims", 1)):
             return None
-        operands[1] = g.constant(places)
+        operands[1] = places
     elif op not in _ELEMENTWISE:
         return None
     return [channels_last(g, result) for result in g.ops(op, count, *operands, **attrs)]

@@ -56,7 +56,7 @@ def node_proto(
             value = tensor_proto(value)
         kind = int(schema(op).attributes[name].type)
         value = float(value) if kind == onnx.AttributeProto.FLOAT else value
-        node.attribute.append(helper.make_attribute(name, value, attr_type=kind))  # type: ignore[arg-type]
+        node.attribute.append(helper.make_attribute(name, value, attr_type=kind))
     return node
 
 

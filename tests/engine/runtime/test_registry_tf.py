@@ -17,6 +17,7 @@ def test_every_kernel_is_compared_with_tensorflow():
     assert [op for op in built_in if stock_signature(op) is None] == []
 
 
-def test_the_page_of_ops_is_current():
+def test_the_pages_of_ops_are_current():
     script = runpy.run_path(str(HERE.parents[2] / "scripts" / "generate_op_docs.py"))
-    assert script["PAGE"].read_text() == script["page"](), "run scripts/generate_op_docs.py"
+    for path, text in script["pages"]().items():
+        assert path.read_text() == text, "run scripts/generate_op_docs.py"

@@ -28,8 +28,8 @@ def _list(value: Value) -> TensorList:
     return value.held
 
 
-def _dims(shape: Value) -> Dims:
-    return shape.sizes() if shape.shape else None  # a scalar stands for an unknown rank
+def _dims(shape: Value | None) -> Dims:
+    return shape.sizes() if shape and shape.shape else None  # a scalar stands for an unknown rank
 
 
 def _blank(g: Builder, length: Value, dtype: DType, shape: Dims) -> TensorList:
@@ -67,7 +67,7 @@ def _scattered(g: Builder, held: TensorList, indices: Value, rows: Value, *, gro
 def _zeros(g: Builder, held: TensorList, shape: Value | None, leading: list[int]) -> Value:
     """Zeros for an unset element: of the stated shape, where sizes that nobody knows are 0."""
     fill = b"" if held.log.dtype is DType.string else 0
-    known = refined_shape(held.shape, shape and _dims(shape))
+    known = refined_shape(held.shape, _dims(shape))
     sizes = g.constant([size or 0 for size in known or ()], DType.int64)
     if shape and shape.shape and shape.constant is None:
         sizes = g.op("Max", sizes, g.int64(shape))
@@ -82,7 +82,7 @@ def _item(g: Builder, held: TensorList, index: Value, shape: Value | None) -> Va
     if held.rows:
         return g.op("Gather", held.rows, index)
     known, slot = (
-        refined_shape(held.shape, shape and _dims(shape)),
+        refined_shape(held.shape, _dims(shape)),
         g.op("Gather", held.slots, index),
     )
     if held.is_blank:
@@ -112,7 +112,7 @@ def _stacked(g: Builder, held: TensorList, indices: Value | None, shape: Value |
     """A last row of zeros serves the slots that hold -1."""
     if held.rows:
         return g.op("Gather", held.rows, indices) if indices else held.rows
-    known = refined_shape(held.shape, shape and _dims(shape))
+    known = refined_shape(held.shape, _dims(shape))
 
     def written() -> list[Value]:
         zeros = _zeros_like(g, g.op("SequenceAt", held.log, 0, shape=known))
