@@ -61,6 +61,7 @@ nav:
       - reference/tracing.md
       - reference/tensorflow.md
       - reference/keras.md
+      - reference/onnx.md
       - reference/ops.md
       - reference/translation.md
       - reference/sources.md

@@ -6,6 +6,7 @@ reached.
 """
 
 import contextlib
+import importlib.util
 import io
 import json
 import pathlib
@@ -27,7 +28,7 @@ from savedflow.serializer.formats.records import logs, manifest, sealing
 from savedflow.serializer.formats.savedmodel import bundle
 from savedflow.serializer.formats.savedmodel.bundle import coding, objects, table
 from savedflow.serializer.formats.tensors.checksums import crc32c
-from savedflow.serializer.snapshot import Tensor
+from savedflow.serializer.snapshot import Snapshot, Tensor
 from savedflow.serializer.storage.files import File, MemoryFile
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.log import Log
@@ -64,6 +65,34 @@ def _read_all(tensors: Mapping[str, Tensor]) -> None:
 
 def _index(data: bytes) -> None:
     _read_all(bundle.read_bundle(MemoryFile("index", data), lambda _: MemoryFile("shard", _SHARD)))
+
+
+def _onnx(data: bytes) -> None:
+    from savedflow.serializer.formats.onnx import layout, models
+
+    graph, tensors = models.read_model(MemoryFile("m", data), lambda _: MemoryFile("w", _SHARD))
+    _read_all(tensors)
+    (served,) = layout.served_graphs(Snapshot("m", "onnx", tensors, graph, "model.onnx"))
+    served.inner_weights("m"), served.custom_ops(), served.computed_types()
+
+
+def _onnx_seed() -> bytes:
+    from onnx import helper, numpy_helper
+
+    outer = numpy_helper.from_array(_KERNEL, "outer")
+    outer.ClearField("raw_data")
+    outer.data_location = outer.EXTERNAL
+    outer.external_data.add(key="location", value="w")
+    outer.external_data.add(key="length", value="24")
+    kinds = {"packed": (outer.INT4, [1, 2, 3]), "words": (outer.STRING, list(_WORDS))}
+    typed = [helper.make_tensor(key, kind, [3], items) for key, (kind, items) in kinds.items()]
+    node = helper.make_node(
+        "If", ["x"], ["y"], then_branch=helper.make_graph([], "b", [], [], [outer])
+    )
+    ends = [[helper.make_tensor_value_info(name, outer.FLOAT, ["n", 2])] for name in "xy"]
+    weights = [numpy_helper.from_array(_KERNEL, "raw"), outer, *typed]
+    graph = helper.make_graph([node], "g", ends[0], ends[1], weights)
+    return helper.make_model(graph).SerializeToString()
 
 
 def _block(data: bytes) -> None:
@@ -227,3 +256,5 @@ TARGETS = {
         _attributes, [json.dumps({"attributes": places.encode_places(_PLACES, None)}).encode()]
     ),
 }
+if importlib.util.find_spec("onnx"):
+    TARGETS["onnx"] = Target(_onnx, [_onnx_seed()])

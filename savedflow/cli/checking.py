@@ -22,7 +22,7 @@ def diff(a: str, b: str, /, *, exit_code: bool = False, common: Common = COMMON)
     """Compare the signatures, graphs, files and tensors of two models or checkpoints.
 
     Args:
-        a: The older one, in either layout.
+        a: The older one, in any layout.
         b: The newer one.
         exit_code: End with status 3 if they differ. An error ends with 1.
     """

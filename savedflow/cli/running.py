@@ -31,7 +31,7 @@ def run(
     """Call a signature without TensorFlow, and print what TF Serving would answer.
 
     Args:
-        model: A path or URL, in either layout.
+        model: A path or URL, in any layout.
         inputs: A .json, .npy, .npz or TFRecord file, JSON itself, or - for JSON on standard input.
             JSON is {"instances": [...]}, {"inputs": {...}} or {"examples": [...]}. Leave it out if
             the signature takes nothing.

@@ -73,7 +73,8 @@ def restore(model: FetchedModel, options: RestoreOptions) -> OnnxModel:
 def open_session(snapshot: Snapshot) -> Any:
     """An ``InferenceSession`` on the CPU, with the snapshot's verified weights."""
     runtime = require("onnxruntime", "onnx", "Running an ONNX model")
-    held, places, buffers = {}, {}, {}
+    held, places = {}, {}
+    buffers: dict[str, memoryview] = {}
     for key, tensor in snapshot.tensors.items():
         array = _values(key, tensor)
         if layout.stays_in_graph(tensor):

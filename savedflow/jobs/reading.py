@@ -21,7 +21,7 @@ from savedflow.steps.request import Place, Reporting
 class LoadRequest(Reporting):
     """
     Args:
-        source: A model in either layout, a serving base path, or a Keras file.
+        source: A model in any layout, a serving base path, or a Keras file.
         label: In a base path, load this label's version instead of the highest.
         tags: Picks the meta graph, where there are several.
         runtime: ``"numpy"`` needs no TensorFlow; ``"tensorflow"`` gives what

@@ -10,13 +10,14 @@ from savedflow.serializer.formats.savedmodel.graph_cutting import cut_variables
 from savedflow.serializer.formats.savedmodel.graph_patches import GraphDraft
 from savedflow.serializer.formats.savedmodel.object_graph import ObjectGraph, first_paths
 from savedflow.serializer.snapshot import Snapshot
-from savedflow.serializer.sources import graph_of
+from savedflow.serializer.sources import graph_of, require_saved_model
 from savedflow.serializer.storage.files import File, MemoryFile
 from savedflow.transforms.matching.purposes import is_optimizer
 from savedflow.transforms.matching.sides import Side
 
 
 def without_devices(snapshot: Snapshot) -> Snapshot:
+    require_saved_model(snapshot, "Clearing devices")
     draft = GraphDraft(graph_of(snapshot), snapshot.graph_name)
     pinned = [graph_patches.clear_devices(meta) for meta in draft.meta_graphs]
     return draft.applied_to(snapshot) if any(pinned) else snapshot
@@ -24,6 +25,7 @@ def without_devices(snapshot: Snapshot) -> Snapshot:
 
 def without_optimizer(snapshot: Snapshot) -> Snapshot:
     """Functions that need the optimizer go with it. A signature that does is refused."""
+    require_saved_model(snapshot, "Dropping the optimizer")
     model, draft = Side(snapshot), GraphDraft(graph_of(snapshot), snapshot.graph_name)
     keys = {key for key, purpose in model.purposes.items() if purpose == "optimizer"}
     if not model.nodes:

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import savedflow as sf
-from support import tuning
+from support import jobs, tuning
 from support.models import tree
 from support.versions import Scorer, publish, score
 
@@ -46,6 +46,16 @@ def first_release(tmp_path):
         return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
 
     return run
+
+
+def test_it_refuses_an_onnx_base_and_archive(first_release, tmp_path):
+    jobs.save(tmp_path / "archive", 1, sizes=jobs.ONNX)
+    jobs.publish(tmp_path / "base", 1, jobs.ONNX)
+    sf.save(Scorer(3), tmp_path / "model")
+    before = tree(tmp_path / "base")
+    errors = first_release(REFUSES + REFUSES.replace('call("base")', 'sf.load("archive")'))
+    assert ["has format version 2" in error for error in errors.splitlines()] == [True] * 12
+    assert tree(tmp_path / "base") == before
 
 
 def test_it_shares_a_base_until_that_has_a_label_and_then_changes_nothing(first_release, tmp_path):

@@ -48,7 +48,7 @@ def damage_every_file(store, layout, flips=3):
     for kind, changes in damages(files, list(read_all(other).values()), flips):
         put(root, changes)
         if changes == {names.SAVED_MODEL_MANIFEST: None}:  # now it is like TensorFlow's own
-            assert str(root / "saved_model.pb") in sf.verify(root).unchecked
+            assert str(root / names.graph_among(files)) in sf.verify(root).unchecked
             caught["missing manifest, reported as unchecked"] += 1
         else:
             _expect_refusal(sf.verify, root, changes)

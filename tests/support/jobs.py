@@ -22,6 +22,7 @@ from savedflow.steps.tracing import trace_functions
 OLD, NEW, CHANGED = 2, 3, 4
 FROZEN = (-1_100_000,)  # large enough for a shard of its own
 LAYOUTS = ("zarr", "savedmodel")
+ONNX = "onnx"  # in place of sizes, it asks for the ONNX model of that number
 
 
 class Numbered(sf.Module):
@@ -40,10 +41,21 @@ class Numbered(sf.Module):
 @functools.lru_cache(maxsize=12)
 def model(number, sizes=()):
     files = {"assets/number.txt": MemoryFile("number.txt", f"model {number}".encode())}
-    return dataclasses.replace(trace_functions(Numbered(number, sizes)), files=files)
+    made = _onnx_model(number) if sizes == ONNX else trace_functions(Numbered(number, sizes))
+    return dataclasses.replace(made, files=files)
+
+
+def _onnx_model(number):
+    from support.onnx_models import dense  # isort: skip
+    from savedflow.serializer.formats.onnx.models import snapshot_of
+
+    proto = dense(number)
+    proto.doc_string = f"model {number}"
+    return snapshot_of(proto, "a test")
 
 
 def save(root, number, layout="zarr", sizes=(), **options):
+    sizes = ONNX if layout == ONNX else sizes
     return write(plan(model(number, sizes), root, layout=layout, **{"durable": False, **options}))
 
 
@@ -57,7 +69,7 @@ def identify(root, sizes=()):
     found = open_source(root)
     assert found.manifest is not None
     number = int(found.files["assets/number.txt"].read().split()[1])
-    wanted = model(number, sizes)
+    wanted = model(number, ONNX if found.graph_name == names.ONNX_GRAPH else sizes)
     assert found.graph.read() == wanted.graph.read()
     assert found.files.keys() == wanted.files.keys()
     assert found.tensors.keys() == wanted.tensors.keys()
@@ -70,7 +82,7 @@ def served(base, sizes=()):
     """The model in each version that a server would try to load. Only a mount tears a graph."""
     found = {}
     for name in version_folders(base.list()):
-        if (base / name / "saved_model.pb").stat():
+        if any((base / name / graph).stat() for graph in names.GRAPH_NAMES):
             try:
                 found[int(name)] = identify(base / name, sizes)
             except errors.UnfinishedModelError:
@@ -108,8 +120,8 @@ class Save:
         try:
             state = {OLD: "old", NEW: "new"}[identify(root, self.sizes)]
         except errors.UnfinishedModelError:
-            if self.old:  # only a plain savedmodel may be away, once its replacement is whole
-                assert self.new == "savedmodel"
+            if self.old:  # only a plain folder may be away, once its replacement is whole
+                assert self.new != "zarr"
                 sf.clean(root, idle_hours=0)
                 assert NEW in self._staged(root)
             return "unfinished"

@@ -16,7 +16,7 @@ from savedflow.releases.contents import Contents
 from savedflow.releases.gates import closeness, examples
 from savedflow.releases.gates.custom import load_contents
 from savedflow.releases.gates.expectations import Expectation, Verdict
-from savedflow.releases.gates.static import StaticGates
+from savedflow.releases.gates.graphs import GraphGates
 from savedflow.releases.options import Gates
 from savedflow.releases.outcomes import gate_result
 from savedflow.serializer.dtypes import Array
@@ -64,7 +64,7 @@ class AnswersGate:
     """``source`` is the snapshot as it was opened, which knows its template and its match."""
 
     def __init__(
-        self, expected: Expectation, source: Snapshot, graph: StaticGates, gates: Gates
+        self, expected: Expectation, source: Snapshot, graph: GraphGates, gates: Gates
     ) -> None:
         self._expected, self._source, self._graph, self._gates = expected, source, graph, gates
         self._guessed = source.match.guessed if source.match else ()

@@ -32,7 +32,8 @@ _TEMPORARY = re.compile(
     r"|\.part-[0-9]{5}-of-|\.tmp\.[^/]*$"
 )
 _MODEL_MARK = re.compile(
-    rf"(.*?)(?:^|/)(?:saved_model\.pb(?:txt)?$|variables/variables[._]|{names.GENERATION.pattern}/)"
+    rf"(.*?)(?:^|/)(?:saved_model\.pb(?:txt)?$|variables/variables[._]|{names.GENERATION.pattern}/"
+    rf"|{re.escape(names.SAVED_MODEL_MANIFEST)}$)"  # an ONNX model, if savedflow wrote it
 )
 _ANSWERS = (SUFFIX, MISNAMED_SUFFIX)
 _EXPORTS_REVISITED = 8  # past exports that each listing enters again

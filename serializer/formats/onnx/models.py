@@ -7,7 +7,7 @@ from typing import NoReturn
 from onnx import ModelProto, TensorProto
 
 from savedflow.serializer import limits
-from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.errors import InvalidArgumentError, NotFoundError
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.onnx import wire
 from savedflow.serializer.formats.onnx.tensor_protos import (
@@ -19,7 +19,7 @@ from savedflow.serializer.formats.onnx.tensor_protos import (
 )
 from savedflow.serializer.formats.tensors.ranges import FileRange
 from savedflow.serializer.snapshot import Snapshot, Tensor, graph_of
-from savedflow.serializer.storage.files import File, MemoryFile
+from savedflow.serializer.storage.files import File, MemoryFile, missing
 
 _Sibling = Callable[[str], File]
 
@@ -110,7 +110,12 @@ def _external(proto: TensorProto, owner: File, sibling: _Sibling) -> File:
     is_sound = all(isinstance(n, str) and n.isdecimal() and len(n) < 20 for n in numbers)
     if not (location and isinstance(location, str) and is_sound):
         raise owner.damaged(f"{proto.name!r} does not say where its external data is")
-    file = sibling(posixpath.normpath(location))
+    try:
+        file = sibling(posixpath.normpath(location))
+    except NotFoundError as error:
+        raise missing(
+            f"{owner.name}'s external data {location}", f"{proto.name!r} is in it"
+        ) from error
     offset, length = map(int, numbers)
     if not length and 0 not in proto.dims:
         length = max(0, file.size - offset)

@@ -61,7 +61,7 @@ def dtype_of(proto: TensorProto, origin: str) -> DType:
 
 def clear_data(proto: TensorProto) -> None:
     for name in _DATA_FIELDS:
-        proto.ClearField(name)  # type: ignore[arg-type]
+        proto.ClearField(name)
 
 
 def is_external(proto: TensorProto) -> bool:
