@@ -18,12 +18,13 @@ def tag_set(tags: Tags) -> frozenset[str] | None:
 
 @dataclass(frozen=True, repr=False)
 class TraceOptions:
-    """``options`` is TensorFlow's ``SaveOptions``."""
+    """``options`` is TensorFlow's ``SaveOptions``. ``examples`` are a PyTorch module's inputs."""
 
     signatures: Any = None
     include_optimizer: bool = True
     save_traces: bool = True
     options: Any = None
+    examples: Any = None
 
 
 @dataclass(frozen=True, repr=False)

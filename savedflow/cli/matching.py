@@ -8,15 +8,20 @@ from savedflow.cli.terminal import emit, say, table, warn
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.match_report import MatchReport
 from savedflow.serializer.storage.location import Location
-from savedflow.steps.converting import match_checkpoint
+from savedflow.steps.converting import match_checkpoint, recognize
 
 
-def show_match(source: Location, templating: Templating, common: Common) -> None:
+def show_match(
+    source: Location, templating: Templating, common: Common, made_from: Location | None = None
+) -> None:
     """Ends with status 1 if the checkpoint would be refused."""
     chosen = templating.arguments(common)
-    if chosen["template"] is None:
+    if made_from is not None:
+        report = recognize(source, made_from, chosen["template"], chosen["matching"]).report
+    elif chosen["template"] is None:
         raise InvalidArgumentError("--dry-run shows how a checkpoint matches. Add --template.")
-    report = match_checkpoint(source, chosen["template"], matching=chosen["matching"])
+    else:
+        report = match_checkpoint(source, chosen["template"], matching=chosen["matching"])
     emit(report, common.json, _describe)
     if report.problems:
         sys.exit(1)

@@ -42,7 +42,7 @@ def export(
 
     Args:
         factory: module:function or file.py:function. It returns the model, or the model and its
-            signatures.
+            signatures, or a PyTorch module and a batch of its inputs.
         destination: A path or URL.
         layout: zarr, the default, is the archive; savedmodel is what TensorFlow loads.
         overwrite: Replace a model at the destination.
@@ -78,6 +78,7 @@ def convert(
     signature: str | None = None,
     tags: str | None = None,
     examples: tuple[str, ...] = (),
+    made_from: str | None = None,
     recursive: bool = False,
     dry_run: bool = False,
     no_sync: bool = False,
@@ -96,14 +97,17 @@ def convert(
         signature: The one to translate to ONNX, if not the only one or serving_default.
         tags: Those of the meta graph to translate, separated by commas.
         examples: A .json, .npz or TFRecord file of requests on which a translation is checked.
+        made_from: The checkpoint that the source, an ONNX model, was exported from. The result is
+            a template for others like it.
         recursive: Convert every SavedModel and archive under the source, to the same paths under
             the destination. Those that are already there are skipped.
-        dry_run: With --template, print how the checkpoint matches it, and write nothing.
+        dry_run: With --template or --made-from, print the match, and write nothing.
         no_sync: Do not wait for the disk. A power cut may then lose the model.
     """
     places = common.source(source), common.location(destination)
+    checkpoint = None if made_from is None else common.source(made_from)
     if dry_run:
-        show_match(places[0], templating, common)
+        show_match(places[0], templating, common, checkpoint)
         return
     with progress_bar("Converting") as progress:
         request = writing.ConvertRequest(
@@ -116,6 +120,7 @@ def convert(
             gates=Gates(examples=[*map(common.location, examples)] or None, **answering.chosen()),
             signature=signature,
             tags=split_tags(tags),
+            made_from=checkpoint,
             **templating.arguments(common),
         )
         runner = common.runner()

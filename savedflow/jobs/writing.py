@@ -3,6 +3,7 @@
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Annotated, Any
 
+from savedflow.frameworks.saving import is_torch
 from savedflow.jobs.calls import call_of
 from savedflow.jobs.runner import THREADS, Runner
 from savedflow.releases.converting import open_checked
@@ -19,7 +20,7 @@ from savedflow.serializer.write.commits import SaveReport
 from savedflow.serializer.write.plans import WritePlan
 from savedflow.steps import converting
 from savedflow.steps.factories import Factory, build_model
-from savedflow.steps.request import Changing, Opening, Place, Reporting
+from savedflow.steps.request import Changing, Opening, OptionalPlace, Place, Reporting
 from savedflow.steps.tracing import trace_functions
 
 
@@ -62,6 +63,8 @@ class SaveRequest(Tracing):
         destination: A path or URL.
         signatures: A traced function, or a dict of them by name.
         options: TensorFlow's ``SaveOptions``.
+        examples: For a PyTorch module, a batch of inputs: a tensor, a tuple of arguments or a dict
+            of them. In a list of several tuples or dicts, the axes that differ may have any size.
     """
 
     model: Any
@@ -69,6 +72,7 @@ class SaveRequest(Tracing):
     _: KW_ONLY
     signatures: Any = None
     options: Any = None
+    examples: Any = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,7 +80,7 @@ class ExportRequest(Tracing):
     """
     Args:
         factory: A function, ``package.module:function`` or ``file.py:function``. It returns the
-            model, or the model and its signatures.
+            model, or the model and its signatures, or a PyTorch module and its examples.
         destination: A path or URL.
     """
 
@@ -94,6 +98,8 @@ class ConvertRequest(Opening, Storing):
             Its ``examples`` check a translation to ONNX.
         signature: The one to translate to ONNX, if not the only one or ``serving_default``.
         tags: Those of the meta graph to translate, if the model has several.
+        made_from: The checkpoint that the source, an ONNX model, was exported from. The result is
+            a template for others like it.
     """
 
     source: Annotated[Location | Any | Snapshot, LocationLike | Snapshot]
@@ -102,6 +108,7 @@ class ConvertRequest(Opening, Storing):
     gates: ChosenGates = None
     signature: str | None = None
     tags: Tags = None
+    made_from: OptionalPlace = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -113,7 +120,7 @@ class ConvertRequest(Opening, Storing):
 
 
 def save_model(runner: Runner, request: SaveRequest) -> SaveReport:
-    """Save a ``savedflow.Module``, a ``tf.Module``, or a Keras 3 or tf-keras model."""
+    """Save a ``savedflow.Module``, a ``tf.Module``, a Keras model or a PyTorch module."""
     return store(runner, capture(runner, request), request.destination, request)
 
 
@@ -156,8 +163,9 @@ def capture(runner: Runner, request: SaveRequest) -> Snapshot:
 
 
 def build(runner: Runner, factory: Factory, **options: Any) -> Snapshot:
-    model, signatures = runner.run(build_model, factory)
-    snapshot = runner.run(trace_functions, model, signatures=signatures, **options)
+    model, calls = runner.run(build_model, factory)
+    options["examples" if is_torch(model) else "signatures"] = calls
+    snapshot = runner.run(trace_functions, model, **options)
     name = factory if isinstance(factory, str) else getattr(factory, "__name__", None)
     return replace(snapshot, origin=name or snapshot.origin)
 

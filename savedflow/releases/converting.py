@@ -19,7 +19,7 @@ from savedflow.serializer.errors import (
 from savedflow.serializer.options import Matching
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.storage.location import LocationLike
-from savedflow.steps.converting import open_snapshot
+from savedflow.steps.converting import open_snapshot, recognize
 
 
 @checking_options
@@ -32,6 +32,7 @@ def open_checked(
     clear_devices: bool = False,
     custom_objects: Mapping[str, Any] | None = None,
     gates: Gates | None = None,
+    made_from: LocationLike | None = None,
 ) -> Snapshot:
     """The stored model, a checkpoint's values in ``template``, or a Keras file's model traced.
 
@@ -42,6 +43,8 @@ def open_checked(
         raise InvalidArgumentError(
             "A conversion runs only the answers gate. For examples and checks, use `publish`."
         )
+    if made_from is not None:
+        source, matching = recognize(source, made_from, template, matching).snapshot(), None
     snapshot = open_snapshot(
         source,
         template=template,
@@ -61,10 +64,10 @@ def open_checked(
     if verdict is None:
         return snapshot
     if verdict.status == "failed":
-        raise MismatchError(
-            f"{snapshot.origin} was refused, and nothing was written. {verdict.result.detail}\n"
-            "To convert it all the same, waive the gate (--waive answers)."
-        )
+        refusal = f"{snapshot.origin} was refused, and nothing was written. {verdict.result.detail}"
+        if not (snapshot.match and snapshot.match.guessed):  # no waiver lets a guess pass
+            refusal += "\nTo convert it all the same, waive the gate (--waive answers)."
+        raise MismatchError(refusal)
     doubt = [verdict.result.detail] if verdict.result.detail else []
     warnings = (*snapshot.warnings, *doubt, *verdict.warnings)
     return replace(snapshot, answers=verdict.status, warnings=warnings)

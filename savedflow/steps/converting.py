@@ -21,6 +21,8 @@ from savedflow.steps.loading import fetch, trace_keras_file
 
 if TYPE_CHECKING:
     from savedflow.transforms.matching.filling import Match
+    from savedflow.transforms.onnx_filling.filling import OnnxMatch
+    from savedflow.transforms.onnx_filling.recognizing import Recognition
 
 
 def open_snapshot(
@@ -75,14 +77,37 @@ def _match(
     template: LocationLike,
     matching: Matching | None,
     may_guess: bool,
-) -> "tuple[Snapshot, Snapshot, Match]":
+) -> "tuple[Snapshot, Snapshot, Match | OnnxMatch]":
     """The source with its answers, the template, and how the one goes into the other."""
     from savedflow.transforms.matching import filling, sides  # slow to import, and often unused
 
-    stored = _opened(source)
-    theirs, ours = sides.Side(stored), sides.open_template(Location.of(template))
-    guess = may_guess and names.ANSWERS in stored.files
-    return stored, ours.snapshot, filling.Match(theirs, ours, matching or Matching(), guess=guess)
+    stored, ours = _opened(source), sides.open_template(Location.of(template))
+    matching, guess = matching or Matching(), may_guess and names.ANSWERS in stored.files
+    if isinstance(ours, sides.Side):
+        return stored, ours.snapshot, filling.Match(sides.Side(stored), ours, matching, guess=guess)
+    from savedflow.transforms.onnx_filling.filling import OnnxMatch
+
+    return stored, ours.snapshot, OnnxMatch(sides.Values(stored), ours, matching, guess=guess)
+
+
+def recognize(
+    source: LocationLike | Snapshot,
+    checkpoint: LocationLike,
+    template: LocationLike | None,
+    matching: Matching | None,
+) -> "Recognition":
+    """How the ONNX model ``source`` was made from the checkpoint."""
+    model = _opened(source)
+    if template is not None or model.graph_name != names.ONNX_GRAPH:
+        raise InvalidArgumentError(
+            "`made_from` (--made-from) makes a template of an ONNX model. Give that model as the "
+            "source, and no `template`."
+        )
+    from savedflow.transforms.matching.sides import Values
+    from savedflow.transforms.onnx_filling.recognizing import Recognition
+
+    stored = open_source(Location.of(checkpoint))
+    return Recognition(Values(stored), Values(model), matching or Matching())
 
 
 def is_keras_file(destination: Location) -> bool:

@@ -15,7 +15,7 @@ from savedflow.transforms.matching.choices import Choices
 from savedflow.transforms.matching.faults import NO_VALUE, REMEDIES, faults
 from savedflow.transforms.matching.graph_evidence import graph_differences
 from savedflow.transforms.matching.guessing import likeliest
-from savedflow.transforms.matching.sides import Side, are_equal
+from savedflow.transforms.matching.sides import Side, are_equal, filled
 from savedflow.transforms.matching.steps_taken import training_step
 from savedflow.transforms.matching.wiring import wiring_differences
 
@@ -74,16 +74,8 @@ class Match:
         self.report = self._report()
 
     def snapshot(self) -> Snapshot:
-        self.report.check()
-        source, template = self._source.snapshot, self._template.snapshot
-        values = {ours: source.tensors[theirs] for ours, theirs in self._values.items()}
-        return template.changed(
-            origin=source.origin,
-            kind=source.kind,
-            tensors={**template.tensors, **values},
-            sources=(*source.sources, *template.sources),
-            match=self.report,
-        )
+        values = {ours: self._source.tensors[theirs] for ours, theirs in self._values.items()}
+        return filled(self._template, self._source, values, self.report)
 
     def _needed_keys(self) -> set[str]:
         """No checkpoint of Keras holds seeds or recurrent state, though serving may read them."""

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +11,7 @@ from savedflow.serializer.collecting import grouped
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import NotAModelError
 from savedflow.serializer.formats.checkpoints.contents import weight_file
+from savedflow.serializer.formats.names import ONNX_GRAPH
 from savedflow.serializer.formats.savedmodel import keras_metadata
 from savedflow.serializer.formats.savedmodel.checkpoint_graph import (
     GRAPH_KEY,
@@ -30,8 +31,8 @@ from savedflow.serializer.formats.savedmodel.stored_variables import (
     stored_variables,
 )
 from savedflow.serializer.formats.tensors.reading import read_tensor
-from savedflow.serializer.match_report import Purpose
-from savedflow.serializer.snapshot import Snapshot
+from savedflow.serializer.match_report import MatchReport, Purpose
+from savedflow.serializer.snapshot import Snapshot, Tensor
 from savedflow.serializer.sources import open_source, require_saved_model
 from savedflow.serializer.storage.location import Location
 from savedflow.transforms.matching import purposes
@@ -268,8 +269,26 @@ def short_key(key: str) -> str:
     return key.removesuffix(_VALUE).replace(f"{_ATTRIBUTES}table-", "-")
 
 
-def open_template(place: Location | Snapshot) -> Side:
-    snapshot = place if isinstance(place, Snapshot) else open_source(place)
+def filled(
+    template: Values, source: Values, values: Mapping[str, Tensor], report: MatchReport
+) -> Snapshot:
+    """The template with these values of the source, unless the report has problems."""
+    report.check()
+    ours, theirs = template.snapshot, source.snapshot
+    return ours.changed(
+        origin=theirs.origin,
+        kind=theirs.kind,
+        tensors={**ours.tensors, **values},
+        sources=(*theirs.sources, *ours.sources),
+        match=report,
+    )
+
+
+def open_template(place: Location) -> Values:
+    """A ``Side``, unless it is an ONNX model."""
+    snapshot = open_source(place)
+    if snapshot.graph_name == ONNX_GRAPH:
+        return Values(snapshot)
     if snapshot.graph is None:
         raise NotAModelError(
             f"The template {snapshot.origin} holds no graph. A template is an earlier export: "

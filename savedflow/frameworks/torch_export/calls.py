@@ -1,0 +1,136 @@
+"""How a module is called: from the user's examples to named inputs, and to named outputs."""
+
+import dataclasses
+import inspect
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from savedflow.serializer.errors import InvalidArgumentError, TracingError
+
+_FORMS = (
+    "Give `examples` as a batch of inputs: a tensor, a tuple of arguments or a dict of them by "
+    "name. With `savedflow export`, the factory returns the pair (module, examples)."
+)
+_UNSERVED = {"past_key_values"}  # the cache of a Hugging Face model
+
+
+class Examples:
+    """Batches of inputs. Arguments that are no tensors are fixed in the graph.
+
+    Attributes:
+        batches: Each example's tensors, by input name.
+    """
+
+    def __init__(self, model: Any, given: Any) -> None:
+        if given is None:
+            raise InvalidArgumentError(f"A PyTorch module is exported by calling it. {_FORMS}")
+        are_several = isinstance(given, list) and all(isinstance(x, tuple | Mapping) for x in given)
+        self._signature = inspect.signature(model.forward)
+        calls = [self._call(each) for each in (given if are_several and given else [given])]
+        self._positional, self._arguments = calls[0]
+        self.batches = [
+            {name: _tensor(name, value) for name, value in arguments.items() if _is_array(value)}
+            for _, arguments in calls
+        ]
+        forms = [{name: (t.dtype, t.ndim) for name, t in batch.items()} for batch in self.batches]
+        if any(form != forms[0] for form in forms):
+            raise InvalidArgumentError("The examples differ in their names, types or ranks.")
+        if not any(rank for _, rank in forms[0].values()):
+            raise InvalidArgumentError(f"The examples hold no batch. {_FORMS}")
+        sizes = {name: len(tensor) for name, tensor in self.batches[0].items() if tensor.ndim}
+        self._batched = [name for name in sizes if sizes[name] == next(iter(sizes.values()))]
+
+    def _call(self, example: Any) -> tuple[int, dict[str, Any]]:
+        """How many arguments go by position, and all of them by name."""
+        parameters = self._signature.parameters.values()
+        names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        if isinstance(example, Mapping):
+            takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
+            is_named = takes_any or example.keys() <= self._signature.parameters.keys()
+            positional, arguments = int(len(example) == 1 and not is_named), dict(example)
+        else:
+            values = example if isinstance(example, tuple | list) else [example]
+            names += [f"input_{n}" for n in range(len(names), len(values))]
+            positional, arguments = len(values), dict(zip(names, values, strict=False))
+        for name, value in arguments.items():
+            if not (_is_array(value) or isinstance(value, bool | int | float | str | None)):
+                raise InvalidArgumentError(
+                    f"The example's {name!r} is a {type(value).__name__}, but each input of an "
+                    f"ONNX model is one tensor. {_FORMS}"
+                )
+        return positional, arguments
+
+    def call(self, model: Any, inputs: Sequence[Any]) -> Any:
+        arguments = list(
+            (self._arguments | dict(zip(self.batches[0], inputs, strict=True))).items()
+        )
+        by_position = [value for _, value in arguments[: self._positional]]
+        return model(*by_position, **dict(arguments[self._positional :]))
+
+    def free_axes(self, name: str) -> list[int]:
+        """The batch, and each axis in which the examples differ."""
+        sizes = zip(*(batch[name].shape for batch in self.batches), strict=True)
+        is_batched = name in self._batched
+        return [n for n, seen in enumerate(sizes) if len(set(seen)) > 1 or (is_batched and not n)]
+
+    def resized(self, batch: Mapping[str, Any], size: int) -> dict[str, Any]:
+        """With its rows repeated or cut to this many."""
+        return {
+            name: batch[name][torch.arange(size) % len(batch[name])]
+            if name in self._batched
+            else batch[name]
+            for name in self.batches[0]
+        }
+
+
+class Served(torch.nn.Module):  # type: ignore[misc]
+    """The module as the graph has it: it takes a list of tensors and gives one."""
+
+    def __init__(self, model: Any, examples: Examples) -> None:
+        super().__init__()
+        self.model, self._call = model, examples.call
+
+    def answers(self, inputs: Sequence[Any]) -> dict[str, Any]:
+        found = dict(_outputs("", self._call(self.model, inputs)))
+        if not found:
+            raise TracingError(f"{type(self.model).__name__} returns no tensor to serve.")
+        return found
+
+    def forward(self, inputs: list[Any]) -> list[Any]:
+        return list(self.answers(inputs).values())
+
+
+def _is_array(value: object) -> bool:
+    return isinstance(value, torch.Tensor | np.ndarray)
+
+
+def _tensor(name: str, value: Any) -> Any:
+    tensor = torch.tensor(value.copy()) if isinstance(value, np.ndarray) else value.detach().cpu()
+    if not tensor.numel():
+        raise InvalidArgumentError(f"The example's {name!r} is empty. {_FORMS}")
+    return tensor.float() if tensor.dtype == torch.bfloat16 else tensor.clone()
+
+
+def _outputs(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """Tensors by their keys, fields or places. One alone is called ``output``."""
+    if dataclasses.is_dataclass(value) and not isinstance(value, Mapping):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    elif isinstance(value, tuple) and hasattr(value, "_fields"):
+        value = dict(zip(value._fields, value, strict=True))
+    if isinstance(value, torch.Tensor):
+        yield name or "output", value
+    elif isinstance(value, Mapping):
+        for key, item in value.items():
+            if key not in _UNSERVED:
+                yield from _outputs(f"{name}_{key}" if name else str(key), item)
+    elif isinstance(value, tuple | list):
+        for number, item in enumerate(value):
+            yield from _outputs(f"{name or 'output'}_{number}", item)
+    elif value is not None:
+        raise TracingError(
+            f"The module returns a {type(value).__name__} as {name or 'output'!r}, but each output "
+            "of an ONNX model is a tensor. Wrap it in a module that returns only tensors."
+        )

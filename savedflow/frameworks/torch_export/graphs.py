@@ -1,0 +1,113 @@
+"""PyTorch's exporter, with nothing folded, and the graph that it gives made fit to publish."""
+
+import contextlib
+import logging
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import onnx
+import torch
+from onnxscript import ir
+
+from savedflow.frameworks.torch_export.calls import Examples, Served
+from savedflow.serializer.errors import TracingError
+from savedflow.serializer.snapshot import ArrayTensor, Tensor
+
+_TRACED_ROWS = 2  # PyTorch takes a size of 1 to be fixed
+_OWNER = "model."  # the attribute of Served
+
+
+def trace(
+    served: Served, examples: Examples
+) -> tuple[onnx.ModelProto, dict[str, Tensor], dict[str, str]]:
+    """The graph without data; and by initializer, its value and its path in the module."""
+    largest = max(
+        examples.batches, key=lambda batch: sum(t[:1].numel() for t in batch.values() if t.ndim)
+    )
+    inputs = examples.resized(largest, _TRACED_ROWS)
+    outputs = served.answers([tensor.clone() for tensor in inputs.values()])
+    free = {name: examples.free_axes(name) for name in inputs}
+    with _quietly():
+        model = torch.onnx.export(
+            served,
+            (list(inputs.values()),),
+            dynamic_shapes=(
+                [dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in free.values()],
+            ),
+            input_names=list(inputs),
+            output_names=[f"{name}_output" if name in inputs else name for name in outputs],
+            optimize=False,
+            verbose=False,
+        ).model
+    _name_axes(model.graph, free)
+    for node in model.graph.all_nodes():
+        if node.op_type == "CastLike" and node.inputs[1].dtype is not None:
+            _as_cast(node)
+    tensors, paths = _take_initializers(model.graph)
+    graph = ir.to_proto(model)
+    for name, tensor in tensors.items():
+        kind = onnx.helper.np_dtype_to_tensor_dtype(tensor.dtype.numpy)
+        graph.graph.initializer.add(name=name, data_type=kind, dims=tensor.shape)
+    _clear_notes(graph)
+    return graph, tensors, paths
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporter warns of its own insides, and of packages that the model does not use."""
+    logger = logging.getLogger("torch.onnx")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+def _name_axes(graph: Any, free: dict[str, list[int]]) -> None:
+    names: dict[str, str] = {}
+    for value, (name, axes) in zip(graph.inputs, free.items(), strict=True):
+        for axis in axes:
+            if isinstance(size := value.shape[axis], int):
+                raise TracingError(
+                    f"The module fixes axis {axis} of {name!r} at {size}, where any size must do. "
+                    "The batch is each input's first axis. In forward(), take sizes from x.shape, "
+                    "not from len(x), int() or a constant, and do not loop over them."
+                )
+            names.setdefault(size.value, f"{name}_{axis}" if axis else "batch")
+    for value in (*graph.inputs, *(out for node in graph.all_nodes() for out in node.outputs)):
+        if value.shape is not None:
+            sizes = (size if isinstance(size, int) else size.value for size in value.shape)
+            value.shape = ir.Shape([names.get(size, size) for size in sizes])
+
+
+def _as_cast(node: Any) -> None:
+    """onnxruntime folds no ``CastLike``, and then fuses nothing around it."""
+    node.attributes["to"] = ir.AttrInt64("to", int(node.inputs[1].dtype))
+    node.op_type = "Cast"
+    node.resize_inputs(1)
+
+
+def _take_initializers(graph: Any) -> tuple[dict[str, Tensor], dict[str, str]]:
+    """Each is named by its path, unless a value of the graph is."""
+    taken = {value.name for node in graph.all_nodes() for value in node.outputs}
+    taken |= {*graph.initializers, *(value.name for value in graph.inputs)}
+    tensors: dict[str, Tensor] = {}
+    paths = {}
+    for key in list(graph.initializers):
+        value, path = graph.initializers.pop(key), key.removeprefix(_OWNER)
+        value.name = key if path in taken else path
+        tensors[value.name], paths[value.name] = ArrayTensor(value.const_value.numpy().copy()), path
+    return tensors, paths
+
+
+def _clear_notes(message: Any) -> None:
+    """They hold the author's file paths and lines of code."""
+    for field, value in message.ListFields():
+        if field.name in ("metadata_props", "doc_string"):
+            message.ClearField(field.name)
+        elif field.message_type:
+            for part in [value] if hasattr(value, "ListFields") else value:
+                _clear_notes(part)

@@ -1,0 +1,1 @@
+"""A checkpoint's values in an ONNX template."""
