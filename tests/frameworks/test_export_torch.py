@@ -63,7 +63,8 @@ def test_the_command_takes_examples_from_the_factory_and_frees_the_axes_that_dif
         "    calls = [(torch.randn(2, n, 3), torch.ones(2, n, 1), 2) for n in (1, 4)]\n"
         "    return Net(3, 2).bfloat16(), calls\n"
     )
-    savedflow("export", f"{tmp_path / 'net.py'}:build", tmp_path / "t", "--layout", "onnx")
+    factory = f"{tmp_path / 'net.py'}:build"
+    savedflow("export", factory, tmp_path / "t", "--layout", "onnx", "--direct")
     layer, x, mask = nn.Linear(3, 2), torch.randn(5, 9, 3), torch.rand(5, 9, 1)
     torch.save(layer.state_dict(), tmp_path / "c.pt")
     sf.convert(tmp_path / "c.pt", tmp_path / "m", template=tmp_path / "t", layout="onnx")

@@ -105,7 +105,11 @@ def test_narrow_floats_are_widened_exactly(tmp_path, fill, dtype):
 PARAMETERS = {name: OTHER[name] for name, _ in MODEL.named_parameters()}
 TWO_SETS = [
     ({"model": OTHER, "ema": STATE}, "model", "ema"),
-    ({"current_model_state": under("net.", OTHER), "state_dict": under("net.")}, "current_model_state/net", "state_dict/net"),
+    (
+        {"current_model_state": under("net.", OTHER), "state_dict": under("net.")},
+        "current_model_state/net",
+        "state_dict/net",
+    ),
     (OTHER | under("module.") | {"n_averaged": torch.tensor(3)}, "", "module"),
 ]
 
@@ -114,7 +118,11 @@ TWO_SETS = [
 def test_raw_and_averaged_weights_need_a_choice(tmp_path, fill, saved, raw, averaged):
     with pytest.raises(MismatchError, match=f"could be meant: '{raw}' and '{averaged}'"):
         fill(saved)
-    for choice, model in [({"root": averaged}, MODEL), ({"root": raw}, FIRST), ({"moving_averages": True}, MODEL)]:
+    for choice, model in [
+        ({"root": averaged}, MODEL),
+        ({"root": raw}, FIRST),
+        ({"moving_averages": True}, MODEL),
+    ]:
         fill(saved, **choice)
         assert_serves(tmp_path / "m", model)
 
@@ -235,7 +243,7 @@ def test_initializers_are_found_by_their_values(tmp_path, transposed, fill):
 
 def test_the_command_makes_a_template(tmp_path, unfolded, fill):
     torch.save(OTHER, tmp_path / "origin.pt")
-    command = "convert", unfolded, tmp_path / "t", "--layout", "onnx"
+    command = "convert", unfolded, tmp_path / "t", "--layout", "onnx", "--direct"
     command += "--made-from", tmp_path / "origin.pt"
     assert "by their values" in savedflow(*command, "--dry-run").out
     assert not (tmp_path / "t").exists()

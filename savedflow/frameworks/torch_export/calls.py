@@ -100,7 +100,8 @@ class Served(torch.nn.Module):  # type: ignore[misc]
         return found
 
     def forward(self, inputs: list[Any]) -> list[Any]:
-        return list(self.answers(inputs).values())
+        """Copies, since a value of the graph has one name, and may be returned twice."""
+        return [tensor.clone() for tensor in self.answers(inputs).values()]
 
 
 def _is_array(value: object) -> bool:
