@@ -1,5 +1,6 @@
 """What the traces of one save share: a library of functions, and the large constants."""
 
+import bisect
 import re
 from collections.abc import Container, Hashable
 from dataclasses import dataclass, replace
@@ -46,7 +47,13 @@ def unique_name(wanted: str, taken: Container[str]) -> str:
     base = re.sub(r"[^A-Za-z0-9_]", "_", wanted)
     if base not in taken:
         return base
-    return next(name for number in count(1) if (name := f"{base}_{number}") not in taken)
+
+    def is_free(number: int) -> bool:
+        return f"{base}_{number}" not in taken
+
+    # Numbers are given in order, so a search finds their end without trying each.
+    free = next(2**power for power in count() if is_free(2**power))
+    return f"{base}_{bisect.bisect_left(range(free), True, lo=1, key=is_free)}"
 
 
 def fingerprint(array: Array) -> Hashable:

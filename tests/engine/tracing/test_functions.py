@@ -6,7 +6,7 @@ import pytest
 
 import savedflow as sf
 from savedflow.engine.tracing.functions import trace_all
-from savedflow.engine.tracing.session import Session
+from savedflow.engine.tracing.session import Session, unique_name
 from savedflow.serializer.errors import InvalidArgumentError, TracingError
 
 Pair = namedtuple("Pair", "low high")
@@ -114,3 +114,19 @@ def test_what_cannot_be_saved_runs_but_is_refused_when_traced(function, argument
 def test_a_bad_input_signature_is_refused_at_once(signature):
     with pytest.raises(InvalidArgumentError, match="list of TensorSpecs"):
         sf.function(input_signature=signature)
+
+
+def test_naming_a_node_does_not_try_every_earlier_name():
+    class Taken(set):
+        asked = 0
+
+        def __contains__(self, name):
+            self.asked += 1
+            return super().__contains__(name)
+
+    taken = Taken()
+    for number in range(1000):
+        name = unique_name("x", taken)
+        assert name == (f"x_{number}" if number else "x")
+        taken.add(name)
+    assert taken.asked < 25 * 1000
