@@ -10,6 +10,7 @@ import numpy as np
 from savedflow.releases.contents import Contents
 from savedflow.releases.options import Check, as_metrics
 from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.garbage import note_cycles
 from savedflow.serializer.options import RestoreOptions, Runtime
 from savedflow.serializer.storage.location import Location
 from savedflow.steps import loading
@@ -18,6 +19,7 @@ from savedflow.steps.factories import find_function
 
 def load_contents(contents: Contents, runtime: Runtime) -> Any:
     options = RestoreOptions(runtime, frozenset(contents.meta.tags))
+    note_cycles(sum(tensor.nbytes for tensor in contents.snapshot.tensors.values()))
     return loading.revive(loading.fetch(contents.snapshot, options), options)
 
 

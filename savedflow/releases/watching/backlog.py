@@ -20,12 +20,13 @@ class Backlog:
         self._rechecks = rechecks
         self._finder, self._journal, self._settle = finder, journal, settle
         self.found: list[Checkpoint] = []
-        self.pending: list[Checkpoint] = []
+        self.pending: dict[Checkpoint, None] = {}
         self.unchecked: dict[Checkpoint, Handled] = {}
         self._first_seen: dict[Checkpoint, float] = {}
         self._doubted: set[Checkpoint] = set()
         self._looked = 0.0
         self._former_names: dict[str, str | None] = {}
+        self._former_keys: dict[str | None, list[str]] | None = None  # by name, for one listing
 
     def look(self) -> list[Checkpoint]:
         """List again, after the journal was refreshed. Gives the pending ones that were deleted."""
@@ -36,7 +37,7 @@ class Backlog:
         self.found = self._finder.find()
         present = {checkpoint.name for checkpoint in self.found}
         deleted = [c for c in self.pending if c.name not in present and c.key not in entries]
-        self.pending, self.unchecked = [], {}
+        self.pending, self.unchecked, self._former_keys = {}, {}, None
         for checkpoint in self.found:
             self._classify(checkpoint)
         now = time.monotonic()
@@ -52,7 +53,7 @@ class Backlog:
             return
         earlier = entry and self._journal.result(entry)
         if not earlier or (earlier.outcome == "refused" and earlier.version is None):
-            self.pending.append(checkpoint)
+            self.pending[checkpoint] = None
             return
         made_a_model = earlier.version is not None or earlier.outcome == "converted"
         if self._rechecks and made_a_model and not earlier.is_checked:
@@ -62,8 +63,7 @@ class Backlog:
 
     def remove(self, checkpoint: Checkpoint) -> None:
         self.unchecked.pop(checkpoint, None)
-        if checkpoint in self.pending:
-            self.pending.remove(checkpoint)
+        self.pending.pop(checkpoint, None)
 
     def has_settled(self, checkpoint: Checkpoint) -> bool:
         """Two listings that far apart showed it the same. Dates say nothing: copies keep them."""
@@ -90,7 +90,11 @@ class Backlog:
 
     def is_backdated(self, checkpoint: Checkpoint) -> bool:
         """Whether it has overwritten a checkpoint, yet is dated before that one was handled."""
-        keys = (key for key, name in self._former().items() if name == checkpoint.name)
+        if self._former_keys is None:
+            self._former_keys = {}
+            for key, name in self._former().items():
+                self._former_keys.setdefault(name, []).append(key)
+        keys = self._former_keys.get(checkpoint.name, ())
         times = (self._journal.entries[key].time for key in keys)
         return any(when is None or (checkpoint.written or 0) <= when for when in times)
 

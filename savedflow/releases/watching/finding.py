@@ -121,6 +121,13 @@ class Finder:
         numbered = (c for c in by_step if c.step is not None)
         return [c if c.step is None else next(numbered) for c in found]
 
+    def has_its_files(self, checkpoint: Checkpoint) -> bool:
+        """Whether each file that was listed is still the same."""
+        pairs = ((old, (self._source / path).stat()) for path, old in checkpoint.files.items())
+        return all(
+            new and (new.size, new.revision) == (old.size, old.revision) for old, new in pairs
+        )
+
     def is_missing(self) -> bool:
         return not (self._source.list() or _stat_if_allowed(self._source))
 

@@ -19,6 +19,7 @@ from savedflow.releases.watching.selection import Selection
 from savedflow.serializer import errors
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.answers import answers_place
+from savedflow.serializer.garbage import collect_if_worthwhile
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.sources import open_source
 from savedflow.serializer.sources.answers import with_answers
@@ -27,6 +28,7 @@ from savedflow.serializer.storage.location import Location
 PATIENCE = 60.0  # seconds for which a file that does not open may be one whose writer has paused
 _MOST_LOST = 3
 _HELD_AHEAD = 4
+_RELISTINGS = 16  # for a folder in which every checkpoint fails, however many they are
 _REPORTED = 1000
 _PASSING = (errors.TransientStorageError, errors.ConflictError, errors.ServerError)
 _SETUP_ERRORS = (
@@ -118,7 +120,8 @@ class _Watcher:
             lambda: collections.deque(maxlen=_REPORTED)
         )
         self.warnings: dict[Checkpoint | None, str] = {}  # by what they are about, while they hold
-        self._lost_in_a_row = 0
+        self._lost_in_a_row = self._unlisted = 0
+        self._last_whole: float | None = None
         self._has_recorded = self._look_again = False
 
     def forget_refusals(self) -> None:
@@ -143,7 +146,7 @@ class _Watcher:
     def _look(self) -> None:
         self._journal.refresh()  # first, so that it holds nothing newer than the listing
         self._job.prepare(self._journal)
-        deleted = self.backlog.look()
+        deleted, self._last_whole = self.backlog.look(), None
         idle = "" if self.backlog.found else self._why_nothing_is_found()
         holding = {*self.backlog.pending, *([None] if idle else [])}
         self.warnings = {about: text for about, text in self.warnings.items() if about in holding}
@@ -209,7 +212,7 @@ class _Watcher:
             reason = f"{checkpoint.location} has no step in its name. Give a pattern with {{step}}."
             return self._pass_over(checkpoint, "refused", reason)
         if not _is_as_listed(checkpoint, opened):
-            if change := self._change(checkpoint):
+            if change := self._change(checkpoint, suspected=opened is not None):
                 return self._lose(checkpoint, change)
             if not opened and (self._may_be_unfinished(checkpoint) or self._doubt(checkpoint)):
                 return None
@@ -252,6 +255,8 @@ class _Watcher:
             result = Handled(
                 checkpoint.name, "refused", checkpoint.step, version, reason, None, tuple(warnings)
             )
+        finally:
+            collect_if_worthwhile()  # the models that the gates loaded
         self._lost_in_a_row = 0
         return self._record(checkpoint, result)
 
@@ -269,11 +274,23 @@ class _Watcher:
 
     def _may_be_unfinished(self, checkpoint: Checkpoint) -> bool:
         """A trainer that has gone on to another checkpoint has finished with this one."""
-        later = (c for c in self.backlog.found if (c.written or 0) > (checkpoint.written or 0))
-        is_recent = self.backlog.age(checkpoint, checkpoint.written) < PATIENCE
-        return is_recent and not any(map(_open, later))
+        if self.backlog.age(checkpoint, checkpoint.written) >= PATIENCE:
+            return False
+        if self._last_whole is None:
+            newest = sorted(self.backlog.found, key=lambda c: c.written or 0, reverse=True)
+            self._last_whole = next((c.written or 0 for c in newest if _open(c)), 0)
+        return self._last_whole <= (checkpoint.written or 0)
 
-    def _change(self, checkpoint: Checkpoint) -> str | None:
+    def _change(self, checkpoint: Checkpoint, *, suspected: bool = False) -> str | None:
+        """Only a listing shows a file that it has gained, but a long one is not made every time.
+
+        One that is refused for the lack of such a file is new to the next poll.
+        """
+        self._unlisted += 1
+        is_due = self._unlisted * _RELISTINGS >= len(self.backlog.found)
+        if not (suspected or is_due) and self._finder.has_its_files(checkpoint):
+            return None
+        self._unlisted = 0
         self._finder.forget([checkpoint])
         now = next((c for c in self._finder.find() if c.name == checkpoint.name), None)
         return "deleted" if now is None else "rewritten" if now.key != checkpoint.key else None
