@@ -1,7 +1,9 @@
 """What it takes to refuse a file just past a limit: python benchmarks/refusals.py"""
 
+import gzip
 import json
 import multiprocessing
+import tarfile
 import tempfile
 import time
 import zipfile
@@ -46,6 +48,22 @@ def crowded_hdf5(path: Path) -> None:
             root.id.links.create_hard(b"%d" % number, root.id, b"first")
 
 
+def crowded_tar(path: Path) -> None:
+    with (gzip.open if path.suffix == ".gz" else open)(path, "wb") as file:
+        for number in range(limits.MAX_MEMBERS + 1):
+            file.write(tarfile.TarInfo(str(number)).tobuf())
+        file.write(bytes(tarfile.RECORDSIZE))
+
+
+def scattered_hdf5(path: Path) -> None:
+    with h5py.File(path, "w", libver="latest") as root:
+        root["first"] = 0
+        for name in range(5000):
+            group = root.create_group(str(name))
+            for number in range(limits.MAX_TENSORS // 5000):
+                group.id.links.create_hard(b"%d" % number, root.id, b"first")
+
+
 def deep_hdf5(path: Path) -> None:
     with h5py.File(path, "w") as root:
         root.create_group("g/" * (limits.MAX_HDF5_DEPTH + 1))
@@ -57,6 +75,9 @@ CASES: dict[str, Callable[[Path], None]] = {
     "crowded.safetensors": crowded_safetensors,
     "crowded.npz": crowded_zip,
     "crowded.h5": crowded_hdf5,
+    "crowded.tar": crowded_tar,
+    "crowded.tar.gz": crowded_tar,
+    "scattered.h5": scattered_hdf5,
     "deep.h5": deep_hdf5,
 }
 

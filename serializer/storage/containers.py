@@ -28,6 +28,8 @@ from savedflow.serializer.storage.zip_directory import member_name, open_zip
 
 SUFFIXES = {"zip": (".zip",), "tar": (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")}
 _READ_AHEAD = 1 << 20
+_COUNTED_AT_ONCE = 1 << 16
+_SMALL_MEMBER = 4096
 _DAMAGE = (
     *(zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, lzma.LZMAError),
     *(EOFError, SeekError, UnicodeDecodeError),
@@ -69,6 +71,27 @@ def _bounded_header(where: str) -> type[tarfile.TarInfo]:
             return super()._proc_member(tar)  # type: ignore[misc]
 
     return Header
+
+
+def _count_ahead(stream: BinaryIO) -> int:
+    """At least how many members a tar file has, much sooner than tarfile could say.
+
+    It stops at the limit, at damage, and where members are so large that reading them twice
+    would cost more than it saves.
+    """
+    resume, block = stream.tell(), tarfile.BLOCKSIZE
+    count = position = start = 0
+    data = b""
+    with contextlib.suppress(ValueError):  # the end, or no size
+        while count <= limits.MAX_MEMBERS and position <= _READ_AHEAD + count * _SMALL_MEMBER:
+            if position + block > start + len(data):
+                start, data = stream.seek(position), stream.read(_COUNTED_AT_ONCE)
+            at = position - start
+            size = abs(int(data[at + 124 : at + 136].rstrip(b"\0"), 8))
+            count += data[at + 156 : at + 157] not in _EXTENDED
+            position += block + size + -size % block
+    stream.seek(resume)
+    return count
 
 
 class _Members:
@@ -138,6 +161,8 @@ class _Members:
         """A compressed tar file can be listed only by expanding all of it."""
         where = self._container.name
         with tarfile.open(fileobj=stream, tarinfo=_bounded_header(where)) as tar:
+            rest = cast(BinaryIO, tar.fileobj)
+            limits.check_limit(_count_ahead(rest), limits.MAX_MEMBERS, where, "or more members")
             for count, info in enumerate(tar, 1):
                 limits.check_limit(count, limits.MAX_MEMBERS, where, "or more members")
                 # A hard link, as between two versions of an archive, names an earlier member.
@@ -148,7 +173,6 @@ class _Members:
                     path = self._add(info.name, info.size, regular=info.isfile())
                     self._copies.get(path, info.size, functools.partial(tar.extractfile, info))
             # tarfile takes a damaged header for the end, and only the end has gzip's checksum.
-            rest = cast(BinaryIO, tar.fileobj)
             rest.seek(tar.offset)
             size = 0
             while padding := rest.read(_READ_AHEAD):

@@ -14,6 +14,7 @@ from savedflow.serializer.formats.checkpoints.hdf5_groups import (
     refusal,
     walk,
 )
+from savedflow.serializer.formats.checkpoints.hdf5_strings import check_rows
 from savedflow.serializer.formats.tensors.ranges import RawTensor, checked_shape
 from savedflow.serializer.snapshot import Tensor
 from savedflow.serializer.storage.files import File
@@ -69,7 +70,7 @@ def _dtype(file: File, path: str, dataset: Any) -> DType:
         return DType.string
     name = stored.name
     if dataset.get_type().get_class() == h5py.h5t.OPAQUE:  # how Keras stores bfloat16
-        name = str(attributes_of(dataset).get("dtype"))
+        name = str(attributes_of(dataset, file).get("dtype"))
     dtype = DType.__members__.get(name)
     if dtype is None or dtype.numpy.hasobject or dtype.numpy.itemsize != stored.itemsize:
         raise UnsupportedError(
@@ -111,5 +112,6 @@ class _DatasetTensor(Tensor):
             return
         with opened(self._file) as root:
             dataset = root[self._path]
+            check_rows(dataset.id, (*self._within, start), out.shape, self._file)
             values = dataset[(*self._within, slice(start, stop) if self.shape else ...)]
             out[...] = values.view(out.dtype) if values.dtype.kind == "V" else values

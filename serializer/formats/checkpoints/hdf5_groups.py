@@ -1,5 +1,6 @@
 """Walking an HDF5 file without leaving it, and the attributes of its groups."""
 
+import collections
 import contextlib
 import itertools
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ import numpy as np
 from savedflow.serializer import limits
 from savedflow.serializer.errors import SavedflowError, UnsupportedError
 from savedflow.serializer.formats.checkpoints.hdf5_heaps import open_checked
+from savedflow.serializer.formats.checkpoints.hdf5_strings import check_attribute
 from savedflow.serializer.formats.tensors.ranges import check_name
 from savedflow.serializer.garbage import collecting_afterwards
 from savedflow.serializer.storage.files import File
@@ -43,18 +45,20 @@ def refusal(file: File, path: str, cause: str) -> UnsupportedError:
 
 
 def walk(root: Any, file: File) -> Iterator[tuple[str, Any]]:
-    """The low-level handle of every group and dataset, by path. No link is followed unseen."""
-    pending, seen, count = [("", 0)], set(), 0
+    """The low-level handle of every group and dataset, by path. No link is followed unseen.
+
+    A whole level is counted before any of it is opened, so too many are refused early.
+    """
+    pending, seen, count = collections.deque([("", 0)]), set(), len(root)
     while pending:
-        path, depth = pending.pop()
+        limits.check_limit(count, limits.MAX_TENSORS, file.name, "or more groups and datasets")
+        path, depth = pending.popleft()
         limits.check_limit(depth, limits.MAX_HDF5_DEPTH, file.name, "levels of groups")
         group = h5py.h5g.open(root.id, path.encode() or b"/")
         if (identity := h5py.h5g.get_objinfo(group).objno) in seen:
             raise refusal(file, path, "is a second link to a group")
         seen.add(identity)
         yield path, group
-        count += group.get_num_objs()
-        limits.check_limit(count, limits.MAX_TENSORS, file.name, "or more groups and datasets")
         names: list[bytes] = []
         group.links.iterate(names.append)
         if len(set(names)) < len(names) or any(b"/" in name or name == b"." for name in names):
@@ -67,6 +71,7 @@ def walk(root: Any, file: File) -> Iterator[tuple[str, Any]]:
             child = h5py.h5o.open(group, name)
             if isinstance(child, h5py.h5g.GroupID):
                 pending.append((below, depth + 1))
+                count += child.get_num_objs()
             elif isinstance(child, h5py.h5d.DatasetID):
                 yield below, child
 
@@ -74,20 +79,21 @@ def walk(root: Any, file: File) -> Iterator[tuple[str, Any]]:
 def read_attributes(file: File) -> dict[str, dict[str, Any]]:
     with opened(file) as root:
         return {
-            path: _joined(attributes_of(node))
+            path: _joined(attributes_of(node, file))
             for path, node in walk(root, file)
             if isinstance(node, h5py.h5g.GroupID)
         }
 
 
-def attributes_of(node: Any) -> dict[str, Any]:
+def attributes_of(node: Any, file: File) -> dict[str, Any]:
     """Only text and numbers are read: a damaged type of another class can crash the library."""
     stored = h5py.AttributeManager(h5py.HLObject(node))
-    return {
-        name: _plain(stored[name])
-        for name in stored
-        if stored.get_id(name).get_type().get_class() in _PLAIN_CLASSES
-    }
+    plain = {}
+    for name in stored:
+        if (attribute := stored.get_id(name)).get_type().get_class() in _PLAIN_CLASSES:
+            check_attribute(attribute, file)
+            plain[name] = _plain(stored[name])
+    return plain
 
 
 def _plain(value: Any) -> Any:

@@ -27,6 +27,14 @@ def open_checked(file: File) -> BinaryIO:
     return open_stream(file.size, fill, buffer_size=1)
 
 
+def check_length(file: File, address: int, length: int) -> None:
+    """A string must fit in the heap at ``address``, and that in the file."""
+    offset, step = _base(file) + address, _STRING_HEADER.size
+    header = file.read(offset, step) if offset + max(length, step) <= file.size else b""
+    if not header.startswith(_STRING_HEAP) or length > _STRING_HEADER.unpack(header)[1]:
+        raise file.damaged(f"a string claims {length:,} bytes, which are not there")
+
+
 def _check_strings(file: File, offset: int) -> None:
     step = _STRING_HEADER.size
     heap = file.read(offset, _STRING_HEADER.unpack(file.read(offset, step))[1])
