@@ -154,6 +154,7 @@ class MatchingTable(Table):
     keep: Texts = []
     ignore: Texts = []
     vocabularies: Literal["template", "checkpoint"] = "template"
+    adapter: Text | None = None
 
 
 def _label(value: object) -> object:

@@ -41,13 +41,13 @@ def _look(pipelines: Pipelines, name: str, max_age: float | None) -> list[status
         problem = redact(f"Its Secret blocks need the Prefect server, which failed: {error}")
         return [status.ModelStatus(name, "", error=problem)]
     settings, watched = pipeline.settings, None
-    if settings.checkpoints and isinstance(source := pipeline.source, Location):
+    if settings.checkpoints and isinstance(source := pipeline.watched, Location):
         outside = [p for p in (pipeline.template, pipeline.archive) if p and p != source]
         watched = Watched(
             source,
             Watching(pattern=settings.pattern, order=settings.order),
             outside,
-            Selection(pipeline.template),
+            Selection(pipeline.template, adapters=bool(pipeline.adapter)),
         )
     if max_age is None and settings.stale_after:
         max_age = settings.stale_after.total_seconds()

@@ -36,12 +36,19 @@ class Resolved:
     gates: Gates | None
     places: list[tuple[str, Location]]  # all of them, by their keys
     rollout: Rollout | None
+    adapter: Location | None
+
+    @property
+    def watched(self) -> Location | str:
+        return self.adapter or self.source
 
     def options(self, request: Callable[..., Any]) -> dict[str, Any]:
         """Each key of the file that the request has a field for. ``interval`` is the schedule's."""
         written = self.settings.model_dump(
             exclude_unset=True, exclude={"interval", "storage_options"}
         )
+        if self.adapter:
+            written["matching"]["adapter"] = self.adapter
         if self.rollout:
             written |= {"label": self.settings.last_label, "move_label": False}
         return options_for(request, written | vars(self))
@@ -92,6 +99,7 @@ class Pipelines:
         own = at("source_options", dict)
         stored = "checkpoints" if settings.checkpoints else "model"
         source = at("factory", self._function) or place(stored, options if own is None else own)
+        adapter = place("matching.adapter", options if own is None else own)
         gates = None
         if settings.gates:
             gates = replace(
@@ -106,7 +114,7 @@ class Pipelines:
             place(key, options) for key in ("destination", "template", "archive")
         )
         if settings.checkpoints:
-            at("destination", lambda _: check_destination(source, destination))
+            at("destination", lambda _: check_destination(adapter or source, destination))
         at("label", lambda _: Releasing(label=settings.label))
         at("archive", lambda _: Releasing(archive=archive).check_archive(destination))
         stages = [
@@ -116,7 +124,9 @@ class Pipelines:
         rollout = None
         if stages:
             rollout = Rollout(destination, name, stages, gates or Gates(), settings.durable)
-        return Resolved(settings, source, destination, template, archive, gates, places, rollout)
+        return Resolved(
+            settings, source, destination, template, archive, gates, places, rollout, adapter
+        )
 
     def _location(self, text: str, options: dict[str, Any]) -> Location:
         if not isinstance(text, str) or "://" in text:

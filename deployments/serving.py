@@ -128,9 +128,9 @@ def _deployment(pipelines: Pipelines, name: str, work_pool: str | None) -> Runne
         peers = [peer for peer, other in pipelines.settings.items() if other.every == every]
         first = _FIRST_SWEEP + every * peers.index(name) / len(peers)
         schedule = Schedule(interval=every, anchor_date=first, timezone=settings.timezone)
-    if settings.takes_events and isinstance(pipeline.source, Location):
+    if settings.takes_events and isinstance(pipeline.watched, Location):
         # The event only starts a sweep, so it can neither repeat nor misdirect a publication.
-        watched = checkpoint_id(pipeline.source)
+        watched = checkpoint_id(pipeline.watched)
         ids = [watched, f"{watched}/*", pipeline_id(name)]
         triggers.append(
             DeploymentEventTrigger(

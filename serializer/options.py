@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
-from savedflow.serializer.arguments import check_fields
+from savedflow.serializer.arguments import check_fields, checked
+from savedflow.serializer.storage.location import LocationLike
 
 Compression: TypeAlias = Literal["zstd"] | None
 Runtime: TypeAlias = Literal["numpy", "tensorflow", "keras"]
@@ -50,6 +51,8 @@ class Matching:
         ignore: The checkpoint's values that may go unused. ``*`` stands for any text.
         vocabularies: With ``"checkpoint"``, serve the checkpoint's tokens, idf weights and bin
             boundaries, and let the variables that they index change size. It needs answers.
+        adapter: The folder of a LoRA adapter from PEFT, to merge into the checkpoint. A watch
+            merges each adapter that appears in it.
     """
 
     root: str | None = None
@@ -58,6 +61,8 @@ class Matching:
     keep: Sequence[str] = ()
     ignore: Sequence[str] = ()
     vocabularies: Literal["template", "checkpoint"] = "template"
+    adapter: str | Any | None = None  # Prefect can make no schema of a Location
 
     def __post_init__(self) -> None:
         check_fields(self)
+        checked("adapter", self.adapter, LocationLike | None)

@@ -108,6 +108,8 @@ class Templating:
         ignore: Let the checkpoint's values that match this pattern go unused. May be repeated.
         vocabularies: With checkpoint, serve the checkpoint's vocabularies, and let embeddings
             change their number of rows. It needs answers.
+        adapter: Merge this LoRA adapter into the checkpoint. With watch, merge each adapter that
+            appears in this folder.
         drop_optimizer: Remove the optimizer's state from the model.
         clear_devices: Remove the graph's device pins.
     """
@@ -119,6 +121,7 @@ class Templating:
     keep_variable: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     vocabularies: Literal["template", "checkpoint"] = "template"
+    adapter: str | None = None
     drop_optimizer: bool = False
     clear_devices: bool = False
 
@@ -133,6 +136,7 @@ class Templating:
             keep=self.keep_variable,
             ignore=self.ignore,
             vocabularies=self.vocabularies,
+            adapter=None if self.adapter is None else common.location(self.adapter),
         )
         return {
             "template": None if self.template is None else common.location(self.template),

@@ -1,9 +1,10 @@
 """Publishing or converting each new checkpoint in a location."""
 
+import functools
 import logging
 import threading
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 from savedflow.jobs.publishing import publish_model
@@ -16,7 +17,8 @@ from savedflow.releases.watching.outcomes import Handled, WatchReport
 from savedflow.releases.watching.selection import Selection
 from savedflow.serializer.arguments import wrong_type
 from savedflow.serializer.errors import InvalidArgumentError
-from savedflow.serializer.snapshot import Layout
+from savedflow.serializer.snapshot import Layout, Snapshot
+from savedflow.serializer.storage.location import Location
 from savedflow.steps.request import Place
 
 
@@ -24,7 +26,8 @@ from savedflow.steps.request import Place
 class WatchRequest(Watching, Releasing):
     """
     Args:
-        checkpoints: A path or URL. Its subfolders are watched too.
+        checkpoints: A path or URL. Its subfolders are watched too. With ``matching.adapter``,
+            that location is watched, and this is the checkpoint that each adapter is merged into.
         destination: The serving base path, or with ``convert`` the folder for the models.
         once: Take what is there now, and end. Otherwise poll until ``stop`` is set.
         convert: Publish nothing, but write each checkpoint as a model in this layout.
@@ -47,7 +50,7 @@ class WatchRequest(Watching, Releasing):
         super().__post_init__()
         if self.stop is not None and not hasattr(self.stop, "is_set"):
             raise wrong_type("stop", self.stop, "a threading.Event")
-        watcher.check_destination(self.checkpoints, self.destination)
+        watcher.check_destination(_adapters(self) or self.checkpoints, self.destination)
         self.check_archive(self.destination)
         for_versions = {
             name: getattr(self, name) for name in ("keep", "metrics", "archive", "label", "link")
@@ -58,6 +61,10 @@ class WatchRequest(Watching, Releasing):
                 f"A watch that only converts makes no versions, so it takes no {' or '.join(given)}"
                 ". Leave out one or the other."
             )
+
+
+def _adapters(request: WatchRequest) -> Location | None:
+    return request.matching.adapter if request.matching else None
 
 
 def watch_checkpoints(runner: Runner, request: WatchRequest) -> WatchReport:
@@ -74,9 +81,9 @@ def watch_checkpoints(runner: Runner, request: WatchRequest) -> WatchReport:
         if request.on_result:
             request.on_result(result)
 
-    selection = Selection(request.template)
+    selection = Selection(request.template, adapters=bool(_adapters(request)))
     return watcher.watch(
-        request.checkpoints,
+        _adapters(request) or request.checkpoints,
         request.destination,
         job_of(runner, request, selection),
         request,
@@ -90,14 +97,17 @@ def watch_checkpoints(runner: Runner, request: WatchRequest) -> WatchReport:
 
 
 def job_of(runner: Runner, request: WatchRequest, selection: Selection) -> jobs.Job:
-    def publish(*places: Any, **own: Any) -> Any:
-        options = request.passed_to(PublishRequest) | own
-        return runner.start(publish_model, PublishRequest(*places, **options))
+    def start(job: Any, kind: Any, source: Snapshot | Location, place: Location, **own: Any) -> Any:
+        if request.matching and _adapters(request):
+            adapter = source.place if isinstance(source, Snapshot) else source
+            source, own["matching"] = (
+                request.checkpoints,
+                replace(request.matching, adapter=adapter),
+            )
+        return runner.start(job, kind(source, place, **request.passed_to(kind) | own))
 
-    def convert(*places: Any, **own: Any) -> Any:
-        options = request.passed_to(ConvertRequest) | own
-        return runner.start(convert_model, ConvertRequest(*places, **options))
-
+    publish = functools.partial(start, publish_model, PublishRequest)
+    convert = functools.partial(start, convert_model, ConvertRequest)
     destination, gates = request.destination, request.gates
     if request.convert:
         return jobs.Converting(

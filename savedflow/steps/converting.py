@@ -5,14 +5,14 @@ import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from savedflow.serializer.errors import DestinationExistsError, InvalidArgumentError
+from savedflow.serializer.errors import DestinationExistsError, InvalidArgumentError, MismatchError
 from savedflow.serializer.formats import names
 from savedflow.serializer.match_report import MatchReport
 from savedflow.serializer.options import Matching, RestoreOptions
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.sources import open_source, require_model
 from savedflow.serializer.sources.answers import made_from, with_answers
-from savedflow.serializer.sources.checkpoints import is_keras_model_file
+from savedflow.serializer.sources.checkpoints import is_adapter, is_keras_model_file
 from savedflow.serializer.storage.files import hash_bytes
 from savedflow.serializer.storage.location import Location, LocationLike
 from savedflow.serializer.storage.replacing import replace_file
@@ -82,12 +82,31 @@ def _match(
     from savedflow.transforms.matching import filling, sides  # slow to import, and often unused
 
     stored, ours = _opened(source), sides.open_template(Location.of(template))
-    matching, guess = matching or Matching(), may_guess and names.ANSWERS in stored.files
-    if isinstance(ours, sides.Side):
-        return stored, ours.snapshot, filling.Match(sides.Side(stored), ours, matching, guess=guess)
-    from savedflow.transforms.onnx_filling.filling import OnnxMatch
+    matching = matching or Matching()
 
-    return stored, ours.snapshot, OnnxMatch(sides.Values(stored), ours, matching, guess=guess)
+    def match(given: Snapshot, how: Matching) -> "Match | OnnxMatch":
+        guess = may_guess and names.ANSWERS in given.files
+        if isinstance(ours, sides.Side):
+            return filling.Match(sides.Side(given), ours, how, guess=guess)
+        from savedflow.transforms.onnx_filling.filling import OnnxMatch
+
+        return OnnxMatch(sides.Values(given), ours, how, guess=guess)
+
+    if matching.adapter is not None and isinstance(ours, sides.Side):
+        raise InvalidArgumentError("A LoRA adapter (--adapter) needs an ONNX template.")
+    if is_adapter(stored):
+        raise MismatchError(
+            f"{stored.origin} is a LoRA adapter, which holds only changes. Give the checkpoint "
+            "that it was trained on as the source, and the adapter, or its folder, as --adapter."
+        )
+    if matching.adapter is not None:
+        from savedflow.transforms.lora.merging import with_adapter
+
+        adapter = _opened(matching.adapter)
+        stored, matching = with_adapter(
+            stored, adapter, ours.snapshot, matching, lambda *given: match(*given).report
+        )
+    return stored, ours.snapshot, match(stored, matching)
 
 
 def recognize(

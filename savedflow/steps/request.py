@@ -98,3 +98,11 @@ class Opening(Request):
     drop_optimizer: bool = False
     clear_devices: bool = False
     custom_objects: Mapping[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.matching and self.matching.adapter is not None:
+            adapter = Location.of(self.matching.adapter, self.storage_options)
+            object.__setattr__(
+                self, "matching", dataclasses.replace(self.matching, adapter=adapter)
+            )

@@ -128,3 +128,7 @@ def latest_index(root: Location) -> Location:
 def is_keras_model_file(snapshot: Snapshot) -> bool:
     """Whether Keras could build the model from it."""
     return bool((contents := weight_file(snapshot)) and contents.config)
+
+
+def is_adapter(snapshot: Snapshot) -> bool:
+    return bool((contents := weight_file(snapshot)) and trainers.ADAPTER_CONFIG in contents.members)

@@ -1,6 +1,5 @@
 """How a module is called: from the user's examples to named inputs, and to named outputs."""
 
-import dataclasses
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -8,13 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from savedflow.frameworks.pytorch_values import named_outputs
 from savedflow.serializer.errors import InvalidArgumentError, TracingError
 
 _FORMS = (
     "Give `examples` as a batch of inputs: a tensor, a tuple of arguments or a dict of them by "
     "name. With `savedflow export`, the factory returns the pair (module, examples)."
 )
-_UNSERVED = {"past_key_values"}  # the cache of a Hugging Face model
 
 
 class Examples:
@@ -94,7 +93,7 @@ class Served(torch.nn.Module):  # type: ignore[misc]
         self.model, self._call = model, examples.call
 
     def answers(self, inputs: Sequence[Any]) -> dict[str, Any]:
-        found = dict(_outputs("", self._call(self.model, inputs)))
+        found = dict(_outputs(self._call(self.model, inputs)))
         if not found:
             raise TracingError(f"{type(self.model).__name__} returns no tensor to serve.")
         return found
@@ -115,23 +114,11 @@ def _tensor(name: str, value: Any) -> Any:
     return tensor.float() if tensor.dtype == torch.bfloat16 else tensor.clone()
 
 
-def _outputs(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """Tensors by their keys, fields or places. One alone is called ``output``."""
-    if dataclasses.is_dataclass(value) and not isinstance(value, Mapping):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    elif isinstance(value, tuple) and hasattr(value, "_fields"):
-        value = dict(zip(value._fields, value, strict=True))
-    if isinstance(value, torch.Tensor):
-        yield name or "output", value
-    elif isinstance(value, Mapping):
-        for key, item in value.items():
-            if key not in _UNSERVED:
-                yield from _outputs(f"{name}_{key}" if name else str(key), item)
-    elif isinstance(value, tuple | list):
-        for number, item in enumerate(value):
-            yield from _outputs(f"{name or 'output'}_{number}", item)
-    elif value is not None:
-        raise TracingError(
-            f"The module returns a {type(value).__name__} as {name or 'output'!r}, but each output "
-            "of an ONNX model is a tensor. Wrap it in a module that returns only tensors."
-        )
+def _outputs(returned: Any) -> Iterator[tuple[str, Any]]:
+    for name, value in named_outputs(returned):
+        if not isinstance(value, torch.Tensor):
+            raise TracingError(
+                f"The module returns a {type(value).__name__} as {name!r}, but each output of an "
+                "ONNX model is a tensor. Wrap it in a module that returns only tensors."
+            )
+        yield name, value

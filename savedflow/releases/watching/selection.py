@@ -42,7 +42,8 @@ class Selection:
         """The wanted ones of ``groups``, each with the files that its trainer ends with."""
         if not self.pytorch:
             return dict(groups)
-        wanted, unwanted = {}, trainers.passed_over(groups, files)
+        wanted: dict[str, Files] = {}
+        unwanted = trainers.passed_over(groups, files)
         for name, own in groups.items():
             folder, last = posixpath.split(name)
             state, config = (

@@ -71,8 +71,9 @@ class OnnxMatch:
             self._is_proven, record, optional = False, evidence.assumed_record(), evidence.constants
         self._record, self._choices = record, Choices(matching, source, template)
         self._needed = record.weights.keys() - optional
+        sought = self._needed - self._choices.mapped.keys()
         self._place, self._rivals = locating.locate(
-            source, record, self._needed, matching, self._choices.ignored, self._has_shape
+            source, record, sought, matching, self._choices.ignored, self._has_shape
         )
         self._values: dict[str, str] = {}
         self.report = self._report()

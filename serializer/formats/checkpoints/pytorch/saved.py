@@ -110,7 +110,10 @@ def _legacy_storages(file: File, pickles: Pickles, keys: Any) -> Callable[[Stora
         start, storage = end + _COUNT_BYTES, storages[key]
         if (end := start + storage.nbytes) > file.size:
             raise file.damaged(f"it is cut off at {file.size} bytes, and needs at least {end}")
-        if int.from_bytes(file.read(start - _COUNT_BYTES, _COUNT_BYTES), "little") != storage.count:
+        if (
+            int.from_bytes(file.read(start - _COUNT_BYTES, _COUNT_BYTES), "little")
+            != storage.length
+        ):
             raise file.damaged("a storage is not as long as its pickle says")
         ranges[key] = FileRange(file, file.name, start, storage.nbytes)
     return lambda storage: ranges.get(storage.key) or FileRange(file, file.name, 0, 0)

@@ -50,12 +50,12 @@ class Storage(NamedTuple):
 
     key: str
     dtype: DType
-    count: int
+    length: int
     first: int = 0
 
     @property
     def nbytes(self) -> int:
-        return self.count * self.dtype.numpy.itemsize
+        return self.length * self.dtype.numpy.itemsize
 
 
 def storage_of(value: Any, file: File) -> Storage:
