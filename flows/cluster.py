@@ -2,8 +2,10 @@
 
 import contextlib
 import dataclasses
+import functools
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from typing import Any
 
@@ -25,7 +27,8 @@ from savedflow.serializer.write.writing import Receipt
 from savedflow.tasks import saving
 from savedflow.tasks.history import remember
 
-_SECONDS_TO_STOP = 120
+_SECONDS_FOR_A_WORKER = 300  # long enough for a cluster that starts machines on demand
+_SECONDS_TO_STOP = 120  # for tasks that are writing, which stop at their next block
 # Every task carries the settings of Prefect, and a worker is only a client.
 _NO_SERVER_SECRETS: dict[Any, str] = {
     settings.PREFECT_SERVER_DATABASE_CONNECTION_URL: "sqlite+aiosqlite://",
@@ -51,18 +54,49 @@ class _Signalled(Progress):
 
 
 def write_on_cluster(
-    address: str, plan: WritePlan, batches: Sequence[Batch], written: Sequence[Receipt]
+    address: str,
+    plan: WritePlan,
+    batches: Sequence[Batch],
+    written: Sequence[Receipt],
+    warn: Callable[[str], None],
 ) -> list[Receipt]:
     """``written`` is what this process has staged, by which workers show that they share it."""
     staged = next(file for receipt in written for file in receipt.files)
     sizes = {plan.target.staging.root / staged.path: staged.size}
     sizes |= {file.location: file.size for file in plan.snapshot.sources[-1:]}
     with _connected(address) as client, _bare_context() as api:
-        client.run(_check_worker, VERSION, sizes, api, serialize_context()["settings_context"])
-        return _run(client, batches, plan.progress)
+        chosen = serialize_context()["settings_context"]
+        check = functools.partial(client.run, _check_worker, VERSION, sizes, api, chosen)
+        check()
+        wait = functools.partial(_await_workers, client, address, check, warn)
+        return _run(client, batches, plan.progress, wait)
 
 
-def _run(client: Any, batches: Sequence[Batch], progress: Progress) -> list[Receipt]:
+def _await_workers(
+    client: Any,
+    address: str,
+    check: Callable[[], object],
+    warn: Callable[[str], None],
+) -> None:
+    if client.nthreads():
+        return
+    cluster, seconds = f"The Dask cluster at {redact(address)}", _SECONDS_FOR_A_WORKER
+    warn(f"{cluster} has no workers. Waiting up to {seconds} seconds for one.")
+    end = time.monotonic() + seconds
+    while not client.nthreads():
+        if time.monotonic() >= end:
+            raise ServerError(
+                f"{cluster} has had no workers for {seconds} seconds. Start some with "
+                "`dask worker` and that address, or run without Dask."
+            )
+        time.sleep(0.2)
+    check()
+
+
+def _run(
+    client: Any, batches: Sequence[Batch], progress: Progress, await_workers: Callable[[], None]
+) -> list[Receipt]:
+    """Tasks are sent even with no workers, since they are what makes an adaptive cluster grow."""
     stop = distributed.Event(f"savedflow-{secrets.token_hex(12)}", client)
     futures: dict[Any, Batch] = {}
     receipts = {}
@@ -73,20 +107,33 @@ def _run(client: Any, batches: Sequence[Batch], progress: Progress) -> list[Rece
                 saving.write_variables, parameters={"batch": sent}, return_type="state", pure=False
             )
             futures[future] = batch
-        for future in distributed.as_completed(list(futures), loop=client.loop):
-            state, batch = future.result(), futures[future]
-            remember(future.task_run_id)
-            receipts[batch.number] = state.result()
-            progress.update(batch.number, batch.nbytes)
+        while futures:
+            await_workers()
+            with contextlib.suppress(TimeoutError), client.as_current():
+                distributed.wait(list(futures), 1, "FIRST_COMPLETED")
+            for future in [future for future in futures if future.done()]:
+                state, batch = future.result(), futures.pop(future)
+                remember(future.task_run_id)
+                receipts[batch.number] = state.result()
+                progress.update(batch.number, batch.nbytes)
     except BaseException:
         with contextlib.suppress(Exception):  # the first failure is the one to report
             if client.status == "running":
-                stop.set()
-                with client.as_current():
-                    distributed.wait(list(futures), _SECONDS_TO_STOP)
-                stop.clear()
+                _stop(client, list(futures), stop)
         raise
     return [receipts[batch.number] for batch in batches]
+
+
+def _stop(client: Any, futures: Sequence[Any], stop: Any) -> None:
+    """Waits only for tasks that have begun: no worker may ever come for the others."""
+    stop.set()
+    begun = {key for stacks in client.call_stack(futures).values() for key in stacks}
+    waiting = [future for future in futures if future.key not in begun and not future.done()]
+    client.cancel(waiting)
+    with client.as_current():
+        distributed.wait([future for future in futures if future.key in begun], _SECONDS_TO_STOP)
+    if not waiting:  # one of them may have begun since
+        stop.clear()
 
 
 @contextlib.contextmanager

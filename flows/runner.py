@@ -71,8 +71,13 @@ class Tasks(Runner):
             )
         receipts = self.gather(writing.calls(plan, kept), plan.progress)
         if sent:
-            receipts += write_on_cluster(self.dask, plan, list(sent.values()), receipts)
+            receipts += write_on_cluster(self.dask, plan, list(sent.values()), receipts, self._warn)
         return receipts
+
+    def _warn(self, message: str) -> None:
+        """In the run's log, and on the terminal of a command, which does not show that log."""
+        self.log(logging.WARNING, message)
+        logging.getLogger("savedflow").warning("%s", message)
 
     def actor(self) -> str:
         """Behind a run that no deployment made, there is also whoever called the flow."""

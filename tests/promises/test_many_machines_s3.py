@@ -1,4 +1,5 @@
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from prefect import settings
 
 import savedflow as sf
 from savedflow import flows
+from savedflow.flows import cluster as on_dask
 from savedflow.serializer import errors
 from savedflow.serializer.formats import names
 from support import damage, jobs, servers
@@ -143,3 +145,37 @@ def test_an_absent_cluster_and_direct_are_refused(tmp_path, tag):
         command += [f"tcp://127.0.0.1:{unused.getsockname()[1]}"]
         assert "cannot be reached" in savedflow(*command, status=1).err
         assert "leave out --direct" in savedflow(*command, "--direct", status=1).err
+
+
+@pytest.fixture
+def empty():
+    silent = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(
+        n_workers=0, host="127.0.0.1", dashboard_address=None, scheduler_kwargs=silent
+    ) as local:
+        yield local
+
+
+def test_a_run_gives_up_on_a_cluster_without_workers(empty, tmp_path, tag, monkeypatch):
+    jobs.save(tmp_path / "source", 1)
+    monkeypatch.setattr(on_dask, "_SECONDS_FOR_A_WORKER", 0)
+    monkeypatch.setattr(on_dask, "_SECONDS_TO_STOP", None)  # waiting for its tasks would never end
+    with pytest.raises(errors.ServerError, match="has had no workers for 0 seconds"):
+        flows.convert_model(tmp_path / "source", tmp_path / "copy", dask=empty.scheduler_address)
+    with pytest.raises(errors.UnfinishedModelError):
+        sf.verify(tmp_path / "copy")
+
+
+def test_a_command_says_that_it_waits_for_workers_and_obeys_sigterm(empty, tmp_path, tag):
+    jobs.save(tmp_path / "source", 1)
+    command = [sys.executable, "-m", "savedflow", "convert", tmp_path / "source", tmp_path / "copy"]
+    command += ["--dask", empty.scheduler_address]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
+        try:
+            assert any("has no workers. Waiting up to 300 seconds" in line for line in run.stderr)
+            run.terminate()
+            assert run.wait(on_dask._SECONDS_TO_STOP / 2) == -signal.SIGTERM
+        finally:
+            run.kill()
+    with pytest.raises(errors.UnfinishedModelError):
+        sf.verify(tmp_path / "copy")
