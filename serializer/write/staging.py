@@ -163,6 +163,7 @@ def _pour(path: str, content: Content, sink: Sink) -> FileEntry:
     for piece in content():
         hasher.update(piece)
         sink(piece)
+        del piece  # before the next is read
     return FileEntry(path, hasher.size, hasher.hashes())
 
 

@@ -122,6 +122,7 @@ def _write_shard(batch: Batch, shard: Shard, before: int) -> Receipt:
                         receipt.not_finite[key] = earlier + count_not_finite(array)
                     yield data
                     size += len(data)
+                    del array, data  # before the next are read
                 done += part.nbytes
                 batch.progress.update(batch.number, done)
             crc = joined_crc(read) if crc is None else crc
