@@ -171,7 +171,7 @@ class FetchedModel:
     """A model that has been read and verified, and no longer depends on its storage.
 
     Attributes:
-        graph: The snapshot's graph in binary form, even if it was stored as text.
+        graph: The ``SavedModel`` message in binary form, even if it was stored as text.
         tensors: By checkpoint key, in arrays that the receiver may keep and change.
         folder: Holds each of ``files`` under its relative path. Keep a reference to it for as long
             as those paths are in use.
@@ -182,4 +182,3 @@ class FetchedModel:
     tensors: Mapping[str, ArrayTensor]
     folder: LocalFolder
     files: tuple[str, ...]
-    graph_name: str

@@ -68,6 +68,19 @@ def test_a_base_of_format_1_takes_labels_with_its_history_whole(tmp_path):
     assert [version for action, version, _ in told if action == "publish"] == [4, 3, 2, 1]
 
 
+def test_an_onnx_base_opens_and_goes_on(tmp_path):
+    from support.onnx_models import X, answer, dense, store
+
+    base = shutil.copytree(FORMAT_2 / "onnx-base", tmp_path / "base")
+    found = sf.load(base).signatures["serving_default"](x=X)["y"]
+    np.testing.assert_array_equal(found, answer(dense(**sf.read_variables(base))))
+    assert sf.verify(base).unchecked == []
+    assert sf.convert(base, tmp_path / "archive").digest == sf.inspect(base).digest
+    with pytest.raises(sf.SavedflowError, match="a base keeps one format"):
+        publish(1, base)
+    assert sf.publish(store(dense(2), tmp_path / "next.onnx"), base).version == 2
+
+
 def test_a_serving_base_of_format_2_opens_and_goes_on(tmp_path):
     """Its newest record builds on earlier ones, since it remembers many withdrawn versions."""
     base = shutil.copytree(FORMAT_2 / "base", tmp_path / "base")

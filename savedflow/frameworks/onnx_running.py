@@ -1,20 +1,24 @@
 """Running an ONNX model in onnxruntime."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
 from savedflow.engine.objects.signatures import Signatures
-from savedflow.serializer.dtypes import Array, DType
+from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import InvalidArgumentError, UnsupportedError
 from savedflow.serializer.extras import require
+from savedflow.serializer.formats.names import ONNX_GRAPH
 from savedflow.serializer.formats.onnx import layout
 from savedflow.serializer.formats.onnx.graphs import SIGNATURE, OnnxGraph
-from savedflow.serializer.formats.tensors.reading import read_tensor
-from savedflow.serializer.options import RestoreOptions
-from savedflow.serializer.snapshot import ArrayTensor, FetchedModel, Snapshot, Tensor, byte_view
-from savedflow.serializer.storage.files import MemoryFile
+from savedflow.serializer.options import ProgressCallback, RestoreOptions
+from savedflow.serializer.snapshot import Snapshot
+from savedflow.serializer.storage.files import LocalFolder
+from savedflow.serializer.write import WORKERS, plans
+from savedflow.serializer.write.commits import commit
+from savedflow.serializer.write.writing import write_variables
 
 _FATAL = 4  # every lesser error is raised too, and may quote the inputs
 
@@ -25,12 +29,13 @@ class OnnxSignature:
     ``session`` is the ``onnxruntime.InferenceSession``.
     """
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, progress: ProgressCallback | None = None) -> None:
         signature = layout.served_graphs(snapshot)[0].signatures[SIGNATURE]
         self.inputs = {name: feed.spec for name, feed in signature.feeds.items()}
         self.outputs = {name: value.spec for name, value in signature.outputs.items()}
         self.defaults: Mapping[str, Array] = {}
-        self.session, self._origin = open_session(snapshot), snapshot.origin
+        self._origin, self._folder = snapshot.origin, LocalFolder()
+        self.session = _open_session(snapshot, self._folder, progress)
 
     def __call__(self, /, **inputs: Any) -> dict[str, Any]:
         if inputs.keys() != self.inputs.keys():
@@ -52,12 +57,13 @@ class OnnxSignature:
 class OnnxModel:
     """What ``savedflow.load`` gives for an ONNX model."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self.signatures = Signatures({SIGNATURE: OnnxSignature(snapshot)})
+    def __init__(self, snapshot: Snapshot, progress: ProgressCallback | None = None) -> None:
+        self.signatures = Signatures({SIGNATURE: OnnxSignature(snapshot, progress)})
 
 
-def restore(model: FetchedModel, options: RestoreOptions) -> OnnxModel:
-    graph = MemoryFile(model.origin, model.graph)
+def restore(
+    snapshot: Snapshot, options: RestoreOptions, progress: ProgressCallback | None = None
+) -> OnnxModel:
     refused = {
         f"runtime={options.runtime!r}": options.runtime != "numpy",
         "tags": options.tags not in (None, frozenset(OnnxGraph.tags)),
@@ -65,42 +71,31 @@ def restore(model: FetchedModel, options: RestoreOptions) -> OnnxModel:
     }
     if given := [option for option, is_given in refused.items() if is_given]:
         raise InvalidArgumentError(
-            f"{model.origin} is an ONNX model, which runs in onnxruntime. Leave out {given[0]}."
+            f"{snapshot.origin} is an ONNX model, which runs in onnxruntime. Leave out {given[0]}."
         )
-    return OnnxModel(Snapshot(model.origin, "onnx", model.tensors, graph, model.graph_name))
+    return OnnxModel(snapshot, progress)
 
 
-def open_session(snapshot: Snapshot) -> Any:
-    """An ``InferenceSession`` on the CPU, with the snapshot's verified weights."""
+def _open_session(
+    snapshot: Snapshot, folder: LocalFolder, progress: ProgressCallback | None
+) -> Any:
+    """onnxruntime maps a verified copy. From memory it would hold the weights three times."""
     runtime = require("onnxruntime", "onnx", "Running an ONNX model")
-    held, places = {}, {}
-    buffers: dict[str, memoryview] = {}
-    for key, tensor in snapshot.tensors.items():
-        array = _values(key, tensor)
-        if layout.stays_in_graph(tensor):
-            held[key] = array
-        else:
-            name = f"weights-{len(buffers)}"
-            places[key], buffers[name] = (name, 0, array.nbytes), byte_view(array)
-    model, options = layout.linked(snapshot, places, held), runtime.SessionOptions()
+    copy = folder.path / "model"
+    plan = plans.plan(
+        snapshot.changed(files={}), copy, layout="onnx", durable=False, progress=progress
+    )
+    with ThreadPoolExecutor(WORKERS) as pool:
+        commit(plan, list(pool.map(write_variables, plan.batches)))
+    options = runtime.SessionOptions()
     options.log_severity_level = _FATAL
-    if buffers:
-        sizes = [len(buffer) for buffer in buffers.values()]
-        options.add_external_initializers_from_files_in_memory(
-            list(buffers), list(buffers.values()), sizes
-        )
     try:
-        return runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        return runtime.InferenceSession(copy / ONNX_GRAPH, options, ["CPUExecutionProvider"])
     except Exception as error:
+        cause = str(error).replace(str(copy / ONNX_GRAPH), snapshot.origin)
         raise UnsupportedError(
-            f"onnxruntime {runtime.__version__} cannot load {snapshot.origin}: {error}"
+            f"onnxruntime {runtime.__version__} cannot load {snapshot.origin}: {cause}"
         ) from error
-
-
-def _values(key: str, tensor: Tensor) -> Array:
-    if isinstance(tensor, ArrayTensor) and tensor.dtype is not DType.string:
-        return tensor.read(0, tensor.rows)  # with no copy
-    return read_tensor(key, tensor)
 
 
 def _as(convert: Any, text: Array) -> Array:

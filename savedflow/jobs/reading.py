@@ -62,7 +62,7 @@ def load_on_demand(source: Location, label: str | None, tags: Tags) -> Any:
     """A model that reads its weights as it uses them, so they must stay in their storage."""
     reading = _open(THREADS, LoadRequest(source, label=label, tags=tags, restore_variables=False))
     options = replace(reading.options, restore_variables=True)
-    return loading.revive(run(loading.fetch, reading.snapshot, options), options)
+    return run(loading.load_snapshot, reading.snapshot, options)
 
 
 load = call_of(LoadRequest, load_model, "load")

@@ -133,7 +133,7 @@ def _faults(
 ) -> Iterator[str]:
     """No fault quotes a value or onnxruntime's message, since inputs may be private."""
     options = RestoreOptions("numpy")
-    call = loading.revive(loading.fetch(made, options), options).signatures[_DEFAULT]
+    call = loading.load_snapshot(made, options).signatures[_DEFAULT]
     for origin, inputs, expected in trials:
         try:
             found: Mapping[str, Array] = call(**inputs)

@@ -10,7 +10,7 @@ from savedflow.serializer.formats import names
 from savedflow.serializer.match_report import MatchReport
 from savedflow.serializer.options import Matching, RestoreOptions
 from savedflow.serializer.snapshot import Snapshot
-from savedflow.serializer.sources import open_source, require_model
+from savedflow.serializer.sources import open_source, require_model, require_saved_model
 from savedflow.serializer.sources.answers import made_from, with_answers
 from savedflow.serializer.sources.checkpoints import is_adapter, is_keras_model_file
 from savedflow.serializer.storage.files import hash_bytes
@@ -142,6 +142,7 @@ def write_keras_file(
     custom_objects: Mapping[str, Any] | None = None,
 ) -> SaveReport:
     """Revive the model in Keras 3 and write its one file, which appears whole or not at all."""
+    require_saved_model(snapshot, "A .keras file")
     from savedflow.frameworks.keras_loading import keras_file
 
     started = time.time()

@@ -9,9 +9,9 @@ import numpy as np
 from savedflow.serializer.arguments import checking_options
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import InvalidArgumentError
-from savedflow.serializer.formats import names
 from savedflow.serializer.formats.checkpoints.contents import weight_file
-from savedflow.serializer.formats.model_formats import format_of
+from savedflow.serializer.formats.model_formats import ONNX, format_of
+from savedflow.serializer.formats.savedmodel import graph_file
 from savedflow.serializer.formats.savedmodel.checkpoint_graph import GRAPH_KEY
 from savedflow.serializer.formats.tensors.deferred import defer
 from savedflow.serializer.formats.tensors.reading import (
@@ -23,7 +23,7 @@ from savedflow.serializer.formats.tensors.reading import (
 )
 from savedflow.serializer.garbage import collecting_afterwards
 from savedflow.serializer.options import ProgressCallback, RestoreOptions, Runtime, Tags, tag_set
-from savedflow.serializer.snapshot import ArrayTensor, FetchedModel, Snapshot
+from savedflow.serializer.snapshot import ArrayTensor, FetchedModel, Snapshot, graph_of
 from savedflow.serializer.sources import open_source, require_model
 from savedflow.serializer.sources.answers import made_from
 from savedflow.serializer.sources.checkpoints import is_keras_model_file
@@ -59,6 +59,7 @@ class Reading:
     arrays: Mapping[str, Array]
     batches: tuple[ReadBatch, ...]
     progress: Progress
+    callback: ProgressCallback | None = None  # for a runtime that reads the weights itself
 
     def __repr__(self) -> str:
         return self.snapshot.origin
@@ -94,7 +95,13 @@ def read_metadata(
         return Reading(snapshot, chosen, {}, (), Progress(progress))
     else:
         snapshot = trace_keras_file(snapshot, custom_objects)
+    if _is_onnx(snapshot):  # onnxruntime reads files, which restore_objects copies
+        return Reading(snapshot, chosen, {}, (), Progress(), progress)
     return prepare_reading(snapshot, chosen, progress)
+
+
+def _is_onnx(snapshot: Snapshot) -> bool:
+    return format_of(snapshot.graph_name) is ONNX
 
 
 def trace_keras_file(stored: Snapshot, custom_objects: Mapping[str, Any] | None) -> Snapshot:
@@ -148,13 +155,24 @@ def restore_objects(
     """Verify what was read, build the model on its runtime, and run its initializers."""
     if reading.snapshot.graph is None:
         return _keras_model(reading.snapshot, reading.options.custom_objects)
+    if _is_onnx(reading.snapshot):
+        return load_snapshot(reading.snapshot, reading.options, reading.callback)
     return revive(fetched_model(reading, receipts, assets), reading.options)
 
 
-def revive(model: FetchedModel, options: RestoreOptions) -> Any:
-    if model.graph_name == names.ONNX_GRAPH:
+def load_snapshot(
+    snapshot: Snapshot, options: RestoreOptions, progress: ProgressCallback | None = None
+) -> Any:
+    """The running model, for a step during which it stays in storage."""
+    if _is_onnx(snapshot):
         from savedflow.frameworks.onnx_running import restore
-    elif options.runtime == "numpy":
+
+        return restore(snapshot, options, progress)
+    return revive(fetch(snapshot, options), options)
+
+
+def revive(model: FetchedModel, options: RestoreOptions) -> Any:
+    if options.runtime == "numpy":
         from savedflow.engine.objects.loading import restore
     elif options.runtime == "tensorflow":
         from savedflow.frameworks.loading import restore
@@ -167,14 +185,12 @@ def fetched_model(
     reading: Reading, receipts: Sequence[Sequence[RangeReceipt]], assets: LocalFolder
 ) -> FetchedModel:
     snapshot = reading.snapshot
-    graph = format_of(snapshot.graph_name).code.binary_graph(snapshot)
+    graph = graph_file.binary(graph_of(snapshot), snapshot.graph_name)
     check_sources(snapshot)
     stored = {key: snapshot.tensors[key] for key in reading.arrays}
     check_receipts(stored, (found for batch in receipts for found in batch))
     tensors = {k: ArrayTensor(reading.arrays[k], t.dtype, t.origin) for k, t in stored.items()}
-    return FetchedModel(
-        snapshot.origin, graph, tensors, assets, tuple(snapshot.files), snapshot.graph_name
-    )
+    return FetchedModel(snapshot.origin, graph, tensors, assets, tuple(snapshot.files))
 
 
 def fetch(snapshot: Snapshot, options: RestoreOptions) -> FetchedModel:

@@ -32,9 +32,6 @@ class FormatCode(Protocol):
     def served_graphs(self, snapshot: Snapshot) -> tuple[ServedGraph, ...]:
         """Refuses a model that lacks something that its graph needs."""
 
-    def binary_graph(self, snapshot: Snapshot) -> bytes:
-        """As a runtime takes it."""
-
     def stays_in_graph(self, tensor: Tensor) -> bool:
         """Whether a folder holds it in the graph's file, instead of in a shard."""
 

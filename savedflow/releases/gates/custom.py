@@ -20,7 +20,7 @@ from savedflow.steps.factories import find_function
 def load_contents(contents: Contents, runtime: Runtime) -> Any:
     options = RestoreOptions(runtime, frozenset(contents.meta.tags))
     note_cycles(sum(tensor.nbytes for tensor in contents.snapshot.tensors.values()))
-    return loading.revive(loading.fetch(contents.snapshot, options), options)
+    return loading.load_snapshot(contents.snapshot, options)
 
 
 class Version:

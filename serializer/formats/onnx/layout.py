@@ -27,10 +27,6 @@ def served_graphs(snapshot: Snapshot) -> tuple[OnnxGraph]:
     return (OnnxGraph(model),)
 
 
-def binary_graph(snapshot: Snapshot) -> bytes:
-    return graph_of(snapshot).read()
-
-
 def stays_in_graph(tensor: Tensor) -> bool:
     """onnxruntime infers shapes from small constants, and only if they are not external."""
     if tensor.holds_objects or tensor.dtype in PACKED:
@@ -42,15 +38,8 @@ def stays_in_graph(tensor: Tensor) -> bool:
 def index_files(
     snapshot: Snapshot, entries: Sequence[Entry], shards: Sequence[str], held: Mapping[str, Array]
 ) -> dict[str, bytes]:
-    """The graph is its own index."""
+    """The graph is its own index: each initializer is either held in it, or in a shard."""
     places = {entry.key: (shards[entry.shard], entry.offset, entry.size) for entry in entries}
-    return {names.ONNX_GRAPH: linked(snapshot, places, held)}
-
-
-def linked(
-    snapshot: Snapshot, places: Mapping[str, tuple[str, int, int]], held: Mapping[str, Array]
-) -> bytes:
-    """The model, with each initializer ``held`` in it, or in a file at an offset and size."""
     model = model_of(snapshot)
     check_initializers(model, snapshot.tensors, snapshot.origin)
     if any(map(is_external, [*model.graph.initializer, *inner_tensors(model)])):
@@ -64,4 +53,4 @@ def linked(
         proto.data_location = TensorProto.EXTERNAL
         for key, value in zip(("location", "offset", "length"), places[proto.name], strict=True):
             proto.external_data.add(key=key, value=str(value))
-    return model.SerializeToString(deterministic=True)
+    return {names.ONNX_GRAPH: model.SerializeToString(deterministic=True)}

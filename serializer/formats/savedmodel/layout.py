@@ -32,10 +32,6 @@ def _has_variables(meta: MetaGraph) -> bool:
     )
 
 
-def binary_graph(snapshot: Snapshot) -> bytes:
-    return graph_file.binary(graph_of(snapshot), snapshot.graph_name)
-
-
 def stays_in_graph(tensor: Tensor) -> bool:
     return False
 

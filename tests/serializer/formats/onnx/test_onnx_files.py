@@ -240,6 +240,8 @@ def test_text_goes_in_and_out_as_for_a_savedmodel_and_bad_calls_are_refused(tmp_
         sf.convert(file, tmp_path / "out", layout="savedmodel")
     with pytest.raises(errors.InvalidArgumentError, match="needs a SavedModel"):
         sf.convert(file, tmp_path / "out", clear_devices=True)
+    with pytest.raises(errors.InvalidArgumentError, match="needs a SavedModel"):
+        sf.convert(file, tmp_path / "out.keras")
 
 
 @pytest.mark.parametrize("layout", ["zarr", "savedmodel"])
