@@ -132,11 +132,13 @@ def _faults(
     made: Snapshot, trials: "Sequence[Trial]", precision: str, tolerance: float | None
 ) -> Iterator[str]:
     """No fault quotes a value or onnxruntime's message, since inputs may be private."""
-    options = RestoreOptions("numpy")
-    call = loading.load_snapshot(made, options).signatures[_DEFAULT]
+    from savedflow.transforms.translation.trials import with_weights_fed
+
+    (model, weights), options = with_weights_fed(made), RestoreOptions("numpy")
+    call = loading.load_snapshot(model, options).signatures[_DEFAULT]
     for origin, inputs, expected in trials:
         try:
-            found: Mapping[str, Array] = call(**inputs)
+            found: Mapping[str, Array] = call(**inputs, **weights)
         except InvalidArgumentError:
             yield f"onnxruntime fails on {origin}"
             continue

@@ -33,6 +33,7 @@ class Builder:
     def __init__(self) -> None:
         self.scope = self.main = Scope()
         self.source = ""
+        self._transposed: dict[tuple[object, ...], Value | None] = {}  # a shared filter stays one
 
     def op(self, op: str, *inputs: Any, shape: Dims = None, **attrs: Any) -> Value:
         """An ONNX op with one result.
@@ -129,15 +130,18 @@ class Builder:
     def reshape(self, x: Value, shape: Value | Sequence[Size]) -> Value:
         """As in TensorFlow, a size of 0 means 0."""
         sizes = self.int64(shape) if isinstance(shape, Value) else self.vector(shape)
+        while x.step and x.step.op in ("Reshape", "Squeeze", "Unsqueeze") and x.step.inputs[0]:
+            x = x.step.inputs[0]
         return self.op("Reshape", x, sizes, allowzero=1)
 
     def transpose(self, x: Value, perm: Sequence[int]) -> Value:
         """A weight is transposed as it is written."""
         if list(perm) == sorted(perm):
             return x
-        shape = tuple(x.shape[axis] or 0 for axis in perm) if x.shape else ()
-        stored = self.derived(x, methodcaller("transpose", *perm), shape)
-        return stored or self.op("Transpose", x, perm=list(perm))
+        if (x, *perm) not in self._transposed:
+            shape = tuple(x.shape[axis] or 0 for axis in perm) if x.shape else ()
+            self._transposed[x, *perm] = self.derived(x, methodcaller("transpose", *perm), shape)
+        return self._transposed[x, *perm] or self.op("Transpose", x, perm=list(perm))
 
     def full(self, shape: Value | Sequence[Size], fill: Any, dtype: DType) -> Value:
         sizes = self.int64(shape) if isinstance(shape, Value) else self.vector(shape)

@@ -163,8 +163,9 @@ class Translator(Builder):
         signature = self.library.require_signature(node.op)
         if found is None:
             cells = any(isinstance(value.held, VariableCell | TableCell) for value in inputs)
-            by_reference = any(port.is_ref and not port.dtype for port in signature.inputs)
-            if by_reference or (cells and has_effect(self.library, node)):
+            if any(port.is_ref for port in signature.inputs) or (
+                cells and has_effect(self.library, node)
+            ):
                 self.writes.append(Problem(node.op, WRITES, self.source))
                 return self._gap(node, inputs, None)
             raise UntranslatableError(NO_RULE)

@@ -1,14 +1,18 @@
-"""Inputs for a signature that has no examples, and what the runtime answers to them."""
+"""What a translation is tried on: generated inputs, and a form of it that needs little memory."""
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from onnx import helper
 
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import ExecutionError, InvalidArgumentError
+from savedflow.serializer.formats.onnx.models import model_of, snapshot_of
+from savedflow.serializer.formats.tensors.deferred import defer
 from savedflow.serializer.graph.specs import TensorSpec
+from savedflow.serializer.snapshot import Snapshot
 
 # For unknown sizes: the batch's, and any other axis's. A model may need equal or large ones.
 _SIZES = ((2, 7), (1, 12), (2, 64), (1, 224), (2, 2), (3, 3), (1, 1), (1, 4096))
@@ -69,3 +73,19 @@ def generated_trials(
         if len(trials) == _WANTED:
             break
     return trials
+
+
+def with_weights_fed(snapshot: Snapshot) -> tuple[Snapshot, dict[str, Array]]:
+    """The model with its large weights as inputs, and their values.
+
+    onnxruntime copies an initializer up to three times while it loads, and an input not at all.
+    """
+    plain = {k: t for k, t in snapshot.tensors.items() if t.dtype.numpy.isbuiltin == 1}
+    large, model = defer(plain), model_of(snapshot)
+    for position, weight in reversed(list(enumerate(model.graph.initializer))):
+        if weight.name in large:
+            fed = helper.make_tensor_value_info(weight.name, weight.data_type, weight.dims)
+            model.graph.input.append(fed)
+            del model.graph.initializer[position]
+    rest = {name: tensor for name, tensor in snapshot.tensors.items() if name not in large}
+    return snapshot_of(model, snapshot.origin, rest), {k: t.array for k, t in large.items()}

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 
+from savedflow.engine.runtime.registry import kernels
 from savedflow.serializer.dtypes import DType
 from savedflow.serializer.graph.ir import FunctionRef
 from savedflow.transforms.translation import flow
@@ -53,6 +54,12 @@ def _case(
         return flow.branch(g, chosen, run, lambda: starting_at(number + 1))
 
     return starting_at(0)
+
+
+@rule("DeviceIndex")
+def _device_index(g: Builder, *, device_names: Sequence[bytes]) -> Value:
+    """The branch for a CPU is the one that has no cuDNN op."""
+    return g.constant(kernels()["DeviceIndex"].function(device_names=device_names))
 
 
 @rule("While", "StatelessWhile")

@@ -125,7 +125,9 @@ def _stacked(g: Builder, held: TensorList, indices: Value | None, shape: Value |
     return g.op("Gather", rows, g.op("Gather", held.slots, indices) if indices else held.slots)
 
 
-def _joined(g: Builder, held: TensorList) -> tuple[Value, Value]:
+def _joined(g: Builder, held: TensorList, stated: Dims) -> tuple[Value, Value]:
+    held = replace(held, shape=refined_shape(held.shape, stated and (None, *stated[1:])))
+
     def append(index: Value, items: Value) -> Value:
         return g.op("SequenceInsert", items, _item(g, held, index, None))
 
@@ -161,6 +163,17 @@ def _from_tensor(g: Builder, rows: Value, shape: Value) -> Value:
     indices = g.op("Range", 0, length, 1, shape=rows.shape and rows.shape[:1])
     blank = _blank(g, length, rows.dtype, _dims(shape))
     return replace(_list(_scattered(g, blank, indices, rows, grow=False)), rows=rows).value()
+
+
+def _pieces(g: Builder, x: Value, lengths: Value, shape: Dims) -> Value:
+    log, count = g.op("SplitToSequence", x, lengths, axis=0), g.op("Size", lengths)
+    shape = refined_shape(shape, x.shape and (None, *x.shape[1:]))
+    return TensorList(log, g.op("Range", 0, count, 1), shape).value()
+
+
+@rule("TensorListSplit")
+def _split(g: Builder, x: Value, shape: Value, lengths: Value) -> Value:
+    return _pieces(g, x, lengths, _dims(shape))
 
 
 @rule("TensorListLength")
@@ -220,10 +233,12 @@ def _gather(g: Builder, items: Value, indices: Value, shape: Value) -> Value:
 
 
 @rule("TensorListConcat", "TensorListConcatV2", differs=_UNSET)
-def _concat(g: Builder, items: Value, *shapes: Value) -> tuple[Value, Value]:
+def _concat(
+    g: Builder, items: Value, *shapes: Value, element_shape: Shape | None = None
+) -> tuple[Value, Value]:
     if shapes and shapes[1].shape != (0,):
         raise UntranslatableError("it states the lengths of unset elements")
-    return _joined(g, _list(items))
+    return _joined(g, _list(items), element_shape.dims if element_shape else _dims(shapes[0]))
 
 
 @rule("TensorArrayV3")
@@ -245,6 +260,11 @@ def _array_scatter(g: Builder, handle: Value, indices: Value, rows: Value, items
     return _scattered(g, _list(items), indices, rows, grow=handle.held)
 
 
+@rule("TensorArraySplitV3")
+def _array_split(g: Builder, handle: Value, x: Value, lengths: Value, items: Value) -> Value:
+    return _pieces(g, x, lengths, None)
+
+
 @rule("TensorArrayReadV3", differs=_UNSET)
 def _array_read(g: Builder, handle: Value, index: Value, items: Value) -> Value:
     return _item(g, _list(items), index, None)
@@ -259,8 +279,11 @@ def _array_gather(
 
 
 @rule("TensorArrayConcatV3", differs=_UNSET)
-def _array_concat(g: Builder, handle: Value, items: Value) -> tuple[Value, Value]:
-    return _joined(g, _list(items))
+def _array_concat(
+    g: Builder, handle: Value, items: Value, *, element_shape_except0: Shape
+) -> tuple[Value, Value]:
+    inner = element_shape_except0.dims
+    return _joined(g, _list(items), None if inner is None else (None, *inner))
 
 
 @rule("TensorArraySizeV3")
