@@ -69,7 +69,7 @@ def test_the_command_takes_examples_from_the_factory_and_frees_the_axes_that_dif
     torch.save(layer.state_dict(), tmp_path / "c.pt")
     sf.convert(tmp_path / "c.pt", tmp_path / "m", template=tmp_path / "t", layout="onnx")
     found = sf.load(tmp_path / "m").signatures["serving_default"](x=x.numpy(), mask=mask.numpy())
-    assert list(found) == ["pooled", "layers_0", "mask_output"]
+    assert set(found) == {"pooled", "layers_0", "mask_output"}
     np.testing.assert_allclose(found["pooled"], (layer(x) * mask * 2).sum(1).detach(), atol=1e-5)
 
 
@@ -87,6 +87,11 @@ class Counting(nn.Linear):
         return super().forward(x).reshape(len(x), -1)
 
 
+class Branching(nn.Linear):
+    def forward(self, x):
+        return super().forward(x) * (2 if x.shape[0] > 8 else 1)
+
+
 class Renaming(nn.Linear):
     def _save_to_state_dict(self, destination, prefix, keep_vars):
         destination["packed"] = torch.cat([self.weight, self.bias[None]])
@@ -97,6 +102,7 @@ class Renaming(nn.Linear):
     [
         (Viewing, "With other weights .* 'output' differs"),
         (lambda: Counting(3, 3), "fixes axis 0 of 'x' at 2"),
+        (lambda: Branching(3, 3), "fixes axis 0 of 'x' at 8"),
         (lambda: Renaming(3, 3), "leaves out or changes weight, bias"),
         (lambda: nn.Linear(3, 3, device="meta"), "weight is a meta"),
         (lambda: nn.Linear(4, 3), "PyTorch could not save this Linear"),

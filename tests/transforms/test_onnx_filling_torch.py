@@ -138,6 +138,7 @@ def test_raw_and_averaged_weights_need_a_choice(tmp_path, fill, saved, raw, aver
         (copy.deepcopy(MODEL).double().state_dict(), "never narrowed"),
         (STATE | {"mix.bias": torch.ones(12).int()}, "has int32"),
         (STATE | {"gate.weight": torch.ones(3)}, "unused: gate.weight"),
+        (without("mix.bias") | {"mix": {"bias": STATE["mix.bias"], "g": IDS}}, "unused: mix/g"),
         (STATE | {"seed": torch.ones(3)}, "unused: seed"),
         (under("net.") | {"probe.weight": torch.ones(3)}, "unused: probe.weight"),
         (STATE | {"position": MODEL.position + 1}, "stale: position"),
@@ -250,7 +251,7 @@ def test_the_command_makes_a_template(tmp_path, unfolded, fill):
     savedflow(*command)
     fill(STATE, tmp_path / "t")
     assert_serves(tmp_path / "m", MODEL)
-    assert "no `template`" in savedflow(*command, "--template", unfolded, status=2).err
+    assert "no `template`" in savedflow(*command, "--template", unfolded, status=1).err
 
 
 def test_another_checkpoint_or_equal_values_make_no_template(tmp_path, transposed):
@@ -259,7 +260,7 @@ def test_another_checkpoint_or_equal_values_make_no_template(tmp_path, transpose
         recognize(tmp_path, file, model.state_dict())
     with pytest.raises(MismatchError, match=r"equals each of mix\.weight, twin"):
         recognize(tmp_path, file, origin | {"twin": origin["mix.weight"].clone()})
-    with pytest.raises(MismatchError, match="unused: scale"):
+    with pytest.raises(MismatchError, match=r"unused: spare\.bias .*, scale"):
         recognize(tmp_path, file, origin | {"scale": torch.ones(100)})
     assert not (tmp_path / "t").exists()
 

@@ -90,10 +90,11 @@ class Served(torch.nn.Module):  # type: ignore[misc]
 
     def __init__(self, model: Any, examples: Examples) -> None:
         super().__init__()
-        self.model, self._call = model, examples.call
+        self.model, self._call, self._inputs = model, examples.call, set(examples.batches[0])
 
     def answers(self, inputs: Sequence[Any]) -> dict[str, Any]:
-        found = dict(_outputs(self._call(self.model, inputs)))
+        outputs = _outputs(self._call(self.model, inputs))
+        found = {f"{name}_output" if name in self._inputs else name: x for name, x in outputs}
         if not found:
             raise TracingError(f"{type(self.model).__name__} returns no tensor to serve.")
         return found

@@ -15,6 +15,7 @@ from savedflow.serializer.errors import TracingError
 from savedflow.serializer.snapshot import ArrayTensor, Tensor
 
 _TRACED_ROWS = 2  # PyTorch takes a size of 1 to be fixed
+_ANY_BATCH = 1 << 15
 _OWNER = "model."  # the attribute of Served
 
 
@@ -29,18 +30,19 @@ def trace(
     outputs = served.answers([tensor.clone() for tensor in inputs.values()])
     free = {name: examples.free_axes(name) for name in inputs}
     with _quietly():
-        model = torch.onnx.export(
+        program = torch.onnx.export(
             served,
             (list(inputs.values()),),
             dynamic_shapes=(
                 [dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in free.values()],
             ),
             input_names=list(inputs),
-            output_names=[f"{name}_output" if name in inputs else name for name in outputs],
+            output_names=list(outputs),
             optimize=False,
             verbose=False,
-        ).model
-    _name_axes(model.graph, free)
+        )
+    model, bounds = program.model, program.exported_program.range_constraints
+    _name_axes(model.graph, free, {str(size): span.upper for size, span in bounds.items()})
     for node in model.graph.all_nodes():
         if node.op_type == "CastLike" and node.inputs[1].dtype is not None:
             _as_cast(node)
@@ -66,17 +68,20 @@ def _quietly() -> Iterator[None]:
         logger.setLevel(level)
 
 
-def _name_axes(graph: Any, free: dict[str, list[int]]) -> None:
+def _name_axes(graph: Any, free: dict[str, list[int]], largest: dict[str, Any]) -> None:
+    """``largest`` has the sizes up to which the trace holds. ONNX would run past them unchecked."""
     names: dict[str, str] = {}
     for value, (name, axes) in zip(graph.inputs, free.items(), strict=True):
         for axis in axes:
-            if isinstance(size := value.shape[axis], int):
+            size = str(value.shape[axis])
+            most = int(size) if size.isdigit() else largest.get(size, _ANY_BATCH)
+            if size.isdigit() or (not axis and most < _ANY_BATCH):
                 raise TracingError(
-                    f"The module fixes axis {axis} of {name!r} at {size}, where any size must do. "
-                    "The batch is each input's first axis. In forward(), take sizes from x.shape, "
-                    "not from len(x), int() or a constant, and do not loop over them."
+                    f"The module fixes axis {axis} of {name!r} at {most} or less, where any size "
+                    "must do. The batch is each input's first axis. In forward(), take sizes from "
+                    "x.shape, not from len(x) or int(), and do not branch or loop on them."
                 )
-            names.setdefault(size.value, f"{name}_{axis}" if axis else "batch")
+            names.setdefault(size, f"{name}_{axis}" if axis else "batch")
     for value in (*graph.inputs, *(out for node in graph.all_nodes() for out in node.outputs)):
         if value.shape is not None:
             sizes = (size if isinstance(size, int) else size.value for size in value.shape)

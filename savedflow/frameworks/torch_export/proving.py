@@ -34,8 +34,8 @@ def prove(template: Snapshot, record: TemplateRecord, served: Served, examples: 
             inputs = examples.resized(batch, size)
             found = run(**{name: tensor.numpy() for name, tensor in inputs.items()})
             expected = served.answers([tensor.clone() for tensor in inputs.values()])
-            for array, (name, tensor) in zip(found.values(), expected.items(), strict=True):
-                if fault := _fault(torch.tensor(array), tensor):
+            for name, tensor in expected.items():
+                if fault := _fault(torch.tensor(found[name]), tensor):
                     raise TracingError(
                         f"With other weights and a batch of {size}, the export of "
                         f"{template.origin} cannot be shown to answer as PyTorch does. Its output "

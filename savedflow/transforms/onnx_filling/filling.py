@@ -72,7 +72,7 @@ class OnnxMatch:
         self._record, self._choices = record, Choices(matching, source, template)
         self._needed = record.weights.keys() - optional
         sought = self._needed - self._choices.mapped.keys()
-        self._place, self._rivals = locating.locate(
+        self._place = locating.locate(
             source, record, sought, matching, self._choices.ignored, self._has_shape
         )
         self._values: dict[str, str] = {}
@@ -99,8 +99,8 @@ class OnnxMatch:
         problems, kinds = faults(rows, unused)
         remedies = [text for kind, text in _REMEDIES.items() if kind in kinds]
         guessed = self._doubted()
-        if self._rivals:
-            roots = " and ".join(map(repr, [root, *self._rivals]))
+        if self._place.rivals:
+            roots = " and ".join(map(repr, [root, *self._place.rivals]))
             problems = [f"It holds several sets of weights that could be meant: {roots}."]
             remedies = ["Name one with --root, or take the averaged one with --moving-averages."]
         elif self._matching.moving_averages and not locating.is_averaged(source, root):
@@ -210,23 +210,33 @@ class OnnxMatch:
             for theirs in self._keys(key)
         }
         judged.update(theirs for name in record.fixed for theirs in held.get(name, ()))
-        known = self._place.claimed | self._choices.ignored
+        known = self._place.claimed | self._place.passed_over | self._choices.ignored
+        homes = {locating.container(key) for key in self._place.claimed}
         for key in source.tensors:
             if key not in judged:
-                yield Unused(key, source.spec(key), self._purpose(key, key in known))
+                yield Unused(key, source.spec(key), self._purpose(key, key in known, homes))
 
-    def _purpose(self, key: str, is_known: bool) -> Purpose:
-        """As with ``load_state_dict``, all in the model's own container must have a place."""
+    def _purpose(self, key: str, is_known: bool, homes: set[str]) -> Purpose:
+        """As with ``load_state_dict``, all in the model's own containers must have a place."""
         tensor, prefix = self._source.tensors[key], self._place.prefix
         use, is_inside = locating.purpose(key, tensor), key.startswith(prefix)
         if use != "weight":
             return use
-        if is_known or any(re2.search(pattern, key) for pattern in self._record.obsolete):
+        if is_known or any(
+            _names(text, key.removeprefix(prefix)) for text in self._record.obsolete
+        ):
             return "ignored"
-        if locating.container(key) != locating.container(prefix) or not (is_inside or tensor.shape):
+        if locating.container(key) not in homes or not (is_inside or tensor.shape):
             return "state"
-        is_chosen = self._matching.root is not None or self._matching.moving_averages
-        return "ignored" if is_chosen and not is_inside else "weight"
+        return "ignored" if self._matching.root is not None and not is_inside else "weight"
+
+
+def _names(pattern: str, key: str) -> bool:
+    """The pattern comes from a file, and RE2 takes linear time on any."""
+    try:
+        return bool(re2.search(pattern, key))
+    except re2.error:
+        return False
 
 
 def _as_initializer(values: Array, dtype: DType, turn: bool) -> Array:

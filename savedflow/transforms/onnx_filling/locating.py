@@ -7,7 +7,7 @@ the beginning of the keys whose ends are the template's names.
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from savedflow.serializer.collecting import grouped
@@ -32,10 +32,18 @@ _COUNTER = re.compile(r"(^|[/.])(num_batches_tracked|n_averaged)$")
 
 @dataclass
 class Place:
-    """``prefix`` is a root and its separator. ``keys`` are by the record's names."""
+    """
+    Attributes:
+        prefix: A root and its separator.
+        keys: The checkpoint's, by the record's names.
+        rivals: The roots of other weights that could be meant as well.
+        passed_over: The keys of all other such weights.
+    """
 
     prefix: str = ""
     keys: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    rivals: Sequence[str] = ()
+    passed_over: Set[str] = frozenset()
 
     @property
     def root(self) -> str:
@@ -79,11 +87,8 @@ def locate(
     matching: Matching,
     ignored: Set[str],
     fits: Callable[[str, str], bool],
-) -> tuple[Place, list[str]]:
-    """The likeliest place, and the roots of other weights that could be meant as well.
-
-    ``needed`` are initializers, and ``fits`` says if one has the shape of a checkpoint's key.
-    """
+) -> Place:
+    """``needed`` are initializers, and ``fits`` says if one has the shape of a checkpoint's key."""
     keys = [key for key in keys_below(source, matching.root) if key not in ignored]
 
     def reach(place: Place, taken: Set[str] = frozenset()) -> tuple[int, int]:
@@ -101,35 +106,32 @@ def locate(
     found = [place for naming in _namings(record, needed) for place in _places(keys, *naming)]
     found.sort(key=lambda place: (*reach(place), len(place.keys)), reverse=True)
     if not found:
-        return Place(), []
+        return Place()
     sets, taken, (most, _) = found[:1], found[0].claimed, reach(found[0])
     for place in found[1:]:
         if 2 * reach(place, taken)[0] >= max(most, 1):  # an average may leave out the buffers
             sets.append(place)
             taken |= place.claimed
-    if matching.root is not None:
-        named = [p for p in sets if unwrapped(_dotted(p.root)) == _dotted(matching.root).strip(".")]
-        exact = [p for p in sets if _dotted(p.root) == _dotted(matching.root).strip(".")]
-        if len(chosen := exact or named) == 1:
-            return chosen[0], []
-    if matching.moving_averages:
-        sets = [place for place in sets if is_averaged(source, place.root)] or sets
-        return sets[0], [place.root for place in sets[1:]]
+    root = None if matching.root is None else _dotted(matching.root).strip(".")
+    chosen = (
+        [p for p in sets if matching.moving_averages and is_averaged(source, p.root)]
+        or [p for p in sets if _dotted(p.root) == root]
+        or [p for p in sets if unwrapped(_dotted(p.root)) == root]
+    )
+    first, *others = chosen or sets
     strays = (key for key in keys if key not in taken and _is_average(key, source.tensors[key]))
-    averages = dict.fromkeys(container(key) for key in strays if container(key))
-    averages.pop(container(sets[0].prefix), None)
-    return sets[0], [*(place.root for place in sets[1:]), *averages]
+    averages = {container(key) for key in strays} - {container(key) for key in taken}
+    rivals = [*(place.root for place in others), *([] if chosen else sorted(averages))]
+    return replace(first, rivals=rivals, passed_over=taken - first.claimed)
 
 
 def is_averaged(source: Values, root: str) -> bool:
     """Lightning stores the averages in the usual place, and moves the raw weights aside."""
     if any(key.startswith(f"{_LIGHTNING_RAW}/") for key in source.tensors):
         return root.startswith(_LIGHTNING_AVERAGED)
-    counts = {_dotted(key) for key in source.tensors if key.endswith("n_averaged")}
-    return (
-        bool(_AVERAGED.search(root))
-        or _dotted(root).removesuffix("module") + "n_averaged" in counts
-    )
+    counts = (_dotted(key) for key in source.tensors if key.endswith("n_averaged"))
+    models = {f"{key.removesuffix('n_averaged')}module" for key in counts}  # of an AveragedModel
+    return bool(_AVERAGED.search(root)) or _dotted(root) in models
 
 
 def _is_average(key: str, tensor: Tensor) -> bool:

@@ -175,6 +175,7 @@ class Recognition:
         if key in self._choices.ignored or holds_indices(tensor):
             return False
         is_merged = any(key == other for found in self._equals.values() for other, _ in found)
-        is_slight = key in self._plain or math.prod(tensor.shape) <= _FEW
+        is_intact = self._own[key] in self._evidence.state and not self._evidence.is_optimized
+        is_slight = key in self._plain or (math.prod(tensor.shape) <= _FEW and not is_intact)
         is_doubted = is_murky or is_merged or is_slight or self._own[key] in self._evidence.folded
         return is_doubted and locating.purpose(key, tensor) == "weight"
