@@ -62,6 +62,7 @@ nav:
       - reference/tensorflow.md
       - reference/keras.md
       - reference/onnx.md
+      - reference/onnx-templates.md
       - reference/ops.md
       - reference/translation.md
       - reference/sources.md
