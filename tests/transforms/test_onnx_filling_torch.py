@@ -203,7 +203,7 @@ def test_an_unproven_file_is_filled_only_when_answers_confirm_it(tmp_path, unfol
         fill(STATE, unfolded)
     with pytest.raises(MismatchError, match="Nothing proves"):
         fill(STATE, unfolded, answers=MODEL, gates={"waive": ["answers"]})
-    with pytest.raises(MismatchError, match="is not as in"):
+    with pytest.raises(MismatchError, match=r"is not as in(?s:.*)model\.eval"):
         fill(STATE, unfolded, answers=FIRST)
     for saved, model in [(STATE, MODEL), (without("head.weight"), MODEL), (OTHER, FIRST)]:
         assert fill(saved, unfolded, answers=model).answers in ("passed", "inconclusive")

@@ -31,6 +31,7 @@ from savedflow.serializer.errors import (
     some,
 )
 from savedflow.serializer.formats.answers import PRECISIONS
+from savedflow.serializer.formats.names import ONNX_GRAPH
 from savedflow.serializer.formats.records.bases import GateResult
 from savedflow.serializer.snapshot import Snapshot
 
@@ -41,6 +42,12 @@ _CAUSES = (
     "answers are not of these weights in inference mode (record them with training=False, and "
     "from the moving averages if those are served; after SwapEMAWeights(swap_on_epoch=True), "
     "leave out --moving-averages)."
+)
+_ONNX_CAUSES = (
+    "So this is not the model that was trained. Likely causes: the template is of other code, has "
+    "other values in a buffer that no checkpoint holds, or comes from an exporter that folded its "
+    "weights (make one with `savedflow export`); or the answers are not of these weights, or were "
+    "recorded without model.eval()."
 )
 
 
@@ -92,6 +99,8 @@ class AnswersGate:
             return None
         guess = f"The likeliest values were guessed for {_some(self._guessed)}; try --map."
         causes = [guess, _CAUSES] if self._guessed else [_CAUSES]
+        if self._source.template and self._source.template.graph_name == ONNX_GRAPH:
+            causes = [_ONNX_CAUSES]
         return replace(self._verdict([*findings[:3], *causes]), differs=True)
 
     def _agreement(self, is_blind: bool) -> Verdict:
