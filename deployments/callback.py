@@ -12,6 +12,7 @@ from savedflow.serializer.arguments import check_count
 from savedflow.serializer.errors import AccessDeniedError, StorageError
 from savedflow.serializer.extras import missing_extra
 from savedflow.serializer.formats.answers import Answers, answers_place
+from savedflow.serializer.formats.checkpoints.vocabularies import add_vocabularies
 from savedflow.serializer.storage.location import Location, LocationLike, StorageOptions
 from savedflow.serializer.storage.replacing import replace_file
 
@@ -27,10 +28,11 @@ class UploadCheckpoint(keras.callbacks.Callback):  # type: ignore[misc]
     """Writes ``epoch-N.weights.h5`` to ``folder``, and sends ``savedflow.checkpoint.written``.
 
     It does so after every ``every`` epochs, and after the last. An upload or event that fails is
-    logged, and training goes on.
+    logged, and training goes on. The file also holds the model's vocabularies.
 
     ``examples`` are a few rows of inputs, as the model takes them. The model's answers to them are
-    written just before each checkpoint, and a version must give the same to be published.
+    written just before each checkpoint, and a version must give the same to be published. Rows
+    are added for the last tokens of each vocabulary, and for a few others.
     """
 
     def __init__(
@@ -78,12 +80,16 @@ class UploadCheckpoint(keras.callbacks.Callback):  # type: ignore[misc]
     _implements_predict_batch_hooks = _implements_test_batch_hooks
 
     def _send(self) -> None:
+        from savedflow.frameworks.keras_vocabularies import vocabularies  # imports Keras
+
         place = self._folder / f"epoch-{self._unsent}.weights.h5"
         answers = self._examiner.answers() if self._examiner else None
         try:
             with tempfile.TemporaryDirectory(prefix="savedflow-") as scratch:
                 saved = Location(scratch) / place.name
                 self.model.save_weights(saved.url)
+                if learned := vocabularies(self.model):
+                    add_vocabularies(saved.url, learned)
                 # What an earlier run left under these names must not pair up with the new files.
                 _remove(place if answers else answers_place(place))
                 if answers:

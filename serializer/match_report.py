@@ -10,6 +10,9 @@ Status: TypeAlias = Literal["matched", "kept", "missing", "different", "ambiguou
 Purpose: TypeAlias = Literal["weight", "optimizer", "counter", "seed", "metric", "state", "ignored"]
 
 _SHOWN = 12
+TAKE_VOCABULARIES = (
+    "If a vocabulary has changed, serve the checkpoint's: --vocabularies checkpoint."
+)
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,42 @@ class Unused:
 
 
 @dataclass(frozen=True)
+class VocabularyChange:
+    """How a layer's tokens, or its bin boundaries, differ from the template's.
+
+    Attributes:
+        tokens: How many it has now, without the mask and those that stand for unknown ones.
+        renumbered: Those that both have, under different ids.
+    """
+
+    layer: str
+    tokens: int
+    added: int
+    removed: int
+    renumbered: int
+
+    @property
+    def is_change(self) -> bool:
+        return any((self.added, self.removed, self.renumbered))
+
+    def __str__(self) -> str:
+        counts = f"{self.added:,} added, {self.removed:,} removed, {self.renumbered:,} renumbered"
+        return f"{self.layer} has {self.tokens:,} tokens: {counts}"
+
+
+@dataclass(frozen=True)
+class Resized:
+    """A variable whose shape is not the template's."""
+
+    variable: str
+    before: tuple[int, ...]
+    after: tuple[int, ...]
+
+    def __str__(self) -> str:
+        return f"{self.variable} goes from {list(self.before)} to {list(self.after)}"
+
+
+@dataclass(frozen=True)
 class MatchReport(Report):
     """The whole match. It can be used only if there are no ``problems``.
 
@@ -55,6 +94,10 @@ class MatchReport(Report):
         remedy: What the user can do about them.
         warnings: What could not be checked.
         guessed: Variables whose names left a doubt, and which took the likeliest value.
+        vocabularies: Those that were taken from the checkpoint.
+        resized: The variables that changed their size.
+        outdated: Layers whose tokens in the template are not the checkpoint's. The ``answers``
+            gate refuses these, even if the answers agree.
     """
 
     source: str
@@ -70,6 +113,13 @@ class MatchReport(Report):
     remedy: str = ""
     warnings: tuple[str, ...] = ()
     guessed: tuple[str, ...] = ()
+    vocabularies: tuple[VocabularyChange, ...] = ()
+    resized: tuple[Resized, ...] = ()
+    outdated: tuple[str, ...] = ()
+
+    @property
+    def has_new_tokens(self) -> bool:
+        return any(change.is_change for change in self.vocabularies)
 
     def check(self) -> None:
         """Raise ``MismatchError`` if there are problems."""

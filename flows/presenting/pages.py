@@ -9,6 +9,7 @@ from savedflow.flows.presenting.markdown import bullets, page, table
 from savedflow.releases.history import History, VersionReport
 from savedflow.releases.outcomes import PublishReport
 from savedflow.releases.watching.outcomes import WatchReport, count_outcomes
+from savedflow.serializer.match_report import MatchReport
 from savedflow.serializer.write.commits import SaveReport
 from savedflow.tasks.defining import short_name
 
@@ -41,6 +42,7 @@ def publication(title: str, report: PublishReport) -> str:
         "Warnings": bullets(report.warnings),
         "Gates": table(("Gate", "Result", "Detail"), rows),
         "Model": _facts(facts),
+        "Sizes": _resizes(report.match),
         "Signatures": _signatures(report.signatures),
     }
     return page(title, sections)
@@ -54,8 +56,13 @@ def save(title: str, report: SaveReport, signatures: Signatures) -> str:
         found = {"Template": match.template, "Matched by": match.rule, "Step": match.step}
         counts = {"Variables": len(match.variables), "Left over": len(match.leftovers)}
         sections["Checkpoint"] = _facts({**found, **counts, "Answers": report.answers})
+    sections["Sizes"] = _resizes(report.match)
     sections["Warnings"] = bullets(report.warnings)
     return page(title, sections)
+
+
+def _resizes(match: MatchReport | None) -> str:
+    return bullets(list(map(str, (*match.vocabularies, *match.resized))) if match else [])
 
 
 def failure(title: str, error: Exception) -> str:

@@ -31,6 +31,8 @@ def summarize_match(report: MatchReport) -> None:
     counts = Counter(pairing.status for pairing in report.variables)
     found = ", ".join(f"{count} {status}" for status, count in counts.items()) or "none"
     say(f"Variables, by {report.rule}: {found}.")
+    for change in (*report.vocabularies, *report.resized):
+        say(f"{change}.")
     if left := Counter(value.purpose for value in report.leftovers):
         say(f"Not needed: {', '.join(f'{count} {purpose}' for purpose, count in left.items())}.")
 

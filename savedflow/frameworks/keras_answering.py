@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from savedflow.frameworks import keras_internals
+from savedflow.frameworks.keras_probing import with_newest_tokens
 from savedflow.frameworks.keras_saving import anatomy
 from savedflow.frameworks.keras_saving.signatures import input_names
 from savedflow.frameworks.preserving import preserved
@@ -53,6 +54,7 @@ class Question:
                 f"inputs{takes}, and no labels.\n"
                 f"{type(error).__name__}: {error}"
             ) from error
+        self._add_newest_tokens(declared)
         self.input_names = _input_names(model, declared, self._given)
         self.output_names = _output_names(model, self._function.structured_outputs)
 
@@ -65,6 +67,19 @@ class Question:
             for variable, value in zip(self._variables, before, strict=True):
                 if not tf.reduce_all(tf.equal(variable, value)):
                     variable.assign(value)
+
+    def _add_newest_tokens(self, declared: Any) -> None:
+        """Unless the model takes a fixed number of rows, or fails on these."""
+        if declared is not None and any(x.shape[0] for x in tf.nest.flatten(declared)):
+            return
+        before = self._function, self._given, self._variables
+        try:
+            if (more := with_newest_tokens(self._model, self._function, self._given)) is not None:
+                self._trace(more)
+                self.ask()
+                self.inputs = _parts(more)
+        except Exception:  # the model's own code can raise anything
+            self._function, self._given, self._variables = before
 
     def _trace_as_exported(self, given: Any) -> None:
         """Exports of Keras 3 take dense tensors wherever the model can."""

@@ -79,7 +79,8 @@ def _match(
     may_guess: bool,
 ) -> "tuple[Snapshot, Snapshot, Match | OnnxMatch]":
     """The source with its answers, the template, and how the one goes into the other."""
-    from savedflow.transforms.matching import filling, sides  # slow to import, and often unused
+    from savedflow.transforms.matching import sides  # slow to import, and often unused
+    from savedflow.transforms.vocabularies import following
 
     stored, ours = _opened(source), sides.open_template(Location.of(template))
     matching = matching or Matching()
@@ -87,13 +88,15 @@ def _match(
     def match(given: Snapshot, how: Matching) -> "Match | OnnxMatch":
         guess = may_guess and names.ANSWERS in given.files
         if isinstance(ours, sides.Side):
-            return filling.Match(sides.Side(given), ours, how, guess=guess)
+            return following.match_checkpoint(sides.Side(given), ours, how, guess=guess)
         from savedflow.transforms.onnx_filling.filling import OnnxMatch
 
         return OnnxMatch(sides.Values(given), ours, how, guess=guess)
 
     if matching.adapter is not None and isinstance(ours, sides.Side):
         raise InvalidArgumentError("A LoRA adapter (--adapter) needs an ONNX template.")
+    if matching.vocabularies == "checkpoint" and not isinstance(ours, sides.Side):
+        raise InvalidArgumentError("--vocabularies checkpoint needs a SavedModel as the template.")
     if is_adapter(stored):
         raise MismatchError(
             f"{stored.origin} is a LoRA adapter, which holds only changes. Give the checkpoint "

@@ -33,6 +33,7 @@ from savedflow.serializer.errors import (
 from savedflow.serializer.formats.answers import PRECISIONS
 from savedflow.serializer.formats.names import ONNX_GRAPH
 from savedflow.serializer.formats.records.bases import GateResult
+from savedflow.serializer.match_report import TAKE_VOCABULARIES
 from savedflow.serializer.snapshot import Snapshot
 
 _CAUSES = (
@@ -101,12 +102,17 @@ class AnswersGate:
         causes = [guess, _CAUSES] if self._guessed else [_CAUSES]
         if self._source.template and self._source.template.graph_name == ONNX_GRAPH:
             causes = [_ONNX_CAUSES]
+        if self._source.match and self._source.match.outdated:
+            causes.append(TAKE_VOCABULARIES)
         return replace(self._verdict([*findings[:3], *causes]), differs=True)
 
     def _agreement(self, is_blind: bool) -> Verdict:
         expected, warnings = self._expected, []
         if expected.unrecorded:
             warnings.append(f"No answers were recorded for {_some(expected.unrecorded)}.")
+        if self._source.match and (layers := self._source.match.outdated):
+            other = f"The answers agree, but the checkpoint has other tokens for {_some(layers)}."
+            return self._verdict([other, TAKE_VOCABULARIES])
         if self._guessed and (unseen := self._unconfirmed()):
             return self._verdict([unseen])
         if is_blind:
@@ -143,7 +149,9 @@ class AnswersGate:
         return None
 
     def _template_agrees(self) -> bool:
-        if self._source.template is None:
+        """A template with other tokens is another model, and its tables are dear to load."""
+        match = self._source.match
+        if self._source.template is None or (match and match.has_new_tokens and not match.guessed):
             return False
         try:
             model = load_contents(Contents(self._source.template), self._gates.runtime)

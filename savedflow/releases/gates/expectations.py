@@ -63,7 +63,7 @@ def expectation(contents: Contents, gates: Gates) -> Expectation | Verdict | Non
         raise
     except SavedflowError as error:
         return Verdict(gate_result(gates.answers_gate, [str(error)], gates.waive))
-    if gates.answers != "required":
+    if gates.answers != "required" and not (snapshot.match and snapshot.match.vocabularies):
         return None
     lack = (
         f"{snapshot.origin} has no answers, and they are required. Have the trainer write them "

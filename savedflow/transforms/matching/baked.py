@@ -27,7 +27,8 @@ STALE = "the template's graph holds another, which a checkpoint cannot replace"
 
 _UNPROVED = "the template's graph holds another, or does not show which layer holds this one"
 
-_STATISTICS = {"mean", "variance", "adapt_mean", "adapt_variance", "summary", "idf_weights"}
+_ADAPTED = {"summary", "idf_weights"}
+_STATISTICS = {"mean", "variance", "adapt_mean", "adapt_variance", *_ADAPTED}
 _EPSILONS = {f"{kind}Normalization": ("epsilon",) for kind in ("Batch", "Group", "Layer")}
 _SPECIAL_TOKENS = {"", "[UNK]", "-1"}
 _SPECIAL_FIELDS = ("mask_token", "oov_token")
@@ -48,8 +49,17 @@ def baked_keys(template: Side) -> set[str]:
 
 
 def is_statistic(side: Side, key: str) -> bool:
+    return not _STATISTICS.isdisjoint(_own_names(side, key))
+
+
+def is_adapted(side: Side, key: str) -> bool:
+    """Whether it belongs to a vocabulary."""
+    return not _ADAPTED.isdisjoint(_own_names(side, key))
+
+
+def _own_names(side: Side, key: str) -> list[str]:
     names = (short_key(key), side.full_names.get(key, ""))
-    return any(split_number(name.rpartition("/")[2])[0] in _STATISTICS for name in names)
+    return [split_number(name.rpartition("/")[2])[0] for name in names]
 
 
 def is_in_graph(side: Side, key: str, template: Side) -> bool:
@@ -173,8 +183,8 @@ def model_differences(source: Side, template: Side, *, alike: bool) -> Iterator[
             yield "graph.vocabularies", STALE
     elif not all(tokens in ours for tokens in _vocabularies(source)):
         yield "graph.vocabularies", STALE
-    own = list(_assets(template).values())
-    yield from ((name, STALE) for name, data in _assets(source).items() if data not in own)
+    own = list(map(_lines, _assets(template).values()))
+    yield from ((name, STALE) for name, data in _assets(source).items() if _lines(data) not in own)
     shared = [key for key in source.serving.signatures if key in template.serving.signatures]
     if alike and not (source.layers and template.layers):
         small = float_constants(source.serving.nodes(shared))

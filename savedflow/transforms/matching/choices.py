@@ -12,12 +12,12 @@ class Choices:
     """Attributes: ``mapped`` pairs keys; ``kept`` are the template's, ``ignored`` the source's."""
 
     def __init__(self, matching: Matching, source: Values, template: Values) -> None:
-        self._keep, self._origin = _patterns(matching.keep), template.snapshot.origin
+        self._keep, self._origin = patterns(matching.keep), template.snapshot.origin
         self._idle = set(self._keep)
         self.kept = {
             key for key in template.tensors if self._keep and self.keeps(*template.aliases(key))
         }
-        ignore = _patterns(matching.ignore).values()
+        ignore = patterns(matching.ignore).values()
         self.ignored = {
             key
             for key in source.tensors
@@ -44,7 +44,7 @@ class Choices:
             yield f"Nothing in {self._origin} is called {text!r}, so nothing was kept for it."
 
 
-def _patterns(texts: Iterable[str]) -> dict[str, re.Pattern[str]]:
+def patterns(texts: Iterable[str]) -> dict[str, re.Pattern[str]]:
     """Only ``*`` is special, since names hold brackets and dots."""
     listed = [texts] if isinstance(texts, str) else texts
     return {text: re.compile(".*".join(map(re.escape, text.split("*")))) for text in listed}

@@ -29,6 +29,7 @@ _REMEDIES: dict[str, str] = {
     ),
     **REMEDIES,
 }
+_VOCABULARIES = (".vocabulary", ".vocabularies", ".bin_boundaries")
 _ANSWERS = (
     "Or record the model's answers beside the checkpoint (savedflow.record_answers): savedflow "
     "then tries the likeliest pairing, and accepts it if the answers agree."
@@ -43,14 +44,21 @@ class Match:
     """Reads no values but the few that must be compared.
 
     With ``guess``, a variable whose value is in doubt takes the likeliest, and the report names it
-    in ``guessed``. The caller must then confirm the model by its answers.
+    in ``guessed``. The caller must then confirm the model by its answers. ``compared`` says that
+    the caller has seen to the vocabularies.
     """
 
     def __init__(
-        self, source: Side, template: Side, matching: Matching, *, guess: bool = False
+        self,
+        source: Side,
+        template: Side,
+        matching: Matching,
+        *,
+        guess: bool = False,
+        compared: bool = False,
     ) -> None:
         self._source, self._template, self._matching = source, template, matching
-        self._guess = guess
+        self._guess, self._compared = guess, compared
         self._choices = choices = Choices(matching, source, template)
         self._baked = baked.baked_keys(template)
         self._weights = {key for key, use in template.purposes.items() if use == "weight"}
@@ -228,7 +236,9 @@ class Match:
             stale = baked.model_differences(source, template, alike=alike)
             found |= {name: ("stale", note) for name, note in stale}
         for name, (status, note) in found.items():
-            yield Pairing(name, "", "", "kept" if self._choices.keeps(name) else status, None, note)
+            if not (self._compared and status == "stale" and name.endswith(_VOCABULARIES)):
+                is_kept = self._choices.keeps(name)
+                yield Pairing(name, "", "", "kept" if is_kept else status, None, note)
 
     def _spare(self) -> Iterator[Unused]:
         source, found = self._source, self._found
@@ -280,7 +290,7 @@ class Match:
         source, template = self._source, self._template
         yield from self._choices.idle()
         described = architecture.model_config(source)
-        if baked.has_uncompared_vocabulary(source, template):
+        if not self._compared and baked.has_uncompared_vocabulary(source, template):
             yield (
                 "The template's vocabularies and the like are served as they are: the "
                 "checkpoint does not hold them, so they could not be compared."

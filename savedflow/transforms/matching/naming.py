@@ -110,7 +110,7 @@ def swapped_names(layers: Mapping[str, tuple[str, str]]) -> dict[str, str]:
     }
 
 
-def _stem(name: str) -> str:
+def stem(name: str) -> str:
     """A graph adds a number of its own to a layer's."""
     return re.sub(r"(?<=.)(_[0-9]{1,9}){1,9}$", "", name)
 
@@ -151,8 +151,8 @@ def _ranked(
 ) -> Iterator[list[tuple[list[_T], list[_T]]]]:
     """For each stem, the bearers of each of our names, with those of the name that it meets."""
     mine, others = _by_stem(ours), _by_stem(theirs)
-    for stem, family in mine.items():
-        rivals = others[stem]
+    for shared, family in mine.items():
+        rivals = others[shared]
         if len(family) == len(rivals) and family.keys() != rivals.keys():
             yield _by_rank(family, rivals)
             continue
@@ -219,7 +219,7 @@ class _Naming:
             unnamed = [
                 ([_alone(mine[0], ours)], [_alone(others[0], theirs)])
                 for mine, others in family
-                if mine[0].chain[-1] != others[0].chain[-1] or _stem(mine[0].chain[-1]) == _UNNAMED
+                if mine[0].chain[-1] != others[0].chain[-1] or stem(mine[0].chain[-1]) == _UNNAMED
             ]
             for first, second in itertools.combinations(unnamed, 2):
                 self._confirm(first, second)
@@ -270,7 +270,7 @@ class _Naming:
         """
         scopes = [self._template.scopes.get(layer.variables[0].key, ()) for layer in ours]
         mine, others = (
-            [_stem(name) for name in _fork(*paths) or ()]
+            [stem(name) for name in _fork(*paths) or ()]
             for paths in (scopes, [layer.chain for layer in theirs])
         )
         return mine == others and len(set(mine)) == 2

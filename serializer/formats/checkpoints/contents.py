@@ -25,6 +25,7 @@ class WeightFile:
         hdf5: The HDF5 files that hold the tensors.
         step: The training step, if the file states it apart from its tensors.
         has_checksums: Reading the tensors would notice a flipped bit. ``verify`` warns otherwise.
+        vocabularies: What the Keras callback has added, for ``read_vocabularies``.
     """
 
     tensors: dict[str, Tensor]
@@ -32,6 +33,7 @@ class WeightFile:
     hdf5: tuple[File, ...] = ()
     step: int | None = None
     has_checksums: bool = False
+    vocabularies: Mapping[str, Tensor] = field(default_factory=dict)
 
     @functools.cached_property
     def attributes(self) -> dict[str, dict[str, Any]]:

@@ -4,6 +4,7 @@ from savedflow.serializer.errors import NotAModelError, NotFoundError
 from savedflow.serializer.formats.checkpoints.contents import Sibling, WeightFile, own_name
 from savedflow.serializer.formats.checkpoints.npz import read_npz
 from savedflow.serializer.formats.checkpoints.shards import join_shards
+from savedflow.serializer.formats.checkpoints.vocabularies import GROUP
 from savedflow.serializer.formats.checkpoints.zips import Member, read_members
 from savedflow.serializer.storage.files import File
 
@@ -28,7 +29,9 @@ def _hdf5(file: File) -> WeightFile:
     from savedflow.serializer.formats.checkpoints.hdf5 import read_hdf5  # imports h5py
 
     outline = file.outline if isinstance(file, Member) else file
-    return WeightFile(read_hdf5(file, outline), hdf5=(outline,))
+    tensors = read_hdf5(file, outline)
+    added = {key: tensors.pop(key) for key in list(tensors) if key.startswith(GROUP)}
+    return WeightFile(tensors, hdf5=(outline,), vocabularies=added)
 
 
 def _keras_archive(file: File) -> WeightFile:

@@ -207,6 +207,11 @@ class ObjectGraph:
     def paths(self) -> dict[int, tuple[str, ...]]:
         return first_paths(self.nodes)
 
+    @property
+    def captures(self) -> dict[str, tuple[int, ...]]:
+        """Those of every trace, by its name."""
+        return {name: (*t.bound_inputs,) for name, t in self._message.concrete_functions.items()}
+
     def trace(self, name: str) -> StoredTrace:
         if name not in self._message.concrete_functions:
             raise damaged(self.origin, f"its object graph lacks the trace {name!r}")

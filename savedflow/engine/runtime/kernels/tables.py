@@ -1,6 +1,7 @@
 """Making, filling and querying lookup tables."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -142,6 +143,15 @@ def _column(
     return column + offset if dtype is DType.int32 else column  # no other type is shifted
 
 
+def file_columns(
+    text: bytes, key_dtype: DType, value_dtype: DType, attrs: Mapping[str, Any]
+) -> tuple[Array, Array]:
+    """The keys and values that an op with these attributes reads from a file."""
+    lines, layout = _lines(text, attrs["vocab_size"]), (attrs["delimiter"], attrs["offset"])
+    keys = _column(lines, attrs["key_index"], key_dtype, *layout)
+    return keys, _column(lines, attrs["value_index"], value_dtype, *layout)
+
+
 @kernel("InitializeTableFromTextFile", "InitializeTableFromTextFileV2")
 def _initialize_from_file(
     table: Array,
@@ -158,11 +168,9 @@ def _initialize_from_file(
     if cell.initialized:  # tables that share a name and a file are filled once
         return
     text = environment.read_file(name)
+    attrs = {"key_index": key_index, "value_index": value_index, "vocab_size": vocab_size}
+    layout = {"delimiter": delimiter, "offset": offset}
     try:
-        lines = _lines(text, vocab_size)
-        cell.load(
-            _column(lines, key_index, cell.key_dtype, delimiter, offset),
-            _column(lines, value_index, cell.value_dtype, delimiter, offset),
-        )
+        cell.load(*file_columns(text, cell.key_dtype, cell.value_dtype, attrs | layout))
     except ValueError as error:
         raise ValueError(f"cannot use {name.decode(errors='replace')!r}: {error}") from error

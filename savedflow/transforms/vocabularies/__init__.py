@@ -1,0 +1,1 @@
+"""Putting a checkpoint's vocabularies into a template, with every size that follows from them."""

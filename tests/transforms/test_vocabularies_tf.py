@@ -1,0 +1,280 @@
+"""Vocabularies from the checkpoint, against the trainer's model and TensorFlow's C++ loader."""
+
+import subprocess
+import sys
+
+import keras as keras3
+import numpy as np
+import pytest
+import tensorflow as tf
+import tf_keras
+
+import savedflow as sf
+from savedflow.deployments import UploadCheckpoint, callback
+from savedflow.serializer.formats.answers import read_answers
+from savedflow.serializer.storage.files import MemoryFile
+
+FOLLOW = sf.Matching(vocabularies="checkpoint")
+USERS = [b"ann", b"bob", b"cy"]  # with the unknown one, as many as an embedding is wide
+DAYS = [
+    [*USERS, b"dee", b"two\nlines", b"\xff\xfe", b"nul\0"],
+    [b"nul\0", b"\xff\xfe", b"two\nlines", b"dee", *USERS],
+    [b"eve", b"bob"],
+]
+PUBLISH = """
+import sys
+sys.modules.update(tensorflow=None, keras=None, tf_keras=None)
+import savedflow as sf
+for template in sys.argv[1:]:
+    for day in range(3):
+        options = {"template": template, "matching": {"vocabularies": "checkpoint"}}
+        report = sf.publish(f"{day}/epoch-1.weights.h5", f"{template}-base", **options)
+        assert report.answers == "passed", report
+"""
+both = pytest.mark.parametrize("keras", [keras3, tf_keras], ids=["keras", "tf-keras"])
+
+
+@pytest.fixture(autouse=True)
+def no_events(monkeypatch):
+    monkeypatch.setattr(callback, "checkpoint_written", lambda *_, **__: None)
+
+
+def lookup(keras, tokens, **settings):
+    """Keras makes a list of bytes lose its zeros, and tf-keras cannot save an array."""
+    given = np.array(tokens, object) if isinstance(tokens[0], bytes) else tokens
+    return keras.layers.StringLookup(vocabulary=given, **settings)
+
+
+def recommender(keras, users, shift=0):
+    """Every kind of vocabulary, under names that Keras numbers anew for each model."""
+    layers, n = keras.layers, len(users)
+    kinds = {"age": "float32", "item": "int64", "text": "string", "user": "string"}
+    x = {name: keras.Input((1,), dtype=kind, name=name) for name, kind in kinds.items()}
+    who, items = lookup(keras, users), layers.IntegerLookup(num_oov_indices=2, mask_token=-5)
+    items.adapt(np.arange(3 * n) + shift)
+    words = layers.TextVectorization(output_mode="tf_idf")
+    words.adapt([f"w{k + shift} w{k // 2}" for k in range(n + 9)])
+    ages = layers.Discretization(num_bins=n + 2)
+    ages.adapt(np.arange(50.0 + shift).reshape(-1, 1))
+    hot = lookup(keras, users[::-1], output_mode="multi_hot")
+    parts = [
+        layers.Embedding(who.vocabulary_size(), 4)(who(x["user"])),
+        layers.Embedding(items.vocabulary_size() + 1, 2)(items(x["item"])),
+        layers.Embedding(n + 2, 3)(ages(x["age"])),
+        words(x["text"]),
+        hot(x["user"]),
+    ]
+    joined = layers.Concatenate()([layers.Flatten()(part) for part in parts])
+    return keras.Model(x, layers.Dense(1, "tanh")(joined))
+
+
+def requests():
+    users = np.array([*DAYS[0], b"eve", b"nobody"], object)[:, None]
+    rows = np.arange(len(users))[:, None]
+    texts = np.array([[f"w{k} w{2 * k} w{k}"] for k in range(len(users))], object)
+    return {"age": rows * np.float32(6.5), "item": rows * 3 - 2, "text": texts, "user": users}
+
+
+def tensors(inputs):
+    return tf.nest.map_structure(tf.constant, inputs)
+
+
+def checkpoint(model, folder, examples):
+    """What the callback writes at the end of an epoch."""
+    model.compile("sgd", "mse")
+    writer = UploadCheckpoint(folder, examples=examples)
+    writer.set_model(model)
+    writer.on_train_begin()
+    writer.on_epoch_end(0)
+    return folder / "epoch-1.weights.h5"
+
+
+def served(serving, version, inputs):
+    names = sf.load(version).signatures["serving_default"].inputs
+    if not isinstance(inputs, dict):
+        inputs = dict.fromkeys(names, inputs)
+    [output] = serving.run(version, "serving_default", inputs).values()
+    return output
+
+
+def assert_close(found, expected):
+    np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-6)
+
+
+@both
+def test_vocabularies_grow_are_reordered_and_shrink(keras, tmp_path, serving):
+    first, x = recommender(keras, USERS), requests()
+    first.compile("adam", "mse")
+    first.optimizer.build(first.trainable_variables)
+    sf.save(first, tmp_path / "ours")
+    first.export(str(tmp_path / "theirs"))
+    models = [recommender(keras, users, day + 1) for day, users in enumerate(DAYS)]
+    for day, model in enumerate(models):
+        checkpoint(model, tmp_path / str(day), {name: rows[:2] for name, rows in x.items()})
+    command = [sys.executable, "-c", PUBLISH, "ours", "theirs"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    for number, model in enumerate(models, 1):
+        expected, ours = model(tensors(x)), tmp_path / f"ours-base/{number}"
+        assert_close(served(serving, ours, x), expected)
+        assert_close(served(serving, tmp_path / f"theirs-base/{number}", x), expected)
+        revived = sf.load(ours, runtime="keras")
+        assert_close(revived(tensors(x)), expected)
+        embeddings = [layer for layer in revived.layers if type(layer) is keras3.layers.Embedding]
+        sizes = [layer.input_dim for layer in model.layers if hasattr(layer, "input_dim")]
+        assert sorted(layer.input_dim for layer in embeddings) == sorted(sizes)
+    [found] = (
+        tf.saved_model.load(tmp_path / "theirs-base/3").signatures["serve"](**tensors(x)).values()
+    )
+    assert_close(found, expected)
+    if keras is tf_keras:
+        assert_close(tf_keras.models.load_model(ours)(tensors(x)), expected)
+
+
+@both
+def test_whole_models_have_vocabularies_too(keras, tmp_path, serving):
+    x, model = requests(), recommender(keras, ["dee", "thé", "ann", "eve", "cy"], 2)
+    sf.save(recommender(keras, USERS), tmp_path / "template")
+    model.save(tmp_path / "day.keras")
+    sf.save(model, tmp_path / "day")
+    for name in ("day.keras", "day"):
+        sf.record_answers(tmp_path / name, x, model(tensors(x)))
+        base = tmp_path / f"{name}-base"
+        sf.publish(tmp_path / name, base, template=tmp_path / "template", matching=FOLLOW)
+        assert_close(served(serving, base / "1", x), model(tensors(x)))
+
+
+def embedder(tokens, rows=None, between=lambda ids, size: ids):
+    users, x = lookup(keras3, tokens, name="users"), keras3.Input((), dtype="string")
+    ids = between(users(x), users.vocabulary_size())
+    return keras3.Model(x, keras3.layers.Embedding(rows or len(tokens) + 1, 2, name="vectors")(ids))
+
+
+def names(count):
+    return [f"user {number}" for number in range(count)]
+
+
+@pytest.fixture(scope="module")
+def template(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("vocabularies") / "template"
+    sf.save(embedder(names(20)), folder)
+    return folder
+
+
+def test_the_report_counts_tokens_and_warns_of_lost_rows(template, tmp_path):
+    source = checkpoint(embedder(["user 0", "new", "user 7", "user 3"]), tmp_path, ["user 0"])
+    report = sf.publish(source, tmp_path / "base", template=template, matching=FOLLOW)
+    [change], [variable] = report.match.vocabularies, report.match.resized
+    assert str(change) == "users has 4 tokens: 1 added, 17 removed, 1 renumbered"
+    assert str(variable) == "vectors/embeddings goes from [21, 2] to [5, 2]"
+    assert any("has 5 rows, and 21 in the template" in text for text in report.warnings)
+
+
+def test_the_answers_include_the_newest_tokens_and_keras_still_loads_the_file(tmp_path):
+    model, twin = embedder(names(30)), embedder(names(30))
+    source = checkpoint(model, tmp_path, ["user 1"])
+    file = MemoryFile("answers", source.with_suffix(".h5.answers").read_bytes())
+    [asked] = read_answers(file).inputs.values()
+    assert asked[0] == b"user 1"
+    assert {b"user 28", b"user 29"} < set(asked)
+    twin.load_weights(source)
+    assert_close(twin.get_weights()[0], model.get_weights()[0])
+
+
+def test_bad_checkpoints_are_refused_by_layer_and_leave_the_base(template, tmp_path):
+    def refuses(source, reason, matching=FOLLOW, error=sf.MismatchError):
+        with pytest.raises(error, match=reason):
+            sf.publish(source, tmp_path / "base", template=template, matching=matching)
+        assert sf.history(tmp_path / "base").live == 1
+
+    sf.publish(template, tmp_path / "base")
+    for rows in (21, 25, 40):
+        source = checkpoint(embedder(names(25), rows), tmp_path / f"rows-{rows}", None)
+        refuses(
+            source, rf"(?s)'users' has 26 ids .* 'vectors/embeddings' has {rows} rows.*one model"
+        )
+    refuses(checkpoint(embedder(names(9), 21), tmp_path / "few", None), "'users' has 10 ids")
+
+    model = embedder(names(25))
+    model.save_weights(tmp_path / "bare.weights.h5")
+    refuses(
+        tmp_path / "bare.weights.h5", "(?s)no vocabulary for the layer 'users'.*UploadCheckpoint"
+    )
+    source = checkpoint(model, tmp_path / "unanswered", None)
+    refuses(source, "has no answers, and they are required", error=sf.RefusedError)
+    refuses(source, "--vocabularies checkpoint", matching=None)
+    source.write_bytes(source.read_bytes().replace(b"user 11", b"user 12"))
+    refuses(source, "(?s)'users' has the token b'user 12' 2 times.*Mend")
+
+    swapped = names(20)
+    swapped[1:3] = swapped[2], swapped[1]
+    refuses(checkpoint(embedder(swapped), tmp_path / "stale", None), "stale: users", matching=None)
+    source = checkpoint(embedder(swapped), tmp_path / "unseen", ["user 0"])
+    refuses(source, "other tokens for 'users'", matching=None, error=sf.RefusedError)
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        lambda ids, size: keras3.ops.minimum(ids, size - 1),
+        lambda ids, size: ids % size,
+        lambda ids, size: keras3.layers.Lambda(lambda x: tf.range(size), (size,))(ids),
+    ],
+    ids=["clipped", "wrapped", "all candidates"],
+)
+def test_a_size_that_is_built_into_the_graph_is_refused(between, tmp_path):
+    embedder(names(20), between=between).export(str(tmp_path / "template"))
+    source = checkpoint(embedder(names(25), between=between), tmp_path, None)
+    with pytest.raises(sf.MismatchError, match="'users' goes from 21 to 26 ids, but its size is"):
+        sf.convert(source, tmp_path / "out", template=tmp_path / "template", matching=FOLLOW)
+
+
+@both
+def test_a_vocabulary_in_an_asset_and_its_inverse(keras, tmp_path, serving):
+    def classifier(tokens):
+        (file := tmp_path / f"{len(tokens)}.txt").write_text("\n".join(tokens))
+        layers, x = keras.layers, keras.Input((), dtype="string")
+        ids = layers.StringLookup(vocabulary=str(file))(x)
+        scores = layers.Dense(len(tokens) + 1)(layers.Embedding(len(tokens) + 1, 3)(ids))
+        best = keras3.ops.argmax(scores, -1) if keras is keras3 else tf.argmax(scores, -1)
+        return keras.Model(x, layers.StringLookup(vocabulary=str(file), invert=True)(best))
+
+    sf.save(classifier(names(5)), tmp_path / "template")
+    model, x = classifier(names(9)[::-1]), np.array(names(11), object)
+    source = checkpoint(model, tmp_path, x[:4])
+    sf.publish(source, tmp_path / "base", template=tmp_path / "template", matching=FOLLOW)
+    assert (
+        served(serving, tmp_path / "base/1", x).tolist() == model(tf.constant(x)).numpy().tolist()
+    )
+
+
+class Embedder(sf.Module):
+    def __init__(self, entries, rows, **unknown):
+        self.ids = sf.LookupTable(entries, **unknown)
+        self.vectors = sf.Variable(np.random.default_rng(rows).normal(size=(rows, 2)), "float32")
+
+    @sf.function(input_signature=[sf.TensorSpec([None], "string")])
+    def __call__(self, words):
+        return self.vectors[self.ids[words]]
+
+
+@pytest.mark.parametrize("held", ["constants", "variables", "asset", "default"])
+def test_a_numpy_model_hashes_unknown_tokens_past_the_new_ones(held, tmp_path, serving):
+    def embed(tokens):
+        (file := tmp_path / f"{len(tokens)}.txt").write_text("\n".join(tokens))
+        entries = sf.Asset(file) if held == "asset" else {t: n for n, t in enumerate(tokens)}
+        if held == "default":
+            return Embedder(entries, len(tokens) + 1, default=len(tokens))
+        return Embedder(entries, len(tokens) + 3, oov_buckets=3)
+
+    sf.save(embed(names(600 if held == "variables" else 5)), tmp_path / "template")
+    tokens, x = names(700)[::-1], np.array(names(720), object)
+    model = embed(tokens)
+    sf.save(model, tmp_path / "model")
+    np.savez(tmp_path / "day.npz", ids=tokens, vectors=np.asarray(model.vectors))
+    for name in ("model", "day.npz"):
+        sf.record_answers(tmp_path / name, x[:3], model(x[:3]))
+        base = tmp_path / f"{name}-base"
+        sf.publish(tmp_path / name, base, template=tmp_path / "template", matching=FOLLOW)
+        assert_close(served(serving, base / "1", x), model(x))
+        assert_close(tf.saved_model.load(base / "1")(tf.constant(x)), model(x))
