@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from suite import bucket, commands, disk, fleet, inference, large, translating
+from suite import bucket, commands, disk, fleet, inference, large, translating, vocabulary
 from suite.measuring import Result, Settings
 
 Job = Callable[[Settings], dict[str, Result]]
@@ -105,6 +105,13 @@ ROWS = (
         None,
         peer="savedflow",
         memory=384 << 20,
+    ),
+    Row(
+        "vocabulary",
+        "Publish a checkpoint with a million tokens and a 256 MiB table",
+        vocabulary.publish,
+        1 / 4,
+        memory=512 << 20,
     ),
     Row(
         "burst",

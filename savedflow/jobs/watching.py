@@ -109,6 +109,8 @@ def job_of(runner: Runner, request: WatchRequest, selection: Selection) -> jobs.
     publish = functools.partial(start, publish_model, PublishRequest)
     convert = functools.partial(start, convert_model, ConvertRequest)
     destination, gates = request.destination, request.gates
+    if request.matching and request.matching.vocabularies == "checkpoint":
+        gates = replace(gates, answers="required")  # so that the watcher waits for them
     if request.convert:
         return jobs.Converting(
             convert, destination, gates, request.convert, bool(request.template), selection

@@ -23,6 +23,7 @@ from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.sources import open_source
 from savedflow.serializer.storage.location import Location
 from savedflow.serializer.storage.secrets import redact
+from savedflow.transforms.matching.resizing import losses, resized
 
 _Gates: TypeAlias = dict[str, Callable[[], Iterable[str]]]
 
@@ -97,8 +98,20 @@ class GateRunner:
         """With what its gates have measured and warned of."""
         warned = [gate.detail for gate in report.gates if gate.status == "warned"]
         warnings = (*report.warnings, *warned, *(self.verdict.warnings if self.verdict else ()))
+        warnings += tuple(self._lost_rows(report))
         answers = self.verdict.status if self.verdict else "unchecked"
         return replace(report, metrics=dict(self._metrics), answers=answers, warnings=warnings)
+
+    def _lost_rows(self, report: PublishReport) -> Iterator[str]:
+        """Since the live version, unless the match has said the same of the template."""
+        tensors, match = self.contents.snapshot.tensors, report.match
+        names = {key: key.partition("/.ATTRIBUTES/")[0] for key in tensors}
+        names |= {row.key: row.variable for row in match.variables} if match else {}
+        with contextlib.suppress(SavedflowError):  # its damage has failed a gate
+            before = self._live.contents.snapshot.tensors if self._live else {}
+            found = resized(before, tensors, names)
+            news = tuple(item for item in found if not match or item not in match.resized)
+            yield from losses(news, "the live version")
 
     @functools.cached_property
     def verdict(self) -> Verdict | None:
