@@ -21,6 +21,7 @@ from savedflow.serializer.formats import names
 from savedflow.serializer.formats.model_formats import SAVED_MODEL
 from savedflow.serializer.formats.savedmodel.rewiring import rewired
 from savedflow.serializer.formats.serving.examples import Example
+from savedflow.serializer.garbage import collect_if_worthwhile
 from savedflow.serializer.snapshot import Layout, Snapshot
 from savedflow.serializer.sources.answers import with_answers
 from savedflow.serializer.storage.location import Location
@@ -88,6 +89,7 @@ def open_candidate(request: PublishRequest) -> Snapshot:
 
 def plan_version(snapshot: Snapshot, request: PublishRequest) -> Publication:
     """Finish what earlier runs have recorded, and plan the staging of a new version."""
+    collect_if_worthwhile()  # the graphs that matching has decoded
     started, base, contents = time.time(), request.base, Contents(snapshot)
     if (mended := rewired(snapshot, contents.meta_graphs)) is not snapshot:
         snapshot, contents = mended, Contents(mended)

@@ -72,7 +72,7 @@ def requests():
     users = np.array([*DAYS[0], b"eve", b"nobody"], object)[:, None]
     rows = np.arange(len(users))[:, None]
     texts = np.array([[f"w{k} w{2 * k} w{k}"] for k in range(len(users))], object)
-    return {"age": rows * np.float32(6.5), "item": rows * 3 - 2, "text": texts, "user": users}
+    return {"age": np.float32(rows * 6.5), "item": rows * 3 - 2, "text": texts, "user": users}
 
 
 def tensors(inputs):

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from savedflow.engine.runtime.large_tables import LARGE, SortedEntries
 from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.errors import ExecutionError, InvalidArgumentError
 from savedflow.serializer.formats.tensors.deferred import DeferredTensor
@@ -145,9 +146,10 @@ class TableCell(_Locked):
         self.key_shape, self.value_shape = key_shape, value_shape
         self.mutable = self.initialized = mutable
         self._entries: dict[Any, Any] = {}
+        self._large: SortedEntries | None = None  # in their place, for a static table
 
     def __len__(self) -> int:
-        return len(self._entries)
+        return len(self._large or self._entries)
 
     def __bool__(self) -> bool:
         return True
@@ -195,7 +197,8 @@ class TableCell(_Locked):
         defaults = self._values(default, self.value_shape, shape)
         with self._lock:
             each = repeat(defaults[0]) if len(defaults) == 1 else defaults
-            found = list(map(self._entries.get, items, each))
+            entries = self._large.among(keys.ravel()) if self._large else self._entries
+            found = list(map(entries.get, items, each))
         return np.array(found, self.value_dtype.numpy).reshape(shape)
 
     def insert(self, keys: Array, values: Array) -> None:
@@ -214,6 +217,8 @@ class TableCell(_Locked):
 
         A static table refuses two values for a key, and other entries than it has already.
         """
+        if not self.initialized and self._load_large(keys, values):
+            return
         pairs = self._pairs(keys, values)
         entries = dict(pairs)
         if not self.mutable and len(entries) < len(pairs):
@@ -226,13 +231,25 @@ class TableCell(_Locked):
         with self._lock:
             if self.mutable or not self.initialized:
                 self._entries, self.initialized = entries, True
-            elif entries.keys() != self._entries.keys():
+            elif entries.keys() != set(self._large or self._entries):
                 raise InvalidArgumentError(
                     f"The table {self.name!r} is already initialized with other entries."
                 )
 
+    def _load_large(self, keys: Array, values: Array) -> bool:
+        types = (keys.dtype, values.dtype) == (self.key_dtype.numpy, self.value_dtype.numpy)
+        if not (types and keys.size >= LARGE and keys.shape == values.shape == (keys.size,)):
+            return False
+        entries = SortedEntries(keys.copy(), values.copy())
+        with self._lock:
+            if not (entries.has_repeats or self.initialized):
+                self._large, self.initialized = entries, True
+        return self._large is entries
+
     def export(self) -> tuple[Array, Array]:
         """The keys and values as a checkpoint holds them, in order of insertion."""
+        if self._large:
+            return self._large.columns[0].copy(), self._large.columns[1].copy()
         with self._lock:
             keys, values = list(self._entries), list(self._entries.values())
         return (

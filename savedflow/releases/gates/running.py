@@ -19,6 +19,7 @@ from savedflow.releases.outcomes import PublishReport, gate_result
 from savedflow.serializer.errors import SavedflowError, TransientStorageError
 from savedflow.serializer.formats.records.bases import GateResult
 from savedflow.serializer.formats.serving.examples import Example
+from savedflow.serializer.garbage import collect_if_worthwhile
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.sources import open_source
 from savedflow.serializer.storage.location import Location
@@ -61,6 +62,7 @@ class GateRunner:
         draft: PublishReport,
         not_finite: Mapping[str, int] | None = None,
     ) -> None:
+        collect_if_worthwhile()  # the model that tried the warmup requests
         self.contents = Contents(open_source(folder), not_finite=not_finite)
         self._metrics = dict(draft.metrics)
         self._staged = Version(folder, self.contents, gates.runtime, self._metrics)

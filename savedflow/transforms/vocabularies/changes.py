@@ -3,11 +3,11 @@
 import functools
 from collections import Counter
 from dataclasses import dataclass, replace
-from itertools import repeat
 
 import numpy as np
 
-from savedflow.serializer.dtypes import DType
+from savedflow.engine.runtime.large_tables import key_hashes
+from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.errors import MismatchError
 from savedflow.serializer.formats.checkpoints.vocabularies import Vocabulary
 from savedflow.serializer.match_report import VocabularyChange
@@ -33,23 +33,33 @@ class Change:
     @functools.cached_property
     def report(self) -> VocabularyChange:
         old, new = self.old, self.new
-        kind = np.float32 if old.is_bins else old.tokens.dtype  # as the graph holds boundaries
-        before, after = old.tokens.astype(kind), new.tokens.astype(kind)
-        n = min(len(before), len(after))
-        same = np.flatnonzero((before[:n] == after[:n]) & (old.values[:n] == new.values[:n]))
-        before, after, values, now = (
-            np.delete(array, same) for array in (before, after, old.values, new.values)
-        )
-        places = dict(zip(before.tolist(), range(len(before)), strict=True))
-        found = np.fromiter(map(places.get, after.tolist(), repeat(-1)), int)
-        stayed = found >= 0
+        if old.is_bins and np.array_equal(*(x.tokens.astype(np.float32) for x in (old, new))):
+            return VocabularyChange(old.name, len(new.tokens), 0, 0, 0)  # boundaries may repeat
+        (before, ranked), (after, order) = self._sorted
+        places = np.searchsorted(before, after).clip(max=len(before) - 1)
+        stayed = before[places] == after if len(before) else np.zeros(len(after), bool)
         return VocabularyChange(
             layer=old.name,
-            tokens=len(new.tokens),
+            tokens=len(after),
             added=int((~stayed).sum()),
             removed=max(0, len(before) - int(stayed.sum())),
-            renumbered=int((values[found[stayed]] != now[stayed]).sum()),
+            renumbered=int((old.values[ranked[places[stayed]]] != new.values[order[stayed]]).sum()),
         )
+
+    @functools.cached_property
+    def _sorted(self) -> list[tuple[Array, Array]]:
+        """For both, the tokens' hashes in order, and the place of each."""
+        kind = np.float32 if self.old.is_bins else self.old.tokens.dtype  # as the graph holds them
+        hashes = (key_hashes(x.tokens.astype(kind, copy=False)) for x in (self.old, self.new))
+        return [(each[order := np.argsort(each)], order) for each in hashes]
+
+    def repeated(self) -> tuple[object, int] | None:
+        """A token that the checkpoint has more than once, and how often."""
+        hashes = self._sorted[1][0]
+        if self.new.is_bins or not (hashes[1:] == hashes[:-1]).any():
+            return None
+        [found] = Counter(self.new.tokens.tolist()).most_common(1)
+        return found if found[1] > 1 else None
 
     @property
     def alters_tokens(self) -> bool:
@@ -75,12 +85,13 @@ def checked_change(site: Site, new: Vocabulary) -> Change:
         raise refusal(old, f"{cause}, so its mask or its count of unknown tokens has changed")
     if new.is_bins and not (np.diff(new.tokens, prepend=new.tokens[0]) >= 0).all():
         raise refusal(old, "has bin boundaries in the checkpoint that are not in order", _REPAIR)
-    if not new.is_bins and len(set(tokens := new.tokens.tolist())) < len(tokens):
-        [(token, count)] = Counter(tokens).most_common(1)
+    change = Change(site, old, new)
+    if repeated := change.repeated():
+        token, count = repeated
         raise refusal(old, f"has the token {token!r:.80} {count} times in the checkpoint", _REPAIR)
     if (old.idf_weights is None) != (new.idf_weights is None) and site.uses:
         raise refusal(old, "has idf weights in only one of the template and the checkpoint")
-    return Change(site, old, new)
+    return change
 
 
 _REPAIR = "Mend the vocabulary in training, and write the checkpoint again."

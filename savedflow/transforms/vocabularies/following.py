@@ -7,9 +7,10 @@ from typing import Any
 
 from savedflow.serializer.errors import MismatchError, UnsupportedError, some
 from savedflow.serializer.formats.checkpoints.vocabularies import Vocabulary
-from savedflow.serializer.match_report import TAKE_VOCABULARIES
+from savedflow.serializer.garbage import collect_if_worthwhile, note_cycles
+from savedflow.serializer.match_report import TAKE_VOCABULARIES, VocabularyChange
 from savedflow.serializer.options import Matching
-from savedflow.serializer.snapshot import Tensor
+from savedflow.serializer.snapshot import Snapshot, Tensor, graph_of
 from savedflow.transforms import repairs
 from savedflow.transforms.matching import baked, resizing, rules
 from savedflow.transforms.matching.choices import Choices, patterns
@@ -49,8 +50,12 @@ def match_checkpoint(source: Side, template: Side, matching: Matching, *, guess:
 
 def _with_vocabularies(following: "_Following", template: Side, guess: bool) -> Match:
     try:
-        changes, template = following.refit()
-        outcome: dict[str, Any] = {"vocabularies": tuple(change.report for change in changes)}
+        changes, fitted = following.refit()
+        outcome: dict[str, Any] = {"vocabularies": changes}
+        note_cycles(graph_of(fitted).size)  # the draft of it, which may hold millions of tokens
+        collect_if_worthwhile()
+        template = Side(fitted, template.stored_digest)
+        note_cycles(graph_of(fitted).size)
     except MismatchError as error:
         problem, _, remedy = str(error).partition("\n")
         outcome = {"problems": (problem,), "remedy": remedy}
@@ -88,14 +93,14 @@ class _Following:
         self.source, self._template, self._asked = source, template, matching
         self.matching = replace(matching, mapping={})
 
-    def refit(self) -> tuple[list[Change], Side]:
+    def refit(self) -> tuple[tuple[VocabularyChange, ...], Snapshot]:
         template = self._template
         if "optimizer" in template.purposes.values():  # its state has the old sizes
             template = Side(repairs.without_optimizer(template.snapshot))
         flow = Flow(template)
         changes = self.changes(flow)
         values = dict(self._values(template))
-        return changes, Side(refitted(flow, changes, values), self._template.stored_digest)
+        return tuple(change.report for change in changes), refitted(flow, changes, values)
 
     def changes(self, flow: Flow) -> list[Change]:
         if len(flow.side.serving.meta_graphs) > 1 or flow.meta.object_graph is None:

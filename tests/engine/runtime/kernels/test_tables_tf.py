@@ -1,7 +1,13 @@
+import pickle
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
+from savedflow.engine.runtime.cells import TableCell
+from savedflow.engine.runtime.large_tables import LARGE
+from savedflow.serializer.dtypes import DType
+from savedflow.serializer.errors import InvalidArgumentError
 from support.sessions import covering, unknown, v1
 
 raw = tf.raw_ops
@@ -172,3 +178,19 @@ def test_bad_text_files_are_refused_by_name(twins, tmp_path):
         (b"a\t1.5\n", COLUMNS),
     ]:
         twins.both_fail(from_file(twins, tmp_path / "v.txt", text, **options)[1], match=r"v\.txt")
+
+
+@pytest.mark.parametrize("dtype", [DType.string, DType.int64])
+def test_a_large_table_finds_what_tensorflow_finds(dtype):
+    numbers = np.random.default_rng(0).permutation(3 * LARGE) - LARGE
+    asked = numbers if dtype is DType.int64 else numbers.astype("S").astype(object)
+    keys, values = asked[:LARGE], np.arange(LARGE)
+    cell = TableCell(dtype, DType.int64)
+    cell.load(keys, values)
+    table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys, values), -1)
+    for each in (cell, pickle.loads(pickle.dumps(cell))):
+        assert np.array_equal(each.find(asked, np.array(-1)), table.lookup(tf.constant(asked)))
+    assert len(cell) == LARGE
+    assert np.array_equal(cell.export()[0], keys)
+    with pytest.raises(InvalidArgumentError, match="two values for the key"):
+        TableCell(dtype, DType.int64).load(np.append(keys, keys[:1]), np.arange(LARGE + 1))
