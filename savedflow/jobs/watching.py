@@ -64,7 +64,8 @@ class WatchRequest(Watching, Releasing):
 
 
 def _adapters(request: WatchRequest) -> Location | None:
-    return request.matching.adapter if request.matching else None
+    adapter = request.matching.adapter if request.matching else None
+    return None if adapter is None else Location.of(adapter)
 
 
 def watch_checkpoints(runner: Runner, request: WatchRequest) -> WatchReport:

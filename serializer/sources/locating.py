@@ -106,6 +106,9 @@ def _open_file(place: Location) -> Snapshot | None:
         return open_onnx_file(place)
     if place.name == STATE_FILE:
         return open_checkpoint(latest_index(place.parent))
+    if place.name.endswith(".ckpt"):  # a TensorFlow prefix, if there is such an index
+        with contextlib.suppress(AccessDeniedError):  # a URL that is signed for this one file
+            place = index if (index := place.parent / f"{place.name}.index").stat() else place
     return open_checkpoint(place)
 
 

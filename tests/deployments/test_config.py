@@ -7,6 +7,7 @@ import pytest
 from savedflow.deployments import deployments_of
 from savedflow.deployments.config import GatesTable, KeepTable, MatchingTable, Pipeline, StageTable
 from savedflow.deployments.reading import Pipelines
+from savedflow.jobs.watching import WatchRequest
 from savedflow.serializer.errors import InvalidArgumentError
 from support.command import savedflow
 from support.pages import ROOT
@@ -190,6 +191,13 @@ def test_paths_are_relative_to_the_file_however_it_was_saved(write, monkeypatch,
         *(str(file.parent / "my rüns"), str(file.parent / "serving")),
         *(str(tmp_path / "t"), str(tmp_path / "a")),
     ]
+
+
+def test_a_folder_of_adapters_is_what_is_watched(write):
+    file = write(f'{START}template = "t"\nmatching = {{ adapter = "adapters" }}\n')
+    found = Pipelines(file).resolve("scorer")
+    request = WatchRequest(found.source, found.destination, **found.options(WatchRequest))
+    assert str(request.matching.adapter) == str(found.watched) == str(file.parent / "adapters")
 
 
 def test_secrets_are_filled_in_and_never_shown(write, monkeypatch):

@@ -64,3 +64,13 @@ def test_a_folder_means_its_only_checkpoint(run):
 
 def test_errors_list_it():
     assert ", .toy." in savedflow("show", "run/m-11.toy-0", status=1).err
+
+
+def test_a_tensorflow_prefix_is_no_lightning_checkpoint(tmp_path):
+    source = sf.Location(export(tmp_path / "saved", 3)) / "variables"
+    for name in source.list():
+        (tmp_path / f"model.ckpt.{name.partition('.')[2]}").write_bytes((source / name).read())
+    (tmp_path / "model.ckpt").touch()
+    assert (
+        sf.read_variables(tmp_path / "model.ckpt").keys() == sf.read_variables(source.parent).keys()
+    )
