@@ -4,7 +4,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from suite import bucket, commands, disk, fleet, inference, large, translating, vocabulary
+from suite import (
+    bucket,
+    commands,
+    disk,
+    fleet,
+    inference,
+    large,
+    large_checkpoint,
+    translating,
+    vocabulary,
+)
 from suite.measuring import Result, Settings
 
 Job = Callable[[Settings], dict[str, Result]]
@@ -112,6 +122,14 @@ ROWS = (
         vocabulary.publish,
         1 / 4,
         memory=512 << 20,
+    ),
+    Row(
+        "large-checkpoint",
+        "A 4 GiB PyTorch checkpoint into an ONNX template",
+        large_checkpoint.convert,
+        None,
+        peer="savedflow",
+        memory=384 << 20,
     ),
     Row(
         "burst",
