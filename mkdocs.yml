@@ -44,6 +44,7 @@ nav:
       - how-to/roll-out-in-stages.md
       - how-to/watch-many-models.md
       - how-to/use-a-bucket.md
+      - how-to/publish-what-changed.md
       - how-to/recover.md
       - how-to/convert.md
       - how-to/translate.md
