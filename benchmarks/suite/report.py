@@ -24,7 +24,7 @@ def duration(seconds: float) -> str:
 
 
 def mebibytes(count: int) -> str:
-    return f"{count / 2**20:,.0f} MiB"
+    return f"{count / 2**20:,.{int(count < 10 << 20)}f} MiB"
 
 
 def comparison(row: Row, ratio: float) -> str:
@@ -34,7 +34,7 @@ def comparison(row: Row, ratio: float) -> str:
 
 
 def _time(result: Result) -> str:
-    read = f", {mebibytes(result.bytes_read)} read" if result.bytes_read else ""
+    read = f", {mebibytes(result.bytes_read)} moved" if result.bytes_read else ""
     return f"{duration(result.median)} ±{result.spread:.0%}{read}"
 
 

@@ -13,6 +13,7 @@ from suite import (
     large,
     large_checkpoint,
     translating,
+    tuning,
     vocabulary,
 )
 from suite.measuring import Result, Settings
@@ -47,7 +48,11 @@ class Row:
 
     @property
     def needs_minio(self) -> bool:
-        return self.job.__module__ == bucket.__name__ or self.job in (fleet.status, large.upload)
+        return self.job.__module__ == bucket.__name__ or self.job in (
+            fleet.status,
+            tuning.in_bucket,
+            large.upload,
+        )
 
 
 _LIBRARIES = ("safetensors", "tensorstore", "zarr", "plain files")
@@ -99,6 +104,31 @@ ROWS = (
         1.25,
         "s3fs",
         others=("sf.load into memory",),
+    ),
+    Row(
+        "head-disk",
+        "New head on a 512 MiB backbone: written to a disk with `--link`",
+        tuning.on_disk,
+        0.02,
+        "synced cp",
+        counts_bytes=True,
+    ),
+    Row(
+        "head-bucket",
+        "The same: to and from MinIO",
+        tuning.in_bucket,
+        0.02,
+        "s3fs",
+        counts_bytes=True,
+    ),
+    Row(
+        "head-sync",
+        "The same: fetched by `sync`",
+        tuning.in_bucket,
+        0.02,
+        "s3fs get",
+        ours="savedflow sync",
+        counts_bytes=True,
     ),
     Row(
         "table",
