@@ -10,7 +10,7 @@ import numpy as np
 from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.formats.tensors.derived import DerivedTensor
 from savedflow.serializer.graph.specs import Dims
-from savedflow.transforms.translation import layouts, schemas
+from savedflow.transforms.translation import layouts, schemas, widths
 from savedflow.transforms.translation.values import (
     UNKNOWN,
     Scope,
@@ -51,10 +51,25 @@ class Builder:
         values = [self._operand(op, inputs, position) for position in range(len(inputs))]
         if moved := layouts.moved(self, op, count, values, attrs):
             return moved
+        if widened := self._in_a_wider_type(op, count, values, attrs):
+            return widened
         results = schemas.infer(op, values, attrs, count)
         if op in ("Reshape", "ConstantOfShape") and values[-1]:
             results[0].shape = refined_shape(results[0].shape, values[-1].sizes())
         return self.record(op, values, attrs, results).outputs
+
+    def _in_a_wider_type(
+        self, op: str, count: int, inputs: Sequence[Value | None], attrs: dict[str, Any]
+    ) -> list[Value] | None:
+        data = inputs[op == "Where"] if inputs else None
+        if data is None or (wide := widths.computed_in(op, data.dtype)) is data.dtype:
+            return None
+        operands = [self.cast(x, wide) if x and x.dtype is data.dtype else x for x in inputs]
+        if op == "Where":
+            operands[0] = inputs[0]
+        results = self.ops(op, count, *operands, **attrs)
+        keeps_type = schemas.schema(op).outputs[0].type_str == "T"
+        return [self.cast(results[0], data.dtype), *results[1:]] if keeps_type else results
 
     def record(
         self, op: str, inputs: Sequence[Value | None], attrs: dict[str, Any], results: list[Value]
@@ -94,6 +109,11 @@ class Builder:
         if x.sketch is not None and {x.dtype, dtype} == {DType.int32, DType.int64}:
             result.sketch = x.sketch.astype(dtype.numpy)
         return result
+
+    def widen(self, x: Value) -> Value:
+        """As float32 if it is a 16-bit float, so that a formula rounds only once."""
+        is_narrow = x.dtype in (DType.float16, DType.bfloat16)
+        return self.cast(x, DType.float32) if is_narrow else x
 
     def int64(self, x: Value) -> Value:
         """ONNX takes shapes, axes and most indices in no other type."""

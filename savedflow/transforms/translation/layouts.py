@@ -15,10 +15,11 @@ if TYPE_CHECKING:
     from savedflow.transforms.translation.builder import Builder
 
 _ELEMENTWISE = frozenset(
-    "Abs Add And Cast Ceil Clip Cos Div Elu Equal Erf Exp Floor Gelu Greater GreaterOrEqual "  # noqa: SIM905
-    "HardSigmoid HardSwish Identity IsInf IsNaN LeakyRelu Less LessOrEqual Log Max Min Mod Mul "
-    "Neg Not Or Pow PRelu Reciprocal Relu Round Selu Sigmoid Sign Sin Softplus Softsign Sqrt Sub "
-    "Sum Tanh Where Xor".split()
+    "Abs Acos Acosh Add And Asin Asinh Atan Atanh BitShift BitwiseAnd BitwiseNot BitwiseOr "  # noqa: SIM905
+    "BitwiseXor Cast Ceil Clip Cos Cosh Div Elu Equal Erf Exp Floor Greater GreaterOrEqual "
+    "Identity IsInf IsNaN LeakyRelu Less LessOrEqual Log Max Min Mod Mul Neg Not Or Pow "
+    "Reciprocal Relu Round Selu Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Tan Tanh Where "
+    "Xor".split()
 )
 _ALONG_AN_AXIS = frozenset({"Concat", "LogSoftmax", "Softmax", "Split"})
 
