@@ -35,6 +35,7 @@ nav:
       - tutorial/every-checkpoint.md
   - How-to:
       - how-to/train-with-keras.md
+      - how-to/follow-a-vocabulary.md
       - how-to/fix-a-mismatch.md
       - how-to/check-a-version.md
       - how-to/serve.md

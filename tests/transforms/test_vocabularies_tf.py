@@ -1,5 +1,6 @@
 """Vocabularies from the checkpoint, against the trainer's model and TensorFlow's C++ loader."""
 
+import runpy
 import subprocess
 import sys
 
@@ -13,6 +14,7 @@ import savedflow as sf
 from savedflow.deployments import UploadCheckpoint, callback
 from savedflow.serializer.formats.answers import read_answers
 from savedflow.serializer.storage.files import MemoryFile
+from support.pages import ROOT
 
 FOLLOW = sf.Matching(vocabularies="checkpoint")
 USERS = [b"ann", b"bob", b"cy"]  # with the unknown one, as many as an embedding is wide
@@ -278,3 +280,10 @@ def test_a_numpy_model_hashes_unknown_tokens_past_the_new_ones(held, tmp_path, s
         sf.publish(tmp_path / name, base, template=tmp_path / "template", matching=FOLLOW)
         assert_close(served(serving, base / "1", x), model(x))
         assert_close(tf.saved_model.load(base / "1")(tf.constant(x)), model(x))
+
+
+def test_the_example_prints_what_the_manual_shows(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(ROOT / "examples/two_tower.py"), run_name="__main__")
+    page = (ROOT / "docs/how-to/follow-a-vocabulary.md").read_text("utf-8")
+    assert f"```text\n{capsys.readouterr().out}```" in page
