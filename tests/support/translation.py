@@ -35,7 +35,7 @@ class RefusedError(Exception):
 
 def _is_parameter(array):
     """Such as axes, sizes and patterns, which graphs mostly hold as constants."""
-    return not array.ndim or (array.dtype.name in ("int32", "int64") and array.size <= 10)
+    return not array.ndim or (array.dtype.name in ("int32", "int64", "bool") and array.size <= 10)
 
 
 def _values(g, arrays, sizes, parameters_known):

@@ -53,6 +53,8 @@ class Builder:
             return moved
         if widened := self._in_a_wider_type(op, count, values, attrs):
             return widened
+        if op == "Gather" and (texts := self._gathered_texts(values, attrs)):
+            return [texts]
         results = schemas.infer(op, values, attrs, count)
         if op in ("Reshape", "ConstantOfShape") and values[-1]:
             results[0].shape = refined_shape(results[0].shape, values[-1].sizes())
@@ -70,6 +72,16 @@ class Builder:
         results = self.ops(op, count, *operands, **attrs)
         keeps_type = schemas.schema(op).outputs[0].type_str == "T"
         return [self.cast(results[0], data.dtype), *results[1:]] if keeps_type else results
+
+    def _gathered_texts(self, inputs: list[Value | None], attrs: dict[str, Any]) -> Value | None:
+        """onnxruntime copies only the first string of each slice, so strings are picked singly."""
+        x, indices = inputs
+        if x is None or x.dtype is not DType.string or len(x.shape or ()) == 1:
+            return None
+        numbers = self.reshape(self.op("Range", 0, self.op("Size", x), 1), self.shape(x))
+        return self.op(
+            "Gather", self.reshape(x, [-1]), self.op("Gather", numbers, indices, **attrs)
+        )
 
     def record(
         self, op: str, inputs: Sequence[Value | None], attrs: dict[str, Any], results: list[Value]

@@ -7,9 +7,7 @@ works as well in either order, until it meets the next rule's first, and the two
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from savedflow.transforms.translation.values import Value
+from savedflow.transforms.translation.values import Value, refined_shape
 
 if TYPE_CHECKING:
     from savedflow.transforms.translation.builder import Builder
@@ -34,9 +32,12 @@ def to_last(rank: int) -> list[int]:
 
 def _first_of(x: Value | None) -> Value | None:
     """The channels-first value that ``x`` is the transpose of."""
-    if x and x.step and x.step.op == "Transpose" and x.shape and x.rank > 2:
-        return x.step.inputs[0] if x.step.attrs.get("perm") == to_last(x.rank) else None
-    return None
+    if not (x and x.step and x.step.op == "Transpose" and x.shape and x.rank > 2):
+        return None
+    first = x.step.inputs[0] if x.step.attrs.get("perm") == to_last(x.rank) else None
+    if first:  # a rule may have known more about its result than ONNX infers
+        first.shape = refined_shape(first.shape, tuple(x.shape[n] for n in to_first(x.rank)))
+    return first
 
 
 def channels_first(g: "Builder", x: Value, rank: int) -> Value:
@@ -70,14 +71,16 @@ def moved(
         operands = [first, *inputs[1:]]
     else:
         return None
-    if op in _ALONG_AN_AXIS:
-        attrs = {**attrs, "axis": place[attrs.get("axis", 0 if op == "Split" else -1)]}
+    if op in _ALONG_AN_AXIS or (op == "Gather" and len(operands[1].shape or ()) == 1):
+        attrs = {**attrs, "axis": place[attrs.get("axis", -1 if "Softmax" in op else 0)]}
     elif op == "Transpose" and "perm" in attrs:
         return [g.transpose(first, [place[axis] for axis in attrs["perm"]])]
     elif op == "Shape" and not attrs:
         return [g.op("Gather", g.op("Shape", first), place)]
-    elif op == "Pad" and len(inputs) < 4 and (pads := _numbers(inputs, 1)):
-        operands[1] = np.reshape(pads, (2, rank))[:, to_first(rank)].ravel()
+    elif op in ("Pad", "Tile") and len(inputs) < 4:
+        order = to_first(rank) + [rank + axis for axis in to_first(rank) if op == "Pad"]
+        numbers = _numbers(inputs, 1)
+        operands[1] = [numbers[n] for n in order] if numbers else g.op("Gather", inputs[1], order)
     elif op == "Slice" and (axes := _numbers(inputs, 3)):
         operands[3] = [place[axis] for axis in axes]
     elif op == "Unsqueeze" and (axes := _numbers(inputs, 1)):

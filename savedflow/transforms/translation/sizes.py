@@ -18,6 +18,7 @@ _ARITHMETIC: dict[str, Any] = {
     "Sub": operator.sub,
     "Mul": operator.mul,
     "Div": operator.floordiv,
+    "Min": min,
 }
 
 
@@ -79,6 +80,8 @@ def zero(g: Builder, dtype: DType) -> Value:
 def spread(g: Builder, x: Value, shape: Value | list[Size]) -> Value:
     """``x`` broadcast to ``shape``."""
     sizes = g.int64(shape) if isinstance(shape, Value) else g.vector(shape)
+    if sizes.constant is not None and 0 in sizes.constant:  # onnxruntime would drop the op
+        return g.constant(np.empty(sizes.constant, x.dtype.numpy), x.dtype)
     return g.op("Expand", x, sizes, shape=sizes.sizes())
 
 

@@ -23,6 +23,8 @@ _TYPES = {
         "Mul Neg Pow ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum Sub": _USUAL,
         "Clip Max Min": (*_USUAL, DType.uint64),
         "Equal": (*_USUAL, DType.bool, DType.string),
+        "TopK": _USUAL,
+        "Unique": (DType.int64, *_FLOATS, DType.string),
         "Where": (DType.uint8, *_USUAL, DType.string),
     }.items()
     for op in ops.split()

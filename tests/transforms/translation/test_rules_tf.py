@@ -20,6 +20,8 @@ HERE = Path(__file__).parent
 
 # By op, which rows may differ from TensorFlow, as the rule's ``differs`` tells the manual.
 DIFFERENCES = {
+    "GatherV2": lambda row: not np.size(row.arguments["params"]),
+    "Unique": lambda row: np.any(row.arguments["x"] != row.arguments["x"]),
     "MaxPool": lambda row: row.arguments["ksize"][1] > row.arguments["input"].shape[1],
 }
 

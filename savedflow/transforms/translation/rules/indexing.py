@@ -18,7 +18,7 @@ from savedflow.transforms.translation.sizes import (
 from savedflow.transforms.translation.values import Value
 
 
-@rule("GatherV2")
+@rule("GatherV2", differs="An index out of range is an error even if the result is empty.")
 def _gather(g: Builder, params: Value, indices: Value, axis: Value, *, batch_dims: int) -> Value:
     along, indices = axis_of(params, axis), unwrapped(g, indices)
     batch = batch_dims + indices.rank if batch_dims < 0 else batch_dims
@@ -75,7 +75,12 @@ def scatter_rows(g: Builder, x: Value, rows: Value, updates: Value, reduction: s
         x, updates = g.cast(x, DType.float32), g.cast(updates, DType.float32)
     shape = [product(g, dims(g, rows)), *inner]
     places = spread(g, g.reshape(rows, [shape[0], *[1] * len(inner)]), shape)
-    result = g.op("ScatterElements", x, places, g.reshape(updates, shape), reduction=reduction)
+    updates = g.reshape(updates, shape)
+    result = g.op("ScatterElements", x, places, updates, reduction=reduction)
+    if reduction in ("max", "min") and x.kind == "f":  # onnxruntime passes over a NaN
+        old, new = (g.op("Where", g.op("IsNaN", v), v, 0) for v in (x, updates))
+        spoilt = g.op("ScatterElements", old, places, new, reduction="add")
+        result = g.op("Where", g.op("IsNaN", spoilt), spoilt, result)
     return g.cast(result, dtype)
 
 

@@ -138,6 +138,8 @@ def _range(g: Builder, start: Value, limit: Value, delta: Value) -> Value:
     """onnxruntime adds up the steps, which for floats would add up their rounding too."""
     if start.kind != "f":
         return g.op("Range", *(number(g, x) for x in (start, limit, delta)), shape=(None,))
+    if start.dtype.numpy.itemsize < 4:
+        raise UntranslatableError(f"onnxruntime does not round to {start.dtype} as it counts")
     count = g.op("Ceil", g.op("Abs", g.op("Div", g.op("Sub", limit, start), delta)))
     steps = g.cast(arange(g, g.int64(count)), start.dtype)
     return g.op("Add", start, g.op("Mul", steps, delta))
