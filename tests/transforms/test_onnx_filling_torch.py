@@ -234,7 +234,7 @@ def transposed(folder):
 def test_initializers_are_found_by_their_values(tmp_path, transposed, fill):
     file, origin, model = transposed
     both = {"state_dict": under("net.", origin), "ema": under("net.", model.state_dict())}
-    match = recognize(tmp_path, file, both, ignore=["*spare.bias"])
+    match = recognize(tmp_path, file, both)
     turned = {row.source for row in match.variables if row.note == "transposed"}
     assert turned == {"state_dict/net.mix.weight", "state_dict/net.embed.weight"}
     safetensors.torch.save_model(model, tmp_path / "c.safetensors")
@@ -260,8 +260,8 @@ def test_another_checkpoint_or_equal_values_make_no_template(tmp_path, transpose
         recognize(tmp_path, file, model.state_dict())
     with pytest.raises(MismatchError, match=r"equals each of mix\.weight, twin"):
         recognize(tmp_path, file, origin | {"twin": origin["mix.weight"].clone()})
-    with pytest.raises(MismatchError, match=r"unused: spare\.bias .*, scale"):
-        recognize(tmp_path, file, origin | {"scale": torch.ones(100)})
+    with pytest.raises(MismatchError, match="unused: scale"):  # an idle neighbour proves nothing
+        recognize(tmp_path, file, origin | {"scale": torch.ones(100), "token": torch.rand(100)})
     assert not (tmp_path / "t").exists()
 
 

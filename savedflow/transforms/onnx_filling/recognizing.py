@@ -95,10 +95,9 @@ class Recognition:
         is_murky = self._evidence.embeds_arrays or any(
             row.status != "matched" and row.key not in self._evidence.constants for row in rows
         )
+        doubted = self._maybe_folded(is_murky)
         spare = [
-            Unused(
-                key, source.spec(key), "weight" if self._may_be_folded(key, is_murky) else "ignored"
-            )
+            Unused(key, source.spec(key), "weight" if key in doubted else "ignored")
             for key in self._unfound()
         ]
         unused = [item for item in spare if item.purpose == "weight"]
@@ -169,13 +168,28 @@ class Recognition:
         is_read = locating.purpose(key, tensor) == "weight" or self._own[key] in self._model.tensors
         return holds_indices(tensor) and is_read and key not in self._choices.ignored
 
-    def _may_be_folded(self, key: str, is_murky: bool) -> bool:
-        """Otherwise the model does not use it. Optimizers drop ones and zeros without a trace."""
-        tensor = self._source.tensors[key]
-        if key in self._choices.ignored or holds_indices(tensor):
-            return False
-        is_merged = any(key == other for found in self._equals.values() for other, _ in found)
-        is_intact = self._own[key] in self._evidence.state and not self._evidence.is_optimized
-        is_slight = key in self._plain or (math.prod(tensor.shape) <= _FEW and not is_intact)
-        is_doubted = is_murky or is_merged or is_slight or self._own[key] in self._evidence.folded
-        return is_doubted and locating.purpose(key, tensor) == "weight"
+    def _maybe_folded(self, is_murky: bool) -> set[str]:
+        """The model does not use the other weights that it lacks.
+
+        Optimizers drop ones and zeros without a trace, but not the matrix that a bias goes with.
+        """
+        tensors, evidence = self._source.tensors, self._evidence
+        lacking = {
+            key
+            for key in self._unfound()
+            if key not in self._choices.ignored
+            and not holds_indices(tensors[key])
+            and locating.purpose(key, tensors[key]) == "weight"
+        }
+        merged = {key for found in self._equals.values() for key, _ in found} - self._plain
+        traced = {k for k in lacking if is_murky or k in merged or self._own[k] in evidence.folded}
+        intact = set() if evidence.is_optimized else evidence.state
+        slight = {
+            key
+            for key in lacking
+            if key in self._plain
+            or (math.prod(tensors[key].shape) <= _FEW and self._own[key] not in intact)
+        }
+        matrices = (key for key in lacking - slight if key.endswith(".weight"))
+        idle = {f"{key.removesuffix('weight')}bias" for key in matrices}
+        return traced | (slight - idle)
