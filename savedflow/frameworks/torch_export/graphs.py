@@ -84,7 +84,7 @@ def _name_axes(graph: Any, free: dict[str, list[int]], largest: dict[str, Any]) 
             names.setdefault(size, f"{name}_{axis}" if axis else "batch")
     for value in (*graph.inputs, *(out for node in graph.all_nodes() for out in node.outputs)):
         if value.shape is not None:
-            sizes = (size if isinstance(size, int) else size.value for size in value.shape)
+            sizes: list[Any] = [getattr(size, "value", size) for size in value.shape]
             value.shape = ir.Shape([names.get(size, size) for size in sizes])
 
 

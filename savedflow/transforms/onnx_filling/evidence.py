@@ -37,9 +37,11 @@ class Evidence:
             for kind, name, transient in _DECLARED.findall(listed)
         }
         self.state = {name for name, is_stored in declared.items() if is_stored}
+        values: list[onnx.ValueInfoProto | onnx.TensorProto]
+        values = [*graph.value_info, *graph.initializer]
         origins = {
             value.name: set(re.findall("'([^']*)'", note.value))
-            for value in (*graph.value_info, *graph.initializer)
+            for value in values
             for note in value.metadata_props
             if note.key == _FOLDED_FROM and value.name in tensors
         }
