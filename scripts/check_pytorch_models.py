@@ -25,38 +25,13 @@ from torch import nn
 
 import savedflow as sf
 
+sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
+from suite.torch_models import build_resnet18
+
 TOLERANCE = 1e-4  # of the largest output
 
 # The arguments of `publish` after the base, the inputs by name, and PyTorch's first output.
 Case = tuple[list[Any], dict[str, Any], Any]
-
-
-class Block(nn.Module):
-    def __init__(self, given: int, width: int) -> None:
-        super().__init__()
-        stride = width // given
-        self.conv1 = nn.Conv2d(given, width, 3, stride, padding=1, bias=False)
-        self.conv2 = nn.Conv2d(width, width, 3, padding=1, bias=False)
-        self.bn1, self.bn2 = nn.BatchNorm2d(width), nn.BatchNorm2d(width)
-        shortcut = nn.Conv2d(given, width, 1, stride, bias=False), nn.BatchNorm2d(width)
-        self.downsample = nn.Sequential(*(shortcut if stride > 1 else ()))
-
-    def forward(self, x: Any) -> Any:
-        inner = torch.relu(self.bn1(self.conv1(x)))
-        return torch.relu(self.downsample(x) + self.bn2(self.conv2(inner)))
-
-
-def build_resnet18() -> nn.Module:
-    """With timm's names."""
-    model = nn.Sequential()
-    model.conv1, model.bn1 = nn.Conv2d(3, 64, 7, 2, padding=3, bias=False), nn.BatchNorm2d(64)
-    model.act1, model.maxpool = nn.ReLU(), nn.MaxPool2d(3, 2, padding=1)
-    for number, width in enumerate((64, 128, 256, 512), 1):
-        blocks = Block(max(64, width // 2), width), Block(width, width)
-        model.add_module(f"layer{number}", nn.Sequential(*blocks))
-    model.global_pool = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())
-    model.fc = nn.Linear(512, 1000)
-    return model
 
 
 def train(model: nn.Module, loss: Any, rate: float) -> Any:

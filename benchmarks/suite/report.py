@@ -15,7 +15,7 @@ from suite.rows import Row
 
 Measured = Mapping[Row, Mapping[str, Result]]
 
-_PACKAGES = "numpy tensorflow keras prefect zarr tensorstore safetensors s3fs"
+_PACKAGES = "numpy tensorflow keras prefect zarr tensorstore safetensors s3fs torch onnxruntime"
 _MARKED = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- end of results -->)", re.DOTALL)
 
 
@@ -40,6 +40,7 @@ def _time(result: Result) -> str:
 
 def _target(row: Row, results: Mapping[str, Result]) -> str:
     wanted = [f"under {mebibytes(row.memory)}"] if row.memory else []
+    wanted += ["in less memory"] * row.lighter
     if row.limit is not None:
         wanted.insert(0, "faster" if row.limit == 1 else comparison(row, row.limit))
     if not wanted:

@@ -12,6 +12,7 @@ from suite import (
     inference,
     large,
     large_checkpoint,
+    pytorch,
     translating,
     tuning,
     vocabulary,
@@ -25,7 +26,8 @@ Job = Callable[[Settings], dict[str, Result]]
 class Row:
     """``limit`` is the most that ours may take, as a multiple of the peer's time or bytes.
 
-    ``memory`` is the most bytes that it may hold. A row whose peer is ``ours`` has none.
+    ``memory`` is the most bytes that it may hold. With ``lighter`` it must hold fewer than the
+    peer. A row whose peer is ``ours`` has none.
     """
 
     name: str
@@ -37,13 +39,15 @@ class Row:
     others: tuple[str, ...] = ()
     counts_bytes: bool = False
     memory: int | None = None
+    lighter: bool = False
 
     def ratio(self, results: Mapping[str, Result]) -> float:
         ours, peer = results[self.ours], results[self.peer]
         return ours.bytes_read / peer.bytes_read if self.counts_bytes else ours.median / peer.median
 
     def holds(self, results: Mapping[str, Result]) -> bool:
-        fits = self.memory is None or results[self.ours].peak < self.memory
+        most = results[self.peer].peak if self.lighter else self.memory
+        fits = most is None or results[self.ours].peak < most
         return fits and (self.limit is None or self.ratio(results) <= self.limit)
 
     @property
@@ -53,6 +57,15 @@ class Row:
             tuning.in_bucket,
             large.upload,
         )
+
+
+def _pytorch_rows(name: str, title: str) -> tuple[Row, Row]:
+    job, made = partial(pytorch.publish, name), f"{title} from PyTorch to a version, with answers"
+    ran = f"That {title} in onnxruntime"
+    return (
+        Row(f"torch-{name}", made, job, 1 / 5, "PyTorch", lighter=True),
+        Row(f"torch-{name}-run", ran, job, 1.1, "PyTorch's file", "our file"),
+    )
 
 
 _LIBRARIES = ("safetensors", "tensorstore", "zarr", "plain files")
@@ -153,6 +166,8 @@ ROWS = (
         1 / 4,
         memory=512 << 20,
     ),
+    *_pytorch_rows("resnet18", "ResNet18"),
+    *_pytorch_rows("minilm", "MiniLM"),
     Row(
         "large-checkpoint",
         "A 4 GiB PyTorch checkpoint into an ONNX template",
