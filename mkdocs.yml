@@ -33,6 +33,7 @@ nav:
   - Tutorial:
       - tutorial/first-model.md
       - tutorial/every-checkpoint.md
+      - tutorial/pytorch.md
   - How-to:
       - how-to/train-with-keras.md
       - how-to/follow-a-vocabulary.md

@@ -1,6 +1,5 @@
 """The manual's links and commands, which need only the base install."""
 
-import doctest
 import os
 import re
 import subprocess
@@ -10,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import savedflow as sf
-from support.pages import MANUAL, PAGES, ROOT, commands_of, files_of
+from support.pages import MANUAL, PAGES, PYTORCH_TUTORIAL, ROOT, commands_of, files_of, is_shown
 
 
 def links_of(page):
@@ -28,15 +27,10 @@ def test_the_index_and_the_site_list_every_page():
     assert {index, *links_of(index)} == set(MANUAL) == set(ROOT.glob("docs/**/*.md"))
 
 
-def without_measures(text):
-    """Sizes depend on the folder's name, and times on the machine."""
-    return re.sub(r"[\d.]+ (kB|s)\b", r"N \1", text)
-
-
 @pytest.mark.slow
 def test_the_commands_print_what_the_pages_show(tmp_path):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    for page in MANUAL:
+    for page in (page for page in MANUAL if page != PYTORCH_TUTORIAL):
         for name, text in files_of(page):
             (tmp_path / name).write_text(text, encoding="utf-8")
         for command, shown in commands_of(page):
@@ -48,10 +42,6 @@ def test_the_commands_print_what_the_pages_show(tmp_path):
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 text=True,
-            ).stdout.replace(str(tmp_path), "/demo")
-            assert doctest.OutputChecker().check_output(
-                without_measures(shown),
-                without_measures(printed),
-                doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE,
-            ), f"{page.name}: {command}\n{printed}"
+            ).stdout
+            assert is_shown(shown, printed, tmp_path), f"{page.name}: {command}\n{printed}"
     assert sf.history(tmp_path / "serving").versions[0].status == "withdrawn"

@@ -1,5 +1,6 @@
 """The examples in the README and the manual."""
 
+import doctest
 import re
 from pathlib import Path
 
@@ -9,6 +10,7 @@ MANUAL = [
     for name in re.findall(r"- (\S+\.md)$", (ROOT / "mkdocs.yml").read_text("utf-8"), re.MULTILINE)
 ]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *MANUAL]
+PYTORCH_TUTORIAL = ROOT / "docs/tutorial/pytorch.md"
 
 
 def code_of(page):
@@ -30,3 +32,12 @@ def commands_of(page):
     """Each command in the page's console blocks, with the output that the page shows."""
     blocks = re.findall(r"^```console\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
     return re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", "".join(blocks), re.MULTILINE)
+
+
+def is_shown(shown, printed, folder):
+    """Sizes depend on the folder's name, and times on the machine."""
+    texts = shown, printed.replace(str(folder), "/demo")
+    return doctest.OutputChecker().check_output(
+        *(re.sub(r"[\d.]+ (kB|s)\b", r"N \1", text) for text in texts),
+        doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE,
+    )
