@@ -138,8 +138,12 @@ def check_version(publication: Publication, receipts: Sequence[Receipt] = ()) ->
     gate_run, folder = GateRun(publication, receipts), publication.plan.target.staging.root
     publication.run.amend("check", gate_run.judge)
     now = {folder / path: stat for path, stat in folder.walk().items()}
-    for file in gate_run.staged.snapshot.sources:  # a check of the user's may have written there
-        file.check_unchanged(now.get(file.location))
+    written = {folder / e.path: e.revision for receipt in receipts for e in receipt.files}
+    for file in gate_run.staged.snapshot.sources:
+        file.check_unchanged(now.get(file.location))  # a check of the user's may have written there
+        if written.get(file.location) not in (None, file.stat.revision):
+            for _ in file.blocks():  # it is whole if only a repeated step has written it again
+                pass
     return gate_run
 
 

@@ -19,6 +19,9 @@ class Stat:
 
     A copy can set ``modified`` to anything. It cannot set ``touched``, which only a disk has: the
     time of the last change to the file or to its name, links or permissions.
+
+    A revision that ``is_etag`` comes from a store that guards its bytes. Any other is made of a
+    time, which damage leaves as it was.
     """
 
     is_dir: bool
@@ -26,6 +29,7 @@ class Stat:
     revision: str = ""
     modified: float | None = None
     touched: float | None = field(default=None, compare=False)
+    is_etag: bool = field(default=False, compare=False)
 
 
 class Backend(Protocol):

@@ -30,9 +30,10 @@ def _stat(info: Mapping[str, Any]) -> Stat:
     times = [info.get(key) for key in ("LastModified", "last_modified", "mtime", "created")]
     when = next((t for t in times if isinstance(t, datetime | float | int)), None)
     modified = when.timestamp() if isinstance(when, datetime) else when
-    tag = info.get("ETag") or info.get("etag") or (modified and f"{modified:.6f}")
-    revision = str(tag or "").strip('"')
-    return Stat(info["type"] == "directory", info.get("size") or 0, revision, modified)
+    etag = info.get("ETag") or info.get("etag")
+    revision = str(etag or (modified and f"{modified:.6f}") or "").strip('"')
+    size = info.get("size") or 0
+    return Stat(info["type"] == "directory", size, revision, modified, is_etag=bool(etag))
 
 
 def check_protocols(url: str) -> None:

@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import (
@@ -67,7 +67,7 @@ def commit(plan: WritePlan, receipts: Sequence[Receipt]) -> SaveReport:
     held = _held_in_graph(plan)
     digests = _tensor_digests(plan, receipts, held)
     index = _index(plan, receipts, held)
-    files = [file for receipt in receipts for file in receipt.files]
+    files = [replace(file, revision="") for receipt in receipts for file in receipt.files]
     for path, data in index.items():
         name = path if path == snapshot.graph_name else ""
         files.append(FileEntry(path, len(data), block_hashes([data]), name))

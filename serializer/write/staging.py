@@ -5,7 +5,7 @@ import itertools
 import unicodedata
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from savedflow.serializer.errors import (
     CorruptModelError,
@@ -40,8 +40,14 @@ class Staging:
     def put(self, path: str, content: Content) -> FileEntry:
         """Store the file. ``content`` gives its bytes in pieces, and may be called again.
 
-        A step that runs twice may do so after the commit, so a whole file on a disk is left alone.
+        If the staging is gated, the entry has the revision that the file had just afterwards.
         """
+        entry = self._put(path, content)
+        stat = (self.root / path).stat() if self.gated else None
+        return replace(entry, revision=stat.revision) if stat else entry
+
+    def _put(self, path: str, content: Content) -> FileEntry:
+        """A repeated step may come after the commit, so a whole file on a disk is left alone."""
         place = self.root / path
         repeated = place.is_local and place.stat()
         if repeated or _shares_files(self):
@@ -142,13 +148,13 @@ def _is_one_entry(root: Location, *paths: str) -> bool:
 
 
 def _if_equal(entry: FileEntry, place: Location, revision: str = "") -> StoredFile | None:
-    """The file at ``place`` if it has ``revision``, or else turns out to hold the entry's bytes."""
+    """The file at ``place`` if its ETag is ``revision``, or it turns out to hold those bytes."""
     stat = place.stat()
     if not stat or stat.size != entry.size:
         return None
     file = StoredFile(place, stat, entry.hashes)
     try:
-        if not (revision and revision == stat.revision):
+        if not (stat.is_etag and revision == stat.revision):
             for _ in file.blocks():
                 pass
     except TransientStorageError:

@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 
 import savedflow as sf
+from savedflow.releases import numbering
 from savedflow.serializer import errors
 from savedflow.serializer.formats import names
 from savedflow.serializer.snapshot import ArrayTensor
 from savedflow.serializer.storage import system
 from savedflow.steps.tracing import trace_functions
 from support import faults
+from support.stores import empty_store
 from support.tuning import (
     LITTLE,
     ROWS,
@@ -187,3 +189,31 @@ def test_a_staged_file_that_changes_during_the_gates_gets_no_number(base):
     with pytest.raises(errors.ConflictError, match=r"data-00001-of-00002 was changed"):
         tune(1, base, gates=sf.Gates(checks=[meddle]))
     assert children(base) == []
+
+
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_a_staged_file_that_was_replaced_before_the_gates_is_read(store, monkeypatch, is_whole):
+    def check_version(publication, receipts, check_version=numbering.check_version):
+        file = table_file(publication.plan.target.staging.root)
+        file.write(file.read() if is_whole else bytes(TABLE_BYTES))
+        return check_version(publication, receipts)
+
+    monkeypatch.setattr(numbering, "check_version", check_version)
+    if is_whole:
+        check(store / str(tune(1, store).version), 1)
+    else:
+        with pytest.raises(errors.CorruptModelError, match="data-00001-of-00002 is damaged"):
+            tune(1, store)
+        assert children(store) == []
+
+
+def test_on_a_storage_without_etags_an_unchanged_time_proves_nothing(request, tmp_path):
+    root = empty_store("dir", request)
+    tune(1, root / "base")
+    sf.save(Tuned(1), root / "archive")
+    for folder in ("base/1", "archive"):
+        spoil(table_file(sf.Location(tmp_path) / root.name / folder))
+    tune(2, root / "base")
+    sf.save(Tuned(2), root / "archive", overwrite=True)
+    check(root / "base/2", 2)
+    check(root / "archive", 2)

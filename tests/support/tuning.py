@@ -49,7 +49,7 @@ def table_file(version):
 def spoil(file):
     """One bit of its third block. On a disk it is rot: the file keeps its inode and its time."""
     data = bytearray(file.read())
-    data[2 << 20] ^= 1
+    data[min(2 << 20, len(data) - 1)] ^= 1
     if not file.is_local:
         file.write(data)
         return
