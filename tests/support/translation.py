@@ -13,6 +13,7 @@ from savedflow.serializer.graph.library import Library
 from savedflow.transforms.translation import writing
 from savedflow.transforms.translation.engine import Translator
 from savedflow.transforms.translation.registry import rules
+from savedflow.transforms.translation.rules.fourier import Parts, parts_of
 from savedflow.transforms.translation.state import State
 from savedflow.transforms.translation.values import UntranslatableError, Value
 from support.oracle import node_of
@@ -58,20 +59,51 @@ def run_translated(row, sizes, parameters_known):
     node, arrays = node_of(row)
     g, names = Translator(State(Executor(Library()))), [f"x{n}" for n in range(len(arrays))]
     values = _values(g, arrays, sizes, parameters_known)
+    inputs, feeds = {}, {}
+    for position, array in enumerate(arrays):
+        if values[position].constant is None:
+            values[position], parts = _fed(g, values[position], array)
+            for name, (value, content) in zip("ri", parts, strict=False):
+                inputs[f"{name}{position}"], feeds[f"{name}{position}"] = value, content
     node = replace(node, inputs=tuple(map(Output, names)))
     returns = tuple(Output("node", n) for n in range(len(g.library.output_types(node))))
     arguments = tuple(Argument(name, v.dtype) for name, v in zip(names, values, strict=True))
     results = g.call(Function("row", arguments, (), (node,), returns), values)
-    inputs = {name: v for name, v in zip(names, values, strict=True) if v.constant is None}
-    feeds = {name: array for name, array in zip(names, arrays, strict=True) if name in inputs}
-    return run_values(g, inputs, results, feeds)
+    got = iter(run_values(g, inputs, [x for v in results for x in _fetched(g, v)], feeds))
+    return [_joined(got, value.dtype) for value in results]
+
+
+def _fed(g, value, array):
+    """onnxruntime takes no bfloat16 and no complex arrays, so the graph makes them of floats."""
+    if value.dtype is DType.bfloat16:
+        wide = Value(DType.float32, value.shape)
+        return g.cast(wide, value.dtype), [(wide, array.astype(np.float32))]
+    if value.kind == "c":
+        parts = Parts(*(Value(DType.of(array.real.dtype), value.shape) for _ in range(2)))
+        return replace(value, held=parts), zip(parts, (array.real, array.imag), strict=True)
+    return value, [(value, array)]
+
+
+def _fetched(g, value):
+    if value.is_gap:
+        return [value]
+    if value.kind == "c":
+        return parts_of(g, value)
+    return [g.widen(value) if value.dtype is DType.bfloat16 else value]
+
+
+def _joined(arrays, dtype):
+    array = next(arrays)
+    if dtype is DType.bfloat16 or dtype.numpy.kind == "c":
+        array = array.astype(dtype.numpy)
+    if dtype.numpy.kind == "c":
+        array.imag = next(arrays)
+    return array
 
 
 def run_values(g, inputs, results, feeds):
     if problems := g.writes + writing.problems(results):
         raise RefusedError(f"{problems[0].op}: {problems[0].cause}")
-    if any(v.dtype is DType.bfloat16 for v in [*inputs.values(), *results]):
-        raise RefusedError("onnxruntime takes and gives no bfloat16 arrays")
     got = _run(g, inputs, results, feeds)
     for value, array in zip(results, got, strict=True):
         claimed = array.shape if value.shape is None else value.shape

@@ -89,9 +89,11 @@ def moved(
         operands[1] = [to_last(rank + len(axes))[axis] for axis in axes]
     elif (op == "Squeeze" or op.startswith("Reduce")) and (axes := _numbers(inputs, 1)):
         places = [place[axis] for axis in axes]
-        if min(places) < 2 and (op == "Squeeze" or not attrs.get("keepdims", 1)):
-            return None
         operands[1] = places
+        if min(places) < 2 and (op == "Squeeze" or not attrs.get("keepdims", 1)):
+            return g.ops(op, count, *operands, **attrs) if 1 in places else None
+    elif op in ("ArgMax", "ArgMin") and place[attrs["axis"]] == 1 and not attrs["keepdims"]:
+        return [g.op(op, first, **{**attrs, "axis": 1})]
     elif op not in _ELEMENTWISE:
         return None
     return [channels_last(g, result) for result in g.ops(op, count, *operands, **attrs)]

@@ -15,13 +15,13 @@ _USUAL = (DType.int32, DType.int64, *_FLOATS)
 _TYPES = {
     op: dtypes
     for ops, dtypes in {
-        "Acos Acosh Asin Asinh Atan Atanh Cosh Det Elu Erf LeakyRelu Selu Sinh Softplus Softsign "
+        "Acos Acosh Asin Asinh Atan Atanh Cosh Det Elu Erf LeakyRelu Selu Sinh Softplus "
         "Tan": _SINGLE,
-        "Ceil Cos Exp Floor Gemm Log LogSoftmax Reciprocal Round Sigmoid Sin Softmax Sqrt "
+        "Ceil Cos Exp Floor Log LogSoftmax Reciprocal Relu Round Sigmoid Sin Softmax Sqrt "
         "Tanh": _FLOATS,
-        "Abs Add ArgMax ArgMin CumSum Div Einsum Greater GreaterOrEqual Less LessOrEqual MatMul "
-        "Mul Neg Pow ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum Sub": _USUAL,
-        "Clip Max Min": (*_USUAL, DType.uint64),
+        "Abs Add ArgMax ArgMin CumSum Einsum MatMul Mul Neg Pow ReduceMax ReduceMean ReduceMin "
+        "ReduceProd ReduceSum Sub": _USUAL,
+        "Clip Div Greater GreaterOrEqual Less LessOrEqual Max Min": (*_USUAL, DType.uint64),
         "Equal": (*_USUAL, DType.bool, DType.string),
         "TopK": _USUAL,
         "Unique": (DType.int64, *_FLOATS, DType.string),

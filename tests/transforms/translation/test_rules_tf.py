@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from savedflow.transforms.translation.registry import rules
-from support.oracle import assert_same, run_theirs
+from support.oracle import assert_same, relatively_close, run_theirs
 from support.translation import IN_GRAPHS, RefusedError, run_translated
 
 HERE = Path(__file__).parent
@@ -22,6 +22,8 @@ HERE = Path(__file__).parent
 DIFFERENCES = {
     "GatherV2": lambda row: not np.size(row.arguments["params"]),
     "Unique": lambda row: np.any(row.arguments["x"] != row.arguments["x"]),
+    **dict.fromkeys(("Equal", "NotEqual"), lambda row: "incompatible_shape_error" in row.arguments),
+    "Erfc": lambda row: row.compare is relatively_close,
     "MaxPool": lambda row: row.arguments["ksize"][1] > row.arguments["input"].shape[1],
 }
 

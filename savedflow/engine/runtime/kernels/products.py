@@ -122,7 +122,7 @@ def _cross(a: Array, b: Array) -> Array:
 
 
 @functools.lru_cache(maxsize=1024)
-def _labels(equation: bytes, ranks: tuple[int, ...]) -> tuple[list[str], str, str]:
+def einsum_labels(equation: bytes, ranks: tuple[int, ...]) -> tuple[list[str], str, str]:
     """A letter for each axis of the inputs and of the output, and those that replace ``...``."""
     left, _, output = equation.decode().replace(" ", "").partition("->")
     terms = left.split(",")
@@ -161,7 +161,7 @@ def _as_matrices(x: Array, term: str, stack: str, rows: str, columns: str) -> Ar
 
 @kernel("Einsum")
 def _einsum(inputs: list[Array], *, equation: bytes) -> Any:
-    terms, spread, batch = _labels(equation, tuple(x.ndim for x in inputs))
+    terms, spread, batch = einsum_labels(equation, tuple(x.ndim for x in inputs))
     output = "".join(dict.fromkeys(spread))
     sizes = _label_sizes(terms, inputs, batch)
     if len(inputs) == 1:
