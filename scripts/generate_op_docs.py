@@ -74,6 +74,10 @@ transposed. Vocabularies become part of the graph, and other files are left out.
 ## Differences from TensorFlow
 
 - Floating-point results can differ in their last digits, because sums run in another order.
+- onnxruntime may round a chain of float16 ops only at its end, and may lose the sign of a zero.
+- Complex numbers can only be made, Fourier-transformed, conjugated and taken apart, as for a
+  spectrogram. They cannot be inputs or outputs.
+- onnxruntime lacks a few ops for float64, such as `Erf` and `Atan`, so those are refused.
 - An input that TensorFlow refuses, such as one of the wrong shape, may get an answer.
 - An input that has a default value must be given.
 - onnxruntime's Python API takes and gives strings as `str`, so they must be UTF-8.

@@ -23,6 +23,7 @@ _TYPES = {
         "ReduceProd ReduceSum Sub": _USUAL,
         "Clip Div Greater GreaterOrEqual Less LessOrEqual Max Min": (*_USUAL, DType.uint64),
         "Equal": (*_USUAL, DType.bool, DType.string),
+        "Expand": tuple(dtype for dtype in DType if dtype is not DType.bfloat16),
         "TopK": _USUAL,
         "Unique": (DType.int64, *_FLOATS, DType.string),
         "Where": (DType.uint8, *_USUAL, DType.string),

@@ -9,6 +9,7 @@ from savedflow.transforms.translation.builder import Builder
 from savedflow.transforms.translation.registry import rule
 from savedflow.transforms.translation.rules.arithmetic import same_as
 from savedflow.transforms.translation.rules.transcendental import NEAR_ZERO, expm1, log1p
+from savedflow.transforms.translation.sizes import arange, spread
 from savedflow.transforms.translation.values import Value
 
 rule("LogSoftmax")(same_as("LogSoftmax"))
@@ -64,8 +65,7 @@ def _softsign(g: Builder, x: Value) -> Value:
 @rule("SoftmaxCrossEntropyWithLogits")
 def _cross_entropy(g: Builder, logits: Value, labels: Value) -> tuple[Value, Value]:
     logits, labels = g.widen(logits), g.widen(labels)
-    both = g.op("Add", logits, labels)
-    logs = g.op("LogSoftmax", g.op("Expand", logits, g.shape(both), shape=both.shape))
+    logs = g.op("LogSoftmax", spread(g, logits, g.shape(g.op("Add", logits, labels))))
     loss = g.op("Neg", g.op("ReduceSum", g.op("Mul", labels, logs), [1], keepdims=0))
     return loss, g.op("Sub", g.op("Exp", logs), labels)
 
@@ -74,7 +74,7 @@ def _cross_entropy(g: Builder, logits: Value, labels: Value) -> tuple[Value, Val
 def _sparse_cross_entropy(g: Builder, logits: Value, labels: Value) -> tuple[Value, Value]:
     logs, column = g.op("LogSoftmax", g.widen(logits)), g.op("Unsqueeze", g.int64(labels), [1])
     loss = g.op("Neg", g.op("Squeeze", g.op("GatherElements", logs, column, axis=1), [1]))
-    is_label = g.op("Equal", column, g.op("Range", 0, g.size(logs, 1), 1))
+    is_label = g.op("Equal", column, arange(g, g.size(logs, 1)))
     return loss, g.op("Sub", g.op("Exp", logs), g.cast(is_label, logs.dtype))
 
 

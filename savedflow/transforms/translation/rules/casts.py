@@ -15,7 +15,7 @@ def _cast(g: Builder, x: Value, *, DstT: DType, Truncate: bool) -> Value:
     if Truncate and x.kind in "fc" and DstT.numpy.kind not in "iub":
         raise UntranslatableError("ONNX rounds a float that it narrows, and does not truncate it")
     if DstT.numpy.kind == "c":
-        return complex_of(g, *parts_of(g, x), Tout=DstT)
+        return complex_of(g, *parts_of(g, x), DstT)
     if x.kind == "c" and DstT is DType.bool:
         return g.op("Or", *(g.cast(part, DstT) for part in parts_of(g, x)))
     return parts_of(g, x)[0] if x.kind == "c" else x

@@ -9,6 +9,7 @@ from savedflow.serializer.graph.ir import Node
 from savedflow.transforms.translation.builder import Builder
 from savedflow.transforms.translation.registry import rule
 from savedflow.transforms.translation.rules.transcendental import atan2
+from savedflow.transforms.translation.sizes import spread
 from savedflow.transforms.translation.values import UntranslatableError, Value
 
 
@@ -27,13 +28,15 @@ def parts_of(g: Builder, x: Value) -> Parts:
     return Parts(x, g.full(g.shape(x), 0, x.dtype))
 
 
+def complex_of(g: Builder, real: Value, imag: Value, dtype: DType) -> Value:
+    part = DType.float32 if dtype is DType.complex64 else DType.float64
+    return Value(dtype, real.shape, held=Parts(g.cast(real, part), g.cast(imag, part)))
+
+
 @rule("Complex")
-def complex_of(g: Builder, real: Value, imag: Value, *, Tout: DType) -> Value:
-    dtype = DType.float32 if Tout is DType.complex64 else DType.float64
-    real, imag = g.cast(real, dtype), g.cast(imag, dtype)
-    both = g.op("Add", real, imag)
-    parts = (g.op("Expand", part, g.shape(both), shape=both.shape) for part in (real, imag))
-    return Value(Tout, both.shape, held=Parts(*parts))
+def _complex(g: Builder, real: Value, imag: Value, *, Tout: DType) -> Value:
+    shape = g.shape(g.op("Add", real, imag))
+    return complex_of(g, spread(g, real, shape), spread(g, imag, shape), Tout)
 
 
 @rule("Real")
@@ -49,7 +52,7 @@ def _imag(g: Builder, x: Value) -> Value:
 @rule("Conj")
 def _conj(g: Builder, x: Value) -> Value:
     real, imag = parts_of(g, x)
-    return complex_of(g, real, g.op("Neg", imag), Tout=x.dtype)
+    return complex_of(g, real, g.op("Neg", imag), x.dtype)
 
 
 @rule("ComplexAbs")
@@ -105,7 +108,7 @@ def _cropped(g: Builder, pairs: Value, lengths: list[int]) -> Value:
 def _complex_to_complex(g: Builder, x: Value, *, node: Node) -> Value:
     rank = int(node.op[-2]) if node.op.endswith("D") else 1
     pairs = _transformed(g, _paired(g, x), range(-1 - rank, -1), inverse=node.op[0] == "I")
-    return complex_of(g, *_unpaired(g, pairs), Tout=x.dtype)
+    return complex_of(g, *_unpaired(g, pairs), x.dtype)
 
 
 @rule("RFFT", "RFFT2D", "RFFT3D")
@@ -114,7 +117,7 @@ def _from_real(g: Builder, x: Value, fft_length: Value, *, Tcomplex: DType) -> V
     pairs = _cropped(g, _paired(g, x), lengths)
     pairs = _transformed(g, pairs, range(-1 - len(lengths), -1), inverse=False)
     pairs = _cropped(g, pairs, [lengths[-1] // 2 + 1])
-    return complex_of(g, *_unpaired(g, pairs), Tout=Tcomplex)
+    return complex_of(g, *_unpaired(g, pairs), Tcomplex)
 
 
 @rule("IRFFT", "IRFFT2D", "IRFFT3D")

@@ -1,8 +1,6 @@
 """Matrix products, einsum and determinants."""
 
-import functools
 import string
-from collections.abc import Iterable
 
 from savedflow.engine.runtime.kernels.products import einsum_labels
 from savedflow.serializer.dtypes import DType
@@ -10,6 +8,7 @@ from savedflow.transforms.translation.builder import Builder, Size
 from savedflow.transforms.translation.registry import rule
 from savedflow.transforms.translation.rules.arithmetic import same_as
 from savedflow.transforms.translation.rules.reductions import total
+from savedflow.transforms.translation.sizes import product
 from savedflow.transforms.translation.values import UntranslatableError, Value
 
 rule("MatrixDeterminant")(same_as("Det"))
@@ -67,16 +66,9 @@ def _arranged(g: Builder, x: Value, term: str, wanted: str) -> Value:
     return _permuted(g, x, [kept.index(label) for label in wanted])
 
 
-def _product(g: Builder, sizes: Iterable[Size]) -> Size:
-    def times(a: Size, b: Size) -> Size:
-        return a * b if isinstance(a, int) and isinstance(b, int) else g.op("Mul", a, b)
-
-    return functools.reduce(times, sizes, 1)
-
-
 def _reshaped(g: Builder, x: Value, groups: list[str], sizes: dict[str, Size]) -> Value:
-    """``x`` with its last axes joined or split, into one for each group of labels."""
-    return g.reshape(x, [_product(g, map(sizes.__getitem__, group)) for group in groups])
+    """``x`` with its axes joined or split, into one for each group of labels."""
+    return g.reshape(x, [product(g, map(sizes.__getitem__, group)) for group in groups])
 
 
 @rule("Einsum")

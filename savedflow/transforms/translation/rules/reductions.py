@@ -11,6 +11,7 @@ from savedflow.transforms.translation import flow
 from savedflow.transforms.translation.builder import Builder
 from savedflow.transforms.translation.registry import rule
 from savedflow.transforms.translation.rules.activations import softplus
+from savedflow.transforms.translation.sizes import axis_of
 from savedflow.transforms.translation.values import Value
 
 
@@ -81,6 +82,11 @@ def _any(g: Builder, x: Value, axes: Value, *, keep_dims: bool) -> Value:
     return g.cast(_reduce(g, "ReduceSum", g.cast(x, DType.float32), axes, keep_dims), DType.bool)
 
 
+def _in_int64_order(g: Builder, x: Value) -> Value:
+    """With the highest bit flipped, uint64 values keep their order as int64, and back."""
+    return g.op("BitwiseXor", g.int64(x), -(2**63))
+
+
 @rule("Max", "Min")
 def _extreme(g: Builder, x: Value, axes: Value, *, keep_dims: bool, node: Node) -> Value:
     """onnxruntime skips a NaN. The extreme of no integers is the limit of their own type."""
@@ -88,7 +94,9 @@ def _extreme(g: Builder, x: Value, axes: Value, *, keep_dims: bool, node: Node) 
     if x.kind == "f":
         has_nan = _any(g, g.op("IsNaN", x), axes, keep_dims=keep_dims)
         return g.op("Where", has_nan, np.nan, _reduce(g, op, x, axes, keep_dims))
-    if x.kind not in "iu" or x.dtype in (DType.int32, DType.int64, DType.uint64):
+    if x.dtype is DType.uint64:
+        return _in_int64_order(g, _reduce(g, op, _in_int64_order(g, x), axes, keep_dims))
+    if x.kind not in "iu" or x.dtype in (DType.int32, DType.int64):
         return _reduce(g, op, x, axes, keep_dims)
     return g.op("Clip", _reduce(g, op, g.int64(x), axes, keep_dims), *finite_range(x.dtype.numpy))
 
@@ -96,12 +104,12 @@ def _extreme(g: Builder, x: Value, axes: Value, *, keep_dims: bool, node: Node) 
 @rule("ArgMax", "ArgMin")
 def _arg_extreme(g: Builder, x: Value, dimension: Value, *, node: Node) -> Value:
     """Both standards pick the first of equals, and TensorFlow never picks a NaN."""
-    (axis,) = np.ravel(dimension.fixed("axis")).tolist()
     if x.kind == "f":
         worst = float(finite_range(x.dtype.numpy)[node.op == "ArgMin"])
         is_better = g.op("Less" if node.op == "ArgMin" else "Greater", x, worst)
         x = g.op("Where", is_better, x, worst)
-    return g.op(node.op, x, axis=axis, keepdims=0)
+    x = _in_int64_order(g, x) if x.dtype is DType.uint64 else x
+    return g.op(node.op, x, axis=axis_of(x, dimension), keepdims=0)
 
 
 @rule("Cumsum")

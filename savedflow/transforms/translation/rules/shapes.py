@@ -81,7 +81,12 @@ def _squeeze(g: Builder, x: Value, *, squeeze_dims: Sequence[int]) -> Value:
     return g.op("Squeeze", x, sorted(axes)) if axes else g.op("Squeeze", x)
 
 
-@rule("Transpose", "ConjugateTranspose")
+@rule("ConjugateTranspose")
+def _conjugate_transpose(g: Builder, x: Value, perm: Value) -> Value:
+    return _transpose(g, g.like("Conj", x) if x.kind == "c" else x, perm)
+
+
+@rule("Transpose")
 def _transpose(g: Builder, x: Value, perm: Value) -> Value:
     order = perm.fixed("permutation")
     return g.transpose(with_rank(g, x, len(order)), [axis % len(order) for axis in order])
