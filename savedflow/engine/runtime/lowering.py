@@ -84,6 +84,7 @@ class Lowering:
             )
         defer_reads(steps, outputs)
         reuse.overwrite_spent_inputs(steps, outputs)
+        reuse.keep_freed_memory()
         return Program(inputs, steps, outputs)
 
     def _needed_steps(self, outputs: Sequence[StaticValue]) -> list[Step]:

@@ -1,5 +1,6 @@
-"""Two ways to do less: keep what only variables decide, and overwrite what nobody else holds."""
+"""Ways to do less: keep what only variables decide, and reuse memory that nobody else holds."""
 
+import functools
 from collections.abc import Callable, Sequence
 from operator import is_
 from typing import Any
@@ -12,6 +13,7 @@ from savedflow.serializer.dtypes import Array
 
 _KEPT_ELEMENTS = 2**20  # a result may exceed its inputs by this much and still be kept
 _SMALLEST_OVERWRITTEN = 4096  # elements; below this, the checks cost more than a new array
+_FREED_BYTES = 16 << 20
 _PLAIN_FLOATS = frozenset({np.dtype(np.float32), np.dtype(np.float64)})
 
 OVERWRITERS: dict[str, Callable[..., Any]] = {
@@ -48,6 +50,16 @@ _ALLOCATORS = frozenset(OVERWRITERS) | {
     "Softmax",
     "SquaredDifference",
 }
+_VIEWS = frozenset({"ExpandDims", "Reshape", "Squeeze"})  # the last user hands its input on
+
+
+@functools.cache
+def keep_freed_memory() -> None:
+    """glibc gives free memory back once it has twice the largest block that was ever freed.
+
+    A model with activations of a few MiB would then fault them all in again in every layer.
+    """
+    np.empty(_FREED_BYTES, np.uint8)
 
 
 def worth_keeping(results: Sequence[Any], inputs: Sequence[Any]) -> bool:
@@ -82,12 +94,13 @@ def overwrite_spent_inputs(steps: Sequence[Step], outputs: Sequence[StaticValue]
     unshared: set[StaticValue] = set()
     for step in steps:
         op = step.node.op
-        if op not in _ALLOCATORS or any(v.settled or v.mortal for v in step.outputs):
+        spent = [i for i, v in enumerate(step.inputs) if v in unshared and last_user[v] is step]
+        is_own = op in _ALLOCATORS or (op in _VIEWS and 0 in spent)
+        if not is_own or any(v.settled or v.mortal for v in step.outputs):
             unshared.difference_update(step.inputs)
             continue
         if len(step.outputs) > 1:
             unshared.difference_update(step.inputs[1:])
-        spent = [i for i, v in enumerate(step.inputs) if v in unshared and last_user[v] is step]
         if spent and op in OVERWRITERS and step.node.attrs.get("data_format", b"NHWC") == b"NHWC":
             step.run = _overwriting(step.run, op, spent[0])
         if step.outputs[0] not in outputs:

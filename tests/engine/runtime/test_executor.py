@@ -215,6 +215,26 @@ def test_an_array_that_is_still_held_is_not_overwritten(holder, held):
     np.testing.assert_array_equal(x, LARGE)
 
 
+@pytest.mark.parametrize("kept", ["x", "a", "flat", "column"])
+def test_a_reshaped_array_is_overwritten_only_if_nothing_else_shows_it(kept):
+    nodes = [
+        node("all", "Const", value=np.array([-1])),
+        node("last", "Const", value=np.array(-1)),
+        node("a", "Neg", "x"),
+        node("flat", "Reshape", "a", "all"),
+        node("column", "ExpandDims", "flat", "last"),
+        node("y", "Relu", "column"),
+        node("given", "Reshape", "x", "all"),
+        node("z", "Relu", "given"),
+        node("later", "Mul", kept, kept),
+    ]
+    x = LARGE.copy()
+    later, y, _ = executor().call(function("x", nodes, "later y z"), [x])
+    np.testing.assert_array_equal(later.ravel(), LARGE.ravel() ** 2)
+    np.testing.assert_array_equal(y, np.maximum(-LARGE, 0).reshape(-1, 1))
+    np.testing.assert_array_equal(x, LARGE)
+
+
 def test_overwriting_keeps_broadcasting_and_layouts():
     x, bias = LARGE.reshape(1, 128, 1, 128), LARGE[0]
     nodes = [

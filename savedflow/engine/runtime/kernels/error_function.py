@@ -1,9 +1,10 @@
 """Erf and Erfc. Every GELU has one, and SciPy's would cost a transformer more than its products.
 
-The float32 polynomials are minimax fits to SciPy's float64 functions, good to a few units in
+The float32 formulas are minimax fits to SciPy's float64 functions, good to a few units in
 the last place, and to 1e-5 relative far out in the tail of erfc.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -26,16 +27,14 @@ _ERF = (
     0.10276905575846668,
     1.128379274297026,
 )
-# erfc(x) = exp(-x ** 2) * t * P(t) for x >= 0, with t = 1 / (x + 3)
+# erfc(x) = exp(_ERFC_LOG_SCALE - x ** 2) / t for x >= 0. The continued fraction t starts as
+# x + _ERFC_START, and each (a, b) makes it a / t + x + b.
+_ERFC_LOG_SCALE = math.log(0.5640343180781139)
+_ERFC_START = 0.7798966150519512
 _ERFC = (
-    -820.6155473548956,
-    881.3296551487377,
-    -193.9239908018971,
-    82.40440578531606,
-    6.548330263296446,
-    5.233187526356019,
-    1.6755158664429644,
-    0.564468363157971,
+    (8.849997868600976, 3.0622756398920914),
+    (-4.999194914804094, 1.407294316084946),
+    (0.6067023269325774, -0.008128081883530314),
 )
 
 
@@ -55,12 +54,16 @@ def _erf_block(x: Array, out: Array) -> None:
 
 
 def _erfc_block(x: Array, out: Array) -> None:
-    t = 1 / (np.abs(x) + 3)
-    _polynomial(_ERFC, t, out)
-    out *= t
-    out *= np.exp(-np.square(x))
-    out -= (x < 0) * np.float32(2)  # erfc(-x) = 2 - erfc(x), without a branch for each value
-    np.abs(out, out=out)
+    size = np.abs(x)
+    t = size + _ERFC_START
+    for numerator, offset in _ERFC:
+        np.divide(numerator, t, out=t)
+        t += size
+        t += offset
+    np.subtract(_ERFC_LOG_SCALE, np.square(size, out=size), out=size)
+    np.divide(np.exp(size, out=size), t, out=t)
+    t -= np.multiply(x < 0, 2, out=size, dtype=x.dtype)  # erfc(-x) = 2 - erfc(x), with no branch
+    np.abs(t, out=out)
 
 
 def _in_blocks(function: Callable[[Array, Array], None], x: Array) -> Array:
