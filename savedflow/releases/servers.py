@@ -4,8 +4,6 @@ import time
 from dataclasses import dataclass
 from urllib.parse import quote, urlsplit
 
-import requests
-
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.storage.spelling import shown
 
@@ -63,6 +61,8 @@ class ServedModel:
         return Loading(trouble, found.final or time.monotonic() >= self._awaited[1])
 
     def _ask(self, version: int) -> Loading:
+        import requests  # it would add a tenth to every publish
+
         try:
             answer = requests.get(self._url, timeout=_ANSWER_SECONDS)
         except requests.RequestException:  # its text may hold the URL's credentials

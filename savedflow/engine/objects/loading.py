@@ -8,16 +8,20 @@ from savedflow.engine.objects.restoring import restore_state
 from savedflow.engine.objects.reviving import Revival
 from savedflow.engine.objects.signatures import Signatures
 from savedflow.engine.runtime.executor import Executor
-from savedflow.serializer.formats.savedmodel.meta_graphs import read_meta_graphs, select_meta_graph
+from savedflow.serializer.formats import names
+from savedflow.serializer.formats.savedmodel import graph_file
+from savedflow.serializer.formats.savedmodel.meta_graphs import select_meta_graph
 from savedflow.serializer.garbage import collecting_afterwards
 from savedflow.serializer.options import RestoreOptions
 from savedflow.serializer.snapshot import FetchedModel
+from savedflow.serializer.storage.files import MemoryFile
 
 
 @collecting_afterwards()
 def restore(model: FetchedModel, options: RestoreOptions) -> Any:
     """The model's root object, with its variables restored and its initializers run."""
-    meta = select_meta_graph(read_meta_graphs(model.graph, model.origin), options.tags)
+    graphs = graph_file.meta_graphs(MemoryFile(model.origin, model.graph), names.GRAPH_NAMES[0])
+    meta = select_meta_graph(graphs, options.tags)
     assets = [model.folder.path / name for name in model.files if name.startswith("assets/")]
     graph = meta.object_graph
     if graph is None:

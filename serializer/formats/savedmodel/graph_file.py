@@ -6,15 +6,37 @@ from google.protobuf.message import DecodeError
 from savedflow.protos.saved_model_pb2 import SavedModel
 from savedflow.serializer import limits
 from savedflow.serializer.errors import UnsupportedError
+from savedflow.serializer.formats.savedmodel.meta_graphs import MetaGraph, read_meta_graphs
 from savedflow.serializer.storage.files import File
 
 _SCHEMA_VERSION = 1
+_LARGEST_KEPT = 8 << 20  # bytes of a file; decoded, it is about ten times as large
+
+_last: dict[tuple[str, bytes], tuple[MetaGraph, ...]] = {}
+
+
+def meta_graphs(file: File, name: str) -> tuple[MetaGraph, ...]:
+    """The graphs in ``file``, which nobody may patch.
+
+    A template, the new version and the live one mostly have the same graph. So the last one is
+    kept, and serves for a file that has just been read and holds the very same bytes.
+    """
+    global _last
+    if file.size > _LARGEST_KEPT:
+        return read_meta_graphs(parse(file, name), file.name)
+    data = file.read()
+    graphs = _last.get((name, data)) or read_meta_graphs(_parse(file, name, data), file.name)
+    _last = {(name, data): graphs}
+    return tuple(graph.named(file.name) for graph in graphs)
 
 
 def parse(file: File, name: str) -> SavedModel:
     """The message in ``file``, which the model calls ``name``."""
     limits.check_limit(file.size, limits.MAX_GRAPH_BYTES, file.name, "bytes")
-    data = file.read()
+    return _parse(file, name, file.read())
+
+
+def _parse(file: File, name: str, data: bytes) -> SavedModel:
     try:
         if _is_text(name):
             message = text_format.Parse(data.decode("utf-8-sig"), SavedModel())

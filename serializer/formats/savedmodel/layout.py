@@ -6,15 +6,14 @@ from savedflow.serializer.dtypes import Array
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.savedmodel import graph_file
 from savedflow.serializer.formats.savedmodel.bundle.index import Entry, encode_index
-from savedflow.serializer.formats.savedmodel.meta_graphs import MetaGraph, read_meta_graphs
+from savedflow.serializer.formats.savedmodel.meta_graphs import MetaGraph
 from savedflow.serializer.formats.savedmodel.stored_variables import VARIABLE_OPS
 from savedflow.serializer.snapshot import Snapshot, Tensor, graph_of
 from savedflow.serializer.storage.files import missing
 
 
 def served_graphs(snapshot: Snapshot) -> tuple[MetaGraph, ...]:
-    graph = graph_of(snapshot)
-    meta_graphs = read_meta_graphs(graph_file.parse(graph, snapshot.graph_name), graph.name)
+    meta_graphs = graph_file.meta_graphs(graph_of(snapshot), snapshot.graph_name)
     for meta in meta_graphs:
         if not snapshot.tensors and _has_variables(meta):
             raise missing(f"{snapshot.origin}/{names.BUNDLE_INDEX}", "the graph has variables")

@@ -98,7 +98,7 @@ class CollectedVariable(NamedTuple):
 
 
 class MetaGraph:
-    """``message`` is for other code in ``formats``, which patches it."""
+    """``message`` is for other code in ``formats``, which patches only a ``GraphDraft``'s."""
 
     def __init__(self, message: pb.MetaGraphDef, origin: str) -> None:
         self.message, self.origin = message, origin
@@ -115,6 +115,12 @@ class MetaGraph:
     @functools.cached_property
     def library(self) -> Library:
         return decode_library(self.message.graph_def, self.message.meta_info_def.stripped_op_list)
+
+    def named(self, origin: str) -> "MetaGraph":
+        """For the same bytes in another place. Nodes and functions are decoded once for both."""
+        twin = MetaGraph(self.message, origin)
+        twin.nodes, twin.library = self.nodes, self.library
+        return twin
 
     def ops(self) -> Iterator[str]:
         yield from (node.op for node in self.nodes.values())
