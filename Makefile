@@ -4,6 +4,9 @@ DEV := .venv/bin
 QUICK := .venv-quick/bin
 BASE := .venv-demo/bin
 LOWEST := .venv-lowest/bin
+# tritonclient caps ml-dtypes, so Triton has an environment of its own. It runs only on Linux.
+TRITON := .venv-triton/bin
+export SAVEDFLOW_TEST_TRITON ?= $(abspath $(TRITON))
 # All but torch, whose exporter needs newer libraries than the oldest TensorFlow allows.
 EXTRAS := tensorflow,tf-keras,s3,gcs,azure,dask,images,onnx
 # Only the standard library differs between systems, and leaving out the rest is much quicker.
@@ -19,7 +22,7 @@ export UV_FIND_LINKS ?= $(PIP_FIND_LINKS)
 endif
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick test test-lowest lint docs bench constraints
+.PHONY: demo quick test test-lowest test-triton lint docs bench constraints
 
 demo: $(BASE)/.installed
 	@$(BASE)/python examples/demo.py
@@ -36,6 +39,9 @@ test: $(DEV)/.installed
 test-lowest: $(LOWEST)/.installed
 	PATH="$(abspath $(LOWEST)):$$PATH" python -m pytest -q -p no:cacheprovider tests/test_versions_tf.py $(ARGS)
 
+test-triton: $(QUICK)/.installed $(TRITON)/.installed
+	PATH="$(abspath $(QUICK)):$$PATH" python -m pytest -q tests/releases/servers/test_triton_slow.py $(ARGS)
+
 lint: $(DEV)/.installed
 	$(call linters,$(DEV))
 
@@ -50,6 +56,8 @@ constraints: $(DEV)/.installed
 	$(PIN) --all-extras --group dev --group bench > constraints.txt
 	$(PYTHON) scripts/lowest_versions.py | \
 		$(PIN) --extra $(EXTRAS) --group test-base -c - > constraints-lowest.txt
+	$(DEV)/uv pip compile -q --group triton --python-version 3.11 --no-header --no-annotate \
+		--python-platform x86_64-manylinux_2_35 > constraints-triton.txt
 
 # $(call linters,bin folder)
 define linters
@@ -77,6 +85,9 @@ $(QUICK)/.installed: pyproject.toml constraints.txt
 
 $(BASE)/.installed: pyproject.toml constraints.txt
 	$(call install,$(BASE),-c constraints.txt --compile-bytecode -e .)
+
+$(TRITON)/.installed: pyproject.toml constraints-triton.txt
+	$(call install,$(TRITON),-c constraints-triton.txt --group triton)
 
 # Both files constrain it, so that pins which have fallen behind pyproject.toml fail to install.
 $(LOWEST)/.installed: pyproject.toml constraints-lowest.txt

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from savedflow.releases.durations import parse_duration
 from savedflow.releases.labels import check_label
 from savedflow.releases.options import Gates, Retention
+from savedflow.releases.servers.table import ServerName
 from savedflow.releases.watching.naming import compile_pattern
 from savedflow.releases.watching.options import Order, Policy, Watching
 from savedflow.serializer.arguments import did_you_mean
@@ -21,7 +22,7 @@ _SOURCES = ("factory", "model", "checkpoints")
 _NEVER_DEFAULT = (*_SOURCES, "destination")
 _ONLY_CHECKPOINTS = ("policy", "pattern", "order", "settle", "answers_timeout", "events", "convert")
 _ONLY_STORED = ("template", "matching", "clear_devices", "source_options")
-_ONLY_VERSIONS = ("keep", "archive", "label", "stages", "link")
+_ONLY_VERSIONS = ("server", "keep", "archive", "label", "stages", "link")
 _CRON_FIELDS = ("minute", "hour", "day of the month", "month", "day of the week")
 _CRON_WORDS = {
     "month": "jan feb mar apr may jun jul aug sep oct nov dec",
@@ -237,6 +238,7 @@ class Pipeline(Table):
     answers_timeout: Annotated[float, BeforeValidator(_seconds)] = Watching.answers_timeout
 
     destination: Text
+    server: ServerName | None = None
     convert: Layout | None = None
     keep: Annotated[KeepTable, BeforeValidator(_retention)] | None = None
     gates: GatesTable | None = None

@@ -87,7 +87,7 @@ class ArchiveState(_message.Message):
     def __init__(self, generation: _Optional[str] = ..., manifest_hash: _Optional[bytes] = ..., discarded: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class BaseState(_message.Message):
-    __slots__ = ("id", "action", "unix_ms", "highest", "kept", "withdrawn", "discarded", "abandoned", "provenance", "change", "labels", "holds", "parent", "dropped", "layout")
+    __slots__ = ("id", "action", "unix_ms", "highest", "kept", "withdrawn", "discarded", "abandoned", "provenance", "change", "labels", "holds", "parent", "dropped", "layout", "server")
     class HoldsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -110,6 +110,7 @@ class BaseState(_message.Message):
     PARENT_FIELD_NUMBER: _ClassVar[int]
     DROPPED_FIELD_NUMBER: _ClassVar[int]
     LAYOUT_FIELD_NUMBER: _ClassVar[int]
+    SERVER_FIELD_NUMBER: _ClassVar[int]
     id: str
     action: str
     unix_ms: int
@@ -125,7 +126,8 @@ class BaseState(_message.Message):
     parent: int
     dropped: _containers.RepeatedScalarFieldContainer[int]
     layout: str
-    def __init__(self, id: _Optional[str] = ..., action: _Optional[str] = ..., unix_ms: _Optional[int] = ..., highest: _Optional[int] = ..., kept: _Optional[_Iterable[_Union[KeptVersion, _Mapping]]] = ..., withdrawn: _Optional[_Iterable[_Union[GoneVersion, _Mapping]]] = ..., discarded: _Optional[_Iterable[_Union[GoneVersion, _Mapping]]] = ..., abandoned: _Optional[_Iterable[str]] = ..., provenance: _Optional[_Union[Provenance, _Mapping]] = ..., change: _Optional[_Union[Change, _Mapping]] = ..., labels: _Optional[_Iterable[_Union[Label, _Mapping]]] = ..., holds: _Optional[_Mapping[str, int]] = ..., parent: _Optional[int] = ..., dropped: _Optional[_Iterable[int]] = ..., layout: _Optional[str] = ...) -> None: ...
+    server: str
+    def __init__(self, id: _Optional[str] = ..., action: _Optional[str] = ..., unix_ms: _Optional[int] = ..., highest: _Optional[int] = ..., kept: _Optional[_Iterable[_Union[KeptVersion, _Mapping]]] = ..., withdrawn: _Optional[_Iterable[_Union[GoneVersion, _Mapping]]] = ..., discarded: _Optional[_Iterable[_Union[GoneVersion, _Mapping]]] = ..., abandoned: _Optional[_Iterable[str]] = ..., provenance: _Optional[_Union[Provenance, _Mapping]] = ..., change: _Optional[_Union[Change, _Mapping]] = ..., labels: _Optional[_Iterable[_Union[Label, _Mapping]]] = ..., holds: _Optional[_Mapping[str, int]] = ..., parent: _Optional[int] = ..., dropped: _Optional[_Iterable[int]] = ..., layout: _Optional[str] = ..., server: _Optional[str] = ...) -> None: ...
 
 class Change(_message.Message):
     __slots__ = ("actor", "reason", "version", "label", "previous", "removed")

@@ -23,8 +23,10 @@ from savedflow.jobs import publishing
 from savedflow.releases.options import Gates, Retention
 from savedflow.releases.outcomes import ANSWERS_IN_WORDS, PublishReport
 from savedflow.releases.request import PublishRequest
+from savedflow.releases.servers.table import ServerName
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats.records.bases import GateResult
+from savedflow.serializer.snapshot import Translated
 
 
 @Parameter(name="*", group="Gates")
@@ -104,6 +106,7 @@ def publish(
     base: str,
     /,
     *,
+    server: ServerName | None = None,
     label: str | None = None,
     step: int | None = None,
     force: bool = False,
@@ -116,11 +119,13 @@ def publish(
     templating: Templating = TEMPLATING,
     common: Clustered = CLUSTERED,
 ) -> None:
-    """Check a model or checkpoint, and make it the next version that TF Serving loads.
+    """Check a model or checkpoint, and make it the next version that the server loads.
 
     Args:
         source: A model, a Keras file, or with --template a checkpoint.
         base: The server's base path, as a path or URL.
+        server: With triton, the base is one model of a repository, and a SavedModel is translated
+            to ONNX. A base keeps the server of its first publish.
         label: Compare with this label's version instead of the highest, and then move the label.
         step: The training step. A lower one is refused after a higher one.
         force: Publish even what is already there, withdrawn, or older. The gates still run.
@@ -135,6 +140,7 @@ def publish(
         request = PublishRequest(
             common.source(source),
             common.location(base),
+            server=server,
             label=label,
             step=step,
             force=force,
@@ -156,9 +162,15 @@ def describe_waivers(gates: Iterable[GateResult]) -> None:
             say(f"Gate {gate.name}, {gate.status}: {gate.detail or 'It found nothing.'}")
 
 
+def describe_translation(made: Translated | None) -> None:
+    if made:
+        say(f"Translated {made.signature}. onnxruntime agrees with it on the {made.checked_on}.")
+
+
 def _describe_publication(report: PublishReport) -> None:
     if report.match:
         summarize_match(report.match)
+    describe_translation(report.translation)
     describe_waivers(report.gates)
     warn(report.warnings)
     say(report.reason)

@@ -33,7 +33,7 @@ def sync(
         base: The base path, or a folder of them, usually in a bucket. It is only read.
         folder: The local folder that the server polls. Each of several bases gets one in it.
         label: Make this label's version the highest in the folder, even if that is a step back.
-        server: TF Serving's REST address, which is then asked whether it has loaded the version.
+        server: The server's REST address, which is then asked whether it has loaded the version.
             The model is named as its folder is, unless the address ends in /v1/models/NAME.
         server_timeout: Seconds that the server may take to load a version; 120 by default.
         link: Share unchanged files between versions by hard links, and so any later damage too.

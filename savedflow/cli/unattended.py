@@ -19,6 +19,7 @@ from savedflow.cli.terminal import emit, plain, progress_bar, say, table, warn
 from savedflow.jobs.runner import Runner, Threads
 from savedflow.jobs.watching import WatchRequest, watch_checkpoints
 from savedflow.releases.outcomes import ANSWERS_IN_WORDS
+from savedflow.releases.servers.table import ServerName
 from savedflow.releases.watching.options import Order, Policy, Watching
 from savedflow.releases.watching.outcomes import Handled
 from savedflow.serializer.arguments import check_count
@@ -43,6 +44,7 @@ def watch(
     base: str,
     /,
     *,
+    server: ServerName | None = None,
     label: str | None = None,
     once: bool = False,
     policy: Policy = Watching.policy,
@@ -66,6 +68,8 @@ def watch(
     Args:
         checkpoints: A path or URL. Its subfolders are watched too.
         base: The serving base path, or with --convert the folder for the converted models.
+        server: With triton, the base is one model of a repository, and a SavedModel is translated
+            to ONNX. A base keeps the server of its first publish.
         label: Compare with this label's version instead of the highest, and then move the label.
         once: Take what is there now, and end: with status 1 if a checkpoint was refused.
         policy: Of several new checkpoints, take only the latest (the default), or all in order.
@@ -100,6 +104,7 @@ def watch(
     request = WatchRequest(
         source := common.source(checkpoints),
         common.location(base),
+        server=server,
         label=label,
         once=once,
         policy=policy,

@@ -16,6 +16,7 @@ from savedflow.cli.options import (
     Writing,
     split_tags,
 )
+from savedflow.cli.publishing import describe_translation
 from savedflow.cli.terminal import emit, progress_bar, say, size, table, warn
 from savedflow.jobs import writing
 from savedflow.jobs.recursive import TreeReport, convert_tree
@@ -143,8 +144,7 @@ def _describe(report: SaveReport) -> None:
     warn(report.warnings)
     if report.match or report.answers != "unchecked":
         say(ANSWERS_IN_WORDS[report.answers])
-    if made := report.translation:
-        say(f"Translated {made.signature}. onnxruntime agrees with it on the {made.checked_on}.")
+    describe_translation(report.translation)
     say(
         f"Wrote {report.destination} ({report.layout}): {report.tensors} tensors, "
         f"{size(report.bytes)}, in {report.seconds:.1f} s."

@@ -42,7 +42,7 @@ def _signed(runner: Runner, request: _R) -> _R:
 
 
 def publish_model(runner: Runner, request: PublishRequest) -> PublishReport:
-    """Check a model, and make it the next numbered version of a base path, for TF Serving.
+    """Check a model, and make it the next numbered version of a base, for TF Serving or Triton.
 
     If it fails a gate, ``RefusedError`` is raised and the versions stay as they were.
     """

@@ -52,9 +52,8 @@ class WatchRequest(Watching, Releasing):
             raise wrong_type("stop", self.stop, "a threading.Event")
         watcher.check_destination(_adapters(self) or self.checkpoints, self.destination)
         self.check_archive(self.destination)
-        for_versions = {
-            name: getattr(self, name) for name in ("keep", "metrics", "archive", "label", "link")
-        }
+        options = ("server", "keep", "metrics", "archive", "label", "link")
+        for_versions = {name: getattr(self, name) for name in options}
         for_versions["examples or checks"] = self.gates.needs_a_version
         if self.convert and (given := [name for name, value in for_versions.items() if value]):
             raise InvalidArgumentError(

@@ -1,16 +1,19 @@
 """What the log alone says of a publication: whether it is known, withdrawn, or out of order."""
 
+import contextlib
 import re
 import time
 from dataclasses import replace
 
-from savedflow.releases.contents import Contents
 from savedflow.releases.log import View, read_entry
 from savedflow.releases.outcomes import PublishReport, gate_result, raise_if_failed, storable
 from savedflow.releases.request import PublishRequest
-from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.releases.servers.configuring import server_files
+from savedflow.releases.servers.files import stored_files
+from savedflow.releases.servers.table import SERVERS, TF_SERVING, Server, ServerName, server_of
+from savedflow.serializer.errors import CorruptModelError, InvalidArgumentError
 from savedflow.serializer.formats import names
-from savedflow.serializer.formats.model_formats import SAVED_MODEL, format_of
+from savedflow.serializer.formats.model_formats import SAVED_MODEL, ModelFormat, format_of
 from savedflow.serializer.formats.records.bases import RemovedVersion, StoredVersion
 from savedflow.serializer.snapshot import Snapshot
 
@@ -31,7 +34,28 @@ def _step_in_name(snapshot: Snapshot) -> int | None:
     return int(match[1]) if match else None
 
 
-def check_format(view: View, contents: Contents) -> None:
+def chosen_server(view: View, name: ServerName | None) -> Server:
+    """The base's or, if it has none yet, the one that was asked for."""
+    known, asked = server_of(view.state, view.listing), SERVERS.get(name or "")
+    if known and asked and known is not asked:
+        is_unnamed = view.state.layout not in ("", known.format.layout)
+        raise InvalidArgumentError(
+            f"{view.base} is a base for {'no named server' if is_unnamed else known.title}, and a "
+            f"base keeps one server and one format. Publish for {asked.title} to another base."
+        )
+    return known or asked or TF_SERVING
+
+
+def is_reconfigured(view: View, number: int, snapshot: Snapshot) -> bool:
+    """Whether the model has other settings for its server than that version, which is live."""
+    if number != view.live or not view.server.is_configured:
+        return False
+    with contextlib.suppress(CorruptModelError):
+        return server_files(snapshot) != stored_files(view.versions[number])
+    return True
+
+
+def check_format(view: View, origin: str, format_: ModelFormat) -> None:
     """A server that is set up for one format cannot load a version in another."""
     if view.state.layout or view.state.kept:
         layout = view.state.layout or SAVED_MODEL.layout
@@ -39,21 +63,19 @@ def check_format(view: View, contents: Contents) -> None:
         layout = format_of(graph).layout  # someone else wrote its versions
     else:
         return
-    if layout != contents.format.layout:
+    if layout != format_.layout:
         raise InvalidArgumentError(
-            f"{contents.snapshot.origin} is {contents.format.title}, but the versions of "
+            f"{origin} would be {format_.title}, but the versions of "
             f"{view.base} have the layout {layout!r}, and a base keeps one format. "
             "Publish it to another base."
         )
 
 
 def admit(
-    view: View, request: PublishRequest, draft: PublishReport, step: int | None, traced: str = ""
+    view: View, request: PublishRequest, draft: PublishReport, snapshot: Snapshot, traced: str = ""
 ) -> PublishReport:
-    """``draft``, perhaps as unchanged. Digests are used if they are known yet. A refusal raises.
-
-    ``step`` is the one that the version would be ordered by.
-    """
+    """``draft``, perhaps as unchanged. Digests are used if they are known yet. A refusal raises."""
+    step = ordering_step(request, snapshot)
 
     def is_same(version: StoredVersion | RemovedVersion) -> bool:
         return version.digest == draft.digest or bool(traced and version.traced_digest == traced)
@@ -67,6 +89,7 @@ def admit(
         return unchanged(report, None, why)
     known = filter(is_same, reversed(view.state.kept))
     kept = None if request.force else next(filter(view.holds, known), None)
+    kept = None if kept and is_reconfigured(view, kept.number, snapshot) else kept
     served = (view.live, report.previous)
     if kept and (kept.number in served or not _is_later(view, kept, step, request)):
         return same_as(report, kept.number)

@@ -9,8 +9,11 @@ from dataclasses import dataclass, field, replace
 
 from savedflow.releases import folders
 from savedflow.releases.causes import Cause, change_between
+from savedflow.releases.servers.files import ServerFiles, stored_files
+from savedflow.releases.servers.table import TF_SERVING, Server, server_of
 from savedflow.serializer.errors import (
     ConflictError,
+    CorruptModelError,
     DestinationExistsError,
     NotAModelError,
     NotFoundError,
@@ -107,6 +110,10 @@ class View:
     leftovers: tuple[RemovedVersion, ...]
     live: int | None
 
+    @property
+    def server(self) -> Server:
+        return server_of(self.state, self.listing) or TF_SERVING
+
     def is_current(self) -> bool:
         return not Log(self.base).place(self.state.number + 1).stat()
 
@@ -192,8 +199,22 @@ def reconcile(base: Location, durable: bool, known: State | None = None) -> View
                     break  # without the later ones, a server would turn to this one
             if view.leftovers:  # what could not be deleted must stay discarded in later records
                 view = _view(base, known)
+        _install_server_files(view, durable)
         if view.is_current():
             return view
+
+
+def _install_server_files(view: View, durable: bool) -> None:
+    """Damage to the live version must not stop the publish or the rollback that replaces it."""
+    if view.live is None or not view.server.is_configured:
+        return
+    if not (installed := ServerFiles(view.base, durable)).are_of(view.live):
+        try:
+            files = stored_files(view.versions[view.live])
+        except (ConflictError, CorruptModelError, NotFoundError):
+            return
+        if files:
+            installed.install(view.live, files)
 
 
 def _view(base: Location, state: State) -> View:

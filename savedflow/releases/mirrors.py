@@ -6,10 +6,12 @@ import itertools
 import secrets
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from savedflow.releases import folders, labels
 from savedflow.releases.log import View, look, read_entry
+from savedflow.releases.servers import repositories
+from savedflow.releases.servers.table import TF_SERVING, Server
 from savedflow.reports.verification import verify
 from savedflow.serializer.errors import InvalidArgumentError, SavedflowError
 from savedflow.serializer.formats import names
@@ -88,6 +90,8 @@ class Mirror:
             )
         self._base, self._folder, self._progress = base, folder, progress
         self._label, self._link, self._marks = label, link, folder / MARKS
+        self.server: Server = TF_SERVING  # as the last poll found
+        self._is_served = True
         self._state: State | None = None
         self._failures: dict[int, tuple[float, float, str]] = {}
         self._compared: dict[tuple[int, str], tuple[Stat | None, Stat | None]] = {}
@@ -95,7 +99,31 @@ class Mirror:
     def once(self) -> MirrorReport:
         """Raises if the base cannot be listed; one bad version is only a problem in the report."""
         view = labels.look_at(self._base, self._label, self._known_state())
-        self._state = view.state
+        self._state, self.server = view.state, view.server
+        if self.server.is_configured:
+            if not self._folder.stat():
+                return self._arrive(view)
+            repositories.refuse_repository(self._base, self._folder)
+            remove_leftover(repositories.beside_repository(self._folder))
+        return self._match(view)
+
+    def _arrive(self, view: View) -> MirrorReport:
+        """Triton does not start with an unfinished model in its repository."""
+        if view.live is None:
+            return self._match(replace(view, versions={}))
+        built = repositories.way_in(self._folder) / self._folder.name
+        inner = Mirror(self._base, built, self._progress, self._label, self._link)
+        inner.server, inner._failures, inner._is_served = self.server, self._failures, False
+        report = replace(inner._match(view), folder=str(self._folder))
+        if report.live is not None:
+            built.sync(tree=True)
+            if not built.rename_to(self._folder):
+                raise repositories.no_way_in(self._folder)
+            self._folder.parent.sync()
+        remove_leftover(built.parent)
+        return report
+
+    def _match(self, view: View) -> MirrorReport:
         for name, stat in self._marks.list().items():
             if stat.is_dir:
                 remove_leftover(self._marks / name)
@@ -121,6 +149,9 @@ class Mirror:
                 problems.append(str(error))
         removed = self._remove_others(view, present, matching)
         live = max(present.difference(removed), default=None)
+        warnings = () if self._label else unlabelled_warnings(self._base, view.state)
+        if self.server.is_configured and live is not None:
+            warnings += tuple(repositories.configure(self._folder, live, self._base))
         if live != view.live and not problems and not self._is_changing(view):
             role = f"as {self._label}" if self._label else "live"
             wanted = "no whole version" if view.live is None else f"version {view.live} {role}"
@@ -129,7 +160,6 @@ class Mirror:
                 "sync never removes the last version, nor one that it did not write."
             )
         changes = tuple(sorted(added)), tuple(removed), tuple(problems)
-        warnings = () if self._label else unlabelled_warnings(self._base, view.state)
         return MirrorReport(
             str(self._base), str(self._folder), live, *changes, self._label, warnings
         )
@@ -184,7 +214,7 @@ class Mirror:
         if time.monotonic() < due:
             raise SyncError(message)
         try:
-            self._add(view, number, self._nearest(number, present))
+            self._add(view, number, present)
         except SavedflowError as error:
             pause = min(2 * pause + 1, _LONGEST_PAUSE) if number in self._failures else 0.0
             self._failures[number] = time.monotonic() + pause, pause, str(error)
@@ -197,13 +227,14 @@ class Mirror:
         own = (self._folder / name for name in order if (self._marks / name).stat())
         return tuple(itertools.islice(own, _NEIGHBOURS))
 
-    def _add(self, view: View, number: int, neighbours: tuple[Location, ...]) -> None:
+    def _add(self, view: View, number: int, present: set[int]) -> None:
         source, place = view.versions[number], self._folder / str(number)
         mark = self._marks / str(number)
         if place.stat() and not mark.stat():
             raise InvalidArgumentError(f"{place} is in the way, and sync did not write it.")
         snapshot = open_model(source)
-        staging = Staging(self._marks / secrets.token_hex(12), True, neighbours, self._link)
+        neighbours, served = self._nearest(number, present), max(present, default=number)
+        staging = Staging(self._staging_folder(), True, neighbours, self._link)
         progress = Progress(self._progress)
         progress.total = sum(file.size for file in snapshot.sources)
 
@@ -223,9 +254,18 @@ class Mirror:
             staging.root.sync(tree=True)
             mark.write(b"", durable=True)
             place.remove_tree()
+            if self.server.is_configured and served < number:
+                repositories.pin_before_change(self._folder, served, number, staging.root)
             folders.move(staging.root, place, durable=True)
         finally:
             remove_leftover(staging.root)
+
+    def _staging_folder(self) -> Location:
+        """Each change in a model's folder makes Triton load it again."""
+        if self.server.is_configured and self._is_served:
+            with contextlib.suppress(InvalidArgumentError):
+                return repositories.way_in(self._folder)
+        return self._marks / secrets.token_hex(12)
 
     def _remove_others(self, view: View, present: set[int], matching: set[int]) -> list[int]:
         """What the base no longer has goes only once one of its versions is here."""
@@ -238,9 +278,13 @@ class Mirror:
         else:
             staying = {*view.versions, _stand_in(view, present, matching)}
         gone = sorted(number for number in marked - staying if number is not None)
+        served = max(present.difference(gone))
         for number in gone:
-            folders.remove(self._folder / str(number), self._marks / "removed", durable=True)
-            if not (self._folder / str(number)).stat():  # otherwise the next poll tries again
+            place = self._folder / str(number)
+            if self.server.is_configured:
+                repositories.pin_before_change(self._folder, served, number, place)
+            folders.remove(place, self._marks / "removed", durable=True)
+            if not place.stat():  # otherwise the next poll tries again
                 with as_leftover(mark := self._marks / str(number)):
                     mark.remove()
         self._compared = {key: v for key, v in self._compared.items() if key[0] not in gone}

@@ -7,7 +7,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from savedflow.releases import folders
-from savedflow.releases.admission import admit, check_format, ordering_step, same_as
+from savedflow.releases.admission import (
+    admit,
+    check_format,
+    chosen_server,
+    is_reconfigured,
+    ordering_step,
+    same_as,
+)
 from savedflow.releases.gates.running import Live
 from savedflow.releases.log import View, look
 from savedflow.releases.outcomes import (
@@ -52,17 +59,19 @@ class GateRun:
 
     def judge(self, view: View) -> None:
         """Raises if the version may not follow those in ``view``."""
-        request = self.publication.request
-        check_format(view, self.staged)
-        self.report = report = admit(view, request, self._draft, self._step, self._traced)
+        request, source = self.publication.request, self.publication.plan.snapshot
+        chosen_server(view, self.publication.server.name)
+        check_format(view, self.staged.snapshot.origin, self.staged.format)
+        self.report = report = admit(view, request, self._draft, source, self._traced)
         if report.outcome == "unchanged":
             return
         live = self._follow_live(view, report.previous)
         changes = self._changes_since(live) if live else None
         report = replace(report, changes=changes)
         # The log does not know what someone else's version holds.
-        if changes and changes.none and report.previous is not None and not request.force:
-            self.report = same_as(report, report.previous)
+        same = report.previous if changes and changes.none and not request.force else None
+        if same is not None and not is_reconfigured(view, same, source):
+            self.report = same_as(report, same)
             return
         gates = (*report.gates, *self._gates.results(live))
         self.report = self._gates.reported(replace(report, gates=gates))
@@ -129,8 +138,10 @@ class GateRun:
             storable(report.origin or ""),
         )
         kept = (*view.state.kept, new)
-        layout = self.staged.format.layout
-        return replace(view.state, highest=number, kept=kept, provenance=provenance, layout=layout)
+        state = replace(view.state, highest=number, kept=kept, provenance=provenance)
+        return replace(
+            state, layout=self.staged.format.layout, server=publication.server.stored_name
+        )
 
 
 def check_version(publication: Publication, receipts: Sequence[Receipt] = ()) -> GateRun:

@@ -8,7 +8,7 @@ from savedflow.serializer.errors import SavedflowError
 from savedflow.serializer.formats.records.bases import GateResult
 from savedflow.serializer.match_report import MatchReport
 from savedflow.serializer.report import Report
-from savedflow.serializer.snapshot import AnswersStatus
+from savedflow.serializer.snapshot import AnswersStatus, Translated
 
 ANSWERS_IN_WORDS: dict[AnswersStatus, str] = {
     "passed": "It gives the answers that the trainer recorded.",
@@ -80,6 +80,7 @@ class PublishReport(Report):
         label: The label that was asked for.
         labelled: Whether ``version`` has that label now.
         origin: If the source is a version in a base, what that was first made from.
+        translation: How a SavedModel was checked when it was translated for Triton.
     """
 
     outcome: Literal["published", "unchanged", "refused"]
@@ -106,6 +107,7 @@ class PublishReport(Report):
     label: str | None = None
     labelled: bool = False
     origin: str | None = None
+    translation: Translated | None = None
 
 
 class RefusedError(SavedflowError):

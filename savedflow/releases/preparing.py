@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from savedflow.releases.admission import admit, check_format, ordering_step
+from savedflow.releases.admission import admit, check_format, chosen_server, ordering_step
 from savedflow.releases.contents import Contents
 from savedflow.releases.gates.examples import read_examples
 from savedflow.releases.gates.expectations import Expectation, Verdict, expectation
@@ -15,10 +15,13 @@ from savedflow.releases.origins import inheriting
 from savedflow.releases.outcomes import PublishReport, raise_if_failed
 from savedflow.releases.request import PublishRequest
 from savedflow.releases.retracing import traced_digest
+from savedflow.releases.servers.configuring import configured
+from savedflow.releases.servers.table import Server
+from savedflow.releases.servers.translating import translate_version
 from savedflow.releases.warmup import with_warmup
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats import names
-from savedflow.serializer.formats.model_formats import SAVED_MODEL
+from savedflow.serializer.formats.model_formats import ONNX, SAVED_MODEL
 from savedflow.serializer.formats.savedmodel.rewiring import rewired
 from savedflow.serializer.formats.serving.examples import Example
 from savedflow.serializer.garbage import collect_if_worthwhile
@@ -66,6 +69,7 @@ class Publication:
     answers: Expectation | Verdict | None
     draft: PublishReport
     started: float
+    server: Server
 
     def __repr__(self) -> str:
         return f"{self.draft.source} to {self.draft.base}"
@@ -115,14 +119,30 @@ def plan_version(snapshot: Snapshot, request: PublishRequest) -> Publication:
     if gates.tolerance is not None and not (examples or recorded):
         raise InvalidArgumentError("`tolerance` compares outputs, so give `examples` too.")
     view = reconcile(base, request.durable)
-    check_format(view, contents)
+    server = chosen_server(view, request.server)
+    translates = server.format is ONNX and contents.format is SAVED_MODEL
+    check_format(view, snapshot.origin, ONNX if translates else contents.format)
+    if request.server and not translates and contents.format is not server.format:
+        raise InvalidArgumentError(
+            f"{snapshot.origin} is {contents.format.title}, which {server.title} cannot load. "
+            'Publish it for Triton, with server="triton" (--server triton).'
+        )
     if request.label:
         check_spelling(view, request.label)
+    if translates:
+        snapshot, examples = translate_version(contents, examples, answers, gates, draft)
+        contents = Contents(snapshot)
+        answers = expectation(contents, gates)
+        made = snapshot.translation
+        draft = replace(draft, digest=None, tensors=len(snapshot.tensors), translation=made)
+    if server.is_configured:
+        snapshot = configured(snapshot, view)
+        draft = replace(draft, warnings=snapshot.warnings)
     run = Run(base, request.durable, view.state, request.cause)
     target = _target(run, view, request, contents.format.layout)
-    draft = admit(view, request, draft, step)
+    draft = admit(view, request, draft, snapshot)
     if draft.outcome != "unchanged" and not (draft.digest or request.force):
-        draft = _unless_stored(draft, plan_into(snapshot, target), view, request, step)
+        draft = _unless_stored(draft, plan_into(snapshot, target), view, request)
     if draft.outcome != "unchanged" and contents.format is SAVED_MODEL:  # TF Serving's file
         live = None if draft.previous is None else view.versions[draft.previous]
         vetted = [] if gates.waives_answers else recorded
@@ -130,7 +150,7 @@ def plan_version(snapshot: Snapshot, request: PublishRequest) -> Publication:
         draft = replace(draft, warnings=snapshot.warnings)
     draft = inheriting(draft, snapshot)
     plan = plan_into(snapshot, target, callback=request.progress)
-    return Publication(request, run, plan, tuple(examples), answers, draft, started)
+    return Publication(request, run, plan, tuple(examples), answers, draft, started, server)
 
 
 def _target(run: Run, view: View, request: PublishRequest, layout: Layout) -> StagingTarget:
@@ -143,14 +163,14 @@ def _target(run: Run, view: View, request: PublishRequest, layout: Layout) -> St
 
 
 def _unless_stored(
-    draft: PublishReport, plan: WritePlan, view: View, request: PublishRequest, step: int | None
+    draft: PublishReport, plan: WritePlan, view: View, request: PublishRequest
 ) -> PublishReport:
     """As unchanged, if reading a source that has no digest shows it to be a version already."""
     if not plan.target.staging.neighbours or (digests := digests_if_stored(plan)) is None:
         return draft
     contents = Contents(plan.snapshot, digests)
     traced = traced_digest(contents) if plan.snapshot.kind == "live" else ""
-    report = admit(view, request, replace(draft, digest=contents.digest), step, traced)
+    report = admit(view, request, replace(draft, digest=contents.digest), plan.snapshot, traced)
     if report.outcome != "unchanged":
         return draft
     return replace(report, signatures=contents.describe_signatures())

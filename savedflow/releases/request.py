@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeAlias
 from savedflow.releases.causes import Cause, local_actor
 from savedflow.releases.labels import check_label
 from savedflow.releases.options import Gates, Retention, as_metrics
+from savedflow.releases.servers.table import ServerName
 from savedflow.serializer.arguments import check_count
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.storage.location import Location
@@ -36,6 +37,8 @@ class Recorded(Changing):
 class Releasing(Opening, Recorded):
     """
     Args:
+        server: With ``"triton"``, the base is one model of a repository, and a SavedModel is
+            translated to ONNX. A base keeps the server of its first publish.
         gates: Examples, your own checks, waivers, and whether answers are required.
         metrics: Recorded with each version, beside those that checks return.
         keep: How many versions stay, or a ``Retention``. By default, all.
@@ -46,6 +49,7 @@ class Releasing(Opening, Recorded):
             any later damage too.
     """
 
+    server: ServerName | None = None
     gates: ChosenGates = None
     metrics: Annotated[dict[str, float] | Any, Mapping[Any, Any] | None] = None
     keep: Annotated[Retention | Any | None, int | Retention | Json | None] = None
@@ -55,7 +59,7 @@ class Releasing(Opening, Recorded):
     link: bool = False
 
     def __post_init__(self) -> None:
-        self._unset_if_empty("gates", "metrics")
+        self._unset_if_empty("server", "gates", "metrics")
         super().__post_init__()
         object.__setattr__(self, "metrics", as_metrics(self.metrics))
         if self.label is not None:
@@ -172,7 +176,7 @@ class SyncRequest(Reporting):
         base: A base path, or a folder of them. It is only read.
         folder: The local folder that the server polls. Each of several bases gets one in it.
         label: Make this label's version the highest in the folder, even if that is a step back.
-        server: TF Serving's REST address, which is then asked whether it has loaded the version.
+        server: The server's REST address, which is then asked whether it has loaded the version.
             The model is named as its folder is, unless the address ends in ``/v1/models/NAME``.
         server_timeout: Seconds that the server may take to load a version.
         link: Share unchanged files between versions by hard links. They then share any later

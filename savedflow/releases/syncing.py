@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from savedflow.releases.log import bases_in, is_base
 from savedflow.releases.mirrors import Mirror, MirrorReport
 from savedflow.releases.request import SyncRequest
-from savedflow.releases.servers import ServedModel, status_url
+from savedflow.releases.servers.status import ServedModel, status_url
 from savedflow.serializer.errors import InvalidArgumentError, SavedflowError
 from savedflow.serializer.storage.location import Location
 
@@ -28,14 +28,14 @@ class _Served:
         base, folder = request.base, request.folder
         base, folder = (base / name, folder / name) if name else (base, folder)
         self.mirror = Mirror(base, folder, request.progress, request.label, request.link)
-        url = None if request.server is None else status_url(request.server, folder.name)
-        self._model = ServedModel(url, request.server_timeout) if url else None
+        address, timeout = request.server, request.server_timeout
+        self._model = None if address is None else ServedModel(address, folder.name, timeout)
 
     def checked(self, report: MirrorReport) -> MirrorReport:
         """With the server's verdict, if it has one by now."""
         if not self._model or report.live is None or report.loaded is not None:
             return report
-        if not (loading := self._model.loading(report.live)).final:
+        if not (loading := self._model.loading(report.live, self.mirror.server)).final:
             return report
         problems = (*report.problems, *filter(None, [loading.trouble]))
         return replace(report, loaded=not loading.trouble, problems=problems)

@@ -20,6 +20,8 @@ SAVED_MODEL_MANIFEST = "assets.extra/savedflow_manifest.pb"
 WARMUP = "assets.extra/tf_serving_warmup_requests"
 ANSWERS = "assets.extra/savedflow.answers"
 KEY_TABLE = "assets.extra/keras_keys.json"
+TRITON_CONFIG = "config.pbtxt"
+SERVER_FILES = "assets.extra/triton/"  # a version's copies of the files beside the versions
 MODEL_PARTS = frozenset(
     {*GRAPH_NAMES, FINGERPRINT, "keras_metadata.pb", "assets", "assets.extra", "debug", "variables"}
 )

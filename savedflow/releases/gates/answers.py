@@ -155,16 +155,19 @@ class AnswersGate:
             return False
         try:
             model = load_contents(Contents(self._source.template), self._gates.runtime)
-            return not self._findings(self._parts(self._call(model)))
+            made = self._source.translation  # the template has its signature under the old key
+            return not self._findings(
+                self._parts(self._call(model, made.signature if made else None))
+            )
         except StorageError:
             raise
         except SavedflowError:  # its tables may be empty, or its variables of another size
             return False
 
-    def _call(self, model: Any) -> examples.Outputs:
+    def _call(self, model: Any, key: str | None = None) -> examples.Outputs:
         expected = self._expected
         with discreetly(expected.example.origin):
-            return examples.call(model, self._gates.runtime, expected.key, expected.inputs)
+            return examples.call(model, self._gates.runtime, key or expected.key, expected.inputs)
 
     def _parts(self, found: examples.Outputs) -> dict[str, Array]:
         outputs = self._graph.signatures[self._expected.key].outputs

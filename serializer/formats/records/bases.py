@@ -114,6 +114,7 @@ class State:
     holds: Mapping[str, int] = field(default_factory=dict)
     format: int = 1
     layout: str = ""
+    server: str = ""
 
     @property
     def labelled(self) -> dict[str, int]:
@@ -218,6 +219,7 @@ def _state(log: Log, message: manifest_pb2.Record) -> State:
         dict(stored.holds),
         message.format_version,
         stored.layout,
+        stored.server,
     )
 
 

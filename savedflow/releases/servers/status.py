@@ -1,13 +1,14 @@
-"""Asking TF Serving's status API whether it has loaded a version."""
+"""Asking a server's REST API whether it has loaded a version."""
 
 import time
 from dataclasses import dataclass
+from typing import Any
 from urllib.parse import quote, urlsplit
 
+from savedflow.releases.servers.table import SERVERS, TF_SERVING, TRITON, Server
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.storage.spelling import shown
 
-_MODELS = "/v1/models/"
 _ANSWER_SECONDS = 5
 
 
@@ -19,7 +20,9 @@ class Loading:
     final: bool = True
 
 
-def status_url(server: str, name: str, is_one_of_many: bool = False) -> str:
+def status_url(
+    server: str, name: str, kind: Server = TF_SERVING, is_one_of_many: bool = False
+) -> str:
     """Where the server reports on the model ``name``, unless ``server`` names the model itself."""
     server = server.strip().rstrip("/")
     try:
@@ -29,11 +32,11 @@ def status_url(server: str, name: str, is_one_of_many: bool = False) -> str:
         is_usable = False
     if not is_usable:
         raise InvalidArgumentError(
-            "`server` must be the address of TF Serving's REST API, as in http://localhost:8501."
+            "`server` must be the address of the server's REST API, as in http://localhost:8501."
         )
-    if _MODELS not in parts.path:
-        above = parts.path.removesuffix(_MODELS.rstrip("/"))
-        return parts._replace(path=f"{above}{_MODELS}{quote(name, safe='')}").geturl()
+    if not any(row.status_path in parts.path for row in SERVERS.values()):
+        above = parts.path.removesuffix(kind.status_path.rstrip("/"))
+        return parts._replace(path=f"{above}{kind.status_path}{quote(name, safe='')}").geturl()
     if is_one_of_many:
         raise InvalidArgumentError(
             f"{shown(server)} names one model, but this is a folder of bases. Give the server's "
@@ -45,38 +48,40 @@ def status_url(server: str, name: str, is_one_of_many: bool = False) -> str:
 class ServedModel:
     """One model on a server, which has ``timeout`` seconds to load each version."""
 
-    def __init__(self, url: str, timeout: float) -> None:
-        self._url, self._timeout = url, timeout
+    def __init__(self, address: str, name: str, timeout: float) -> None:
+        status_url(address, name)  # raises if it is no address
+        self._address, self._name, self._timeout = address, name, timeout
         self._awaited: tuple[int, float] | None = None
 
-    def loading(self, version: int) -> Loading:
+    def loading(self, version: int, kind: Server) -> Loading:
         """Asks once, and does not wait."""
         if self._awaited is None or self._awaited[0] != version:
             self._awaited = version, time.monotonic() + self._timeout
-        found = self._ask(version)
+        url = status_url(self._address, self._name, kind)
+        found = self._ask(url, version, kind)
         if not found.trouble:
             self._awaited = None  # a server that restarts gets its time again
             return found
-        trouble = f"{shown(self._url)} does not serve version {version}: {found.trouble}"
+        trouble = f"{shown(url)} does not serve version {version}: {found.trouble}"
         return Loading(trouble, found.final or time.monotonic() >= self._awaited[1])
 
-    def _ask(self, version: int) -> Loading:
+    def _ask(self, url: str, version: int, kind: Server) -> Loading:
         import requests  # it would add a tenth to every publish
 
         try:
-            answer = requests.get(self._url, timeout=_ANSWER_SECONDS)
+            answer = requests.get(url, timeout=_ANSWER_SECONDS)
         except requests.RequestException:  # its text may hold the URL's credentials
             return Loading("it does not answer. Check that this is its REST port.", final=False)
         if not answer.ok:
             advice = "Check that it has a model of this name, whose base path is this folder."
             return Loading(f"it answers {answer.status_code}. {advice}", final=False)
         try:
-            listed = {int(each["version"]): each for each in answer.json()["model_version_status"]}
+            listed = _states(answer.json(), kind)
             served = [number for number, each in listed.items() if each["state"] == "AVAILABLE"]
             own = listed.get(version, {})
             failure = own.get("state") == "END" and own.get("status", {}).get("error_message")
         except (ValueError, KeyError, TypeError, AttributeError):
-            return Loading("its answer is not TF Serving's model status. Check the address.")
+            return Loading(f"its answer is not {kind.title}'s model status. Check the address.")
         if max(served, default=None) == version:
             return Loading()
         instead = f"It serves version {max(served)}." if served else "It serves no version."
@@ -84,3 +89,10 @@ class ServedModel:
             return Loading(f"it failed to load it ({str(failure)[:1000]}). {instead} Roll back.")
         state = f"its state is {own['state']}" if own else "it has not seen it"
         return Loading(f"{state}. {instead} See the server's log.", final=False)
+
+
+def _states(answer: Any, kind: Server) -> dict[int, Any]:
+    """By version, as TF Serving gives them. Triton lists only those that are ready."""
+    if kind is TRITON:
+        return {int(number): {"state": "AVAILABLE"} for number in answer["versions"]}
+    return {int(each["version"]): each for each in answer["model_version_status"]}

@@ -1,0 +1,62 @@
+"""A new version's own ``config.pbtxt``: the user's settings, fitted to its signature."""
+
+import contextlib
+from dataclasses import replace
+
+from savedflow.releases.log import View
+from savedflow.releases.servers.files import files_beside
+from savedflow.serializer.errors import CorruptModelError, NotAModelError
+from savedflow.serializer.formats import names
+from savedflow.serializer.formats.savedmodel.meta_graphs import Signature
+from savedflow.serializer.formats.serving.triton_config import Config
+from savedflow.serializer.formats.serving.triton_tensors import declared
+from savedflow.serializer.snapshot import Snapshot
+from savedflow.serializer.sources import open_source
+from savedflow.serializer.storage.files import MemoryFile
+
+_PREFIX = names.SERVER_FILES
+
+
+def configured(snapshot: Snapshot, view: View) -> Snapshot:
+    """The settings are the base's or, if it has none, those that the source was served with."""
+    from savedflow.serializer.formats.onnx.inference import inferred_signature
+
+    place, own = view.base / names.TRITON_CONFIG, server_files(snapshot)
+    is_set = names.TRITON_CONFIG in view.listing
+    config = Config.read(place.read() if is_set else own.get(place.name, b""), str(place))
+    signature = inferred_signature(snapshot)
+    before = None if view.live is None else _signature(view, view.live)
+    config, warnings = declared(config, signature, before, snapshot.origin)
+    _check_loaded_beside(config, signature, view)
+    files = files_beside(view.base, config) if is_set else own
+    files[place.name] = config.for_folder(view.base.name).encode()
+    kept = {path: file for path, file in snapshot.files.items() if not path.startswith(_PREFIX)}
+    kept |= {_PREFIX + path: MemoryFile(path, data) for path, data in files.items()}
+    return replace(snapshot, files=kept, warnings=(*snapshot.warnings, *warnings))
+
+
+def server_files(snapshot: Snapshot) -> dict[str, bytes]:
+    """By their paths beside the versions."""
+    found = snapshot.files.items()
+    return {path[len(_PREFIX) :]: file.read() for path, file in found if path.startswith(_PREFIX)}
+
+
+def _signature(view: View, number: int) -> Signature | None:
+    from savedflow.serializer.formats.onnx.inference import inferred_signature
+
+    with contextlib.suppress(CorruptModelError, NotAModelError):  # a gate reports it
+        return inferred_signature(open_source(view.versions[number]))
+    return None
+
+
+def _check_loaded_beside(config: Config, signature: Signature, view: View) -> None:
+    """One configuration serves all the versions that Triton loads."""
+    count = config.loaded_versions
+    for number in [*reversed(view.versions)][: None if count is None else count - 1]:
+        if _signature(view, number) not in (signature, None):
+            raise config.fault(
+                f"its version_policy also loads version {number}, which has other inputs or "
+                "outputs, so Triton would not start",
+                "Remove the policy, or publish this model to another base.",
+                config.top.named("version_policy")[0],
+            )

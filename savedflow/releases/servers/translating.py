@@ -1,0 +1,55 @@
+"""A SavedModel on its way to a base that holds ONNX."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+
+from savedflow.releases.contents import Contents
+from savedflow.releases.gates.answers import AnswersGate
+from savedflow.releases.gates.custom import load_contents
+from savedflow.releases.gates.expectations import Expectation, Verdict
+from savedflow.releases.gates.static import STATIC_GATES, StaticGates
+from savedflow.releases.options import Gates
+from savedflow.releases.outcomes import PublishReport, gate_result, raise_if_failed
+from savedflow.releases.translating import translate_model
+from savedflow.serializer.errors import InvalidArgumentError, UnsupportedError
+from savedflow.serializer.formats.serving.examples import Example
+from savedflow.serializer.snapshot import Snapshot
+
+
+def translate_version(
+    contents: Contents,
+    examples: Sequence[Example],
+    answers: Expectation | Verdict | None,
+    gates: Gates,
+    draft: PublishReport,
+) -> tuple[Snapshot, list[Example]]:
+    """The ONNX model, which has yet to pass the gates, and the examples as they call it."""
+    _judge_source(contents, answers, gates, draft)
+    source = contents.snapshot
+    try:
+        made = translate_model(source, examples=examples, tolerance=gates.answers_tolerance)
+    except (InvalidArgumentError, UnsupportedError) as error:
+        if "--signature" not in str(error):
+            raise
+        advice = "To choose one, convert the model first (--layout onnx), and publish the result."
+        raise type(error)(f"{error}\n{advice}") from error
+    own = made.translation.signature if made.translation else None
+    return made, [replace(x, signature=None) if x.signature == own else x for x in examples]
+
+
+def _judge_source(
+    contents: Contents, answers: Expectation | Verdict | None, gates: Gates, draft: PublishReport
+) -> None:
+    """A translation would hide an empty table or an unconfirmed guess, and blame itself for NaN."""
+    static = StaticGates(contents)
+    results = tuple(
+        gate_result(name, [*find()], gates.waive)
+        for name, find in static.gates().items()
+        if not STATIC_GATES[name].only_warns
+    )
+    raise_if_failed(replace(draft, gates=results))
+    if isinstance(answers, Expectation):
+        load = functools.partial(load_contents, contents, gates.runtime)
+        verdict = AnswersGate(answers, contents.snapshot, static, gates).judge(load)
+        raise_if_failed(replace(draft, gates=(*results, verdict.result), answers=verdict.status))
