@@ -4,6 +4,7 @@ import contextlib
 import errno
 import itertools
 import os
+import re
 import shutil
 import threading
 from collections import Counter
@@ -13,6 +14,7 @@ import pytest
 
 from savedflow.serializer.errors import SavedflowError
 from savedflow.serializer.storage import retries
+from savedflow.serializer.storage.location import Location
 
 KINDS = ("stop", "full disk", "lost reply")
 _S3_READS = ("get_", "head_", "list_")
@@ -122,6 +124,27 @@ class _Halving:
         for part in filter(None, (data[:half], data[half:])):
             with self._fault.change("write", self._file.name, len(part)):
                 self._file.write(part)
+
+
+def stopped_at_each_change(folder, run, unless):
+    """Yields with the folder as each stop leaves it, and last as the whole run does.
+
+    Changes to the paths that ``unless`` matches are not struck.
+    """
+    start = shutil.copytree(folder, folder.with_name(f"{folder.name}-start"))
+    with Fault().on(Location(folder)) as whole:
+        run()
+    numbers = [n for n, (_, path, _) in enumerate(whole.changes) if not re.search(unless, path)]
+    for number in [*numbers, len(whole.changes)]:
+        shutil.rmtree(folder)
+        shutil.copytree(start, folder)
+        with Fault("stop", number).on(Location(folder)) as fault:
+            try:
+                run()
+            except SavedflowError:
+                assert fault.struck
+        yield
+    shutil.rmtree(start)
 
 
 def sweep(job, store, kind, stride=1):

@@ -19,8 +19,8 @@ from support.servers import free_port
 
 _START_SECONDS = 120
 _DESCRIBE = """
-import json, sys, sysconfig
-paths = [sysconfig.get_path("platlib"), sys.base_prefix, sysconfig.get_config_var("LIBDIR")]
+import json, sysconfig
+paths = [sysconfig.get_path("platlib"), sysconfig.get_config_var("LIBDIR")]
 print(json.dumps([*paths, sysconfig.get_python_version()]))
 """
 _PARSE = """
@@ -90,7 +90,7 @@ class Triton:
 @contextlib.contextmanager
 def triton(repository, scratch, mode="poll"):
     """It listens on loopback alone, and exits if any model of the repository fails to load."""
-    packages, home, libraries, _ = _installation()
+    packages, libraries, _ = _installation()
     port, log = free_port(), scratch / "triton.log"
     command = [
         Path(packages, "pytriton/tritonserver/bin/tritonserver"),
@@ -105,9 +105,7 @@ def triton(repository, scratch, mode="poll"):
         *(f"--allow-{name}=false" for name in ("grpc", "metrics", "sagemaker", "vertex-ai")),
     ]
     environment = {
-        "PATH": os.defpath,
-        "PYTHONHOME": home,
-        "PYTHONPATH": packages,
+        "PATH": f"{os.environ['SAVEDFLOW_TEST_TRITON']}:{os.defpath}",  # for its packages
         "LD_LIBRARY_PATH": f"{packages}/nvidia_pytriton.libs:{libraries}",
         "OPENBLAS_NUM_THREADS": "1",
     }

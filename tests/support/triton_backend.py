@@ -14,8 +14,6 @@ class TritonPythonModel:
     def initialize(self, arguments):
         config = json.loads(arguments["model_config"])
         folder = Path(arguments["model_repository"])
-        if not (folder / "config.pbtxt").exists():  # for a backend, Triton may name its model.py
-            raise ValueError(f"{arguments}")
         self.session = onnxruntime.InferenceSession(
             folder / arguments["model_version"] / "model.onnx"
         )

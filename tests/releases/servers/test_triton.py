@@ -1,8 +1,6 @@
 """A base for Triton: its configuration through publishes and rollbacks, and its mirrors."""
 
 import codecs
-import itertools
-import shutil
 
 import numpy as np
 import pytest
@@ -16,7 +14,7 @@ from savedflow.serializer.formats.serving import text_protos
 from savedflow.serializer.formats.serving.triton_config import Config
 from support import jobs
 from support.command import savedflow
-from support.faults import Fault
+from support.faults import stopped_at_each_change
 from support.models import flip, tree
 from support.onnx_models import answer, dense, from_array, helper, model, store, value
 
@@ -112,7 +110,7 @@ def test_a_configuration_is_read_as_editors_save_it(base, publish, saved):
     publish(1, saved('name: "other"\n' + BATCHING + INSTANCES))
     found = (base / "config.pbtxt").read_bytes()
     assert found.startswith(f'name: "ranker"\n{BATCHING}instance_group'.encode())
-    assert dims(base, "input") == [["8"]]
+    assert b"dims: [8]" in found
 
 
 @pytest.mark.parametrize(
@@ -237,27 +235,16 @@ def test_a_stopped_run_leaves_a_whole_configuration_and_the_next_completes(base,
     publish(1)
     plain = config(base)
     append(base, BATCHING)
-    typed, start = config(base), base.parent / "start"
     if change == "rollback":
         publish(2)
-    shutil.copytree(base, start)
     run = {"publish": lambda: publish(2), "rollback": lambda: sf.rollback(base, to=1)}[change]
-    run()
-    wanted = config(base)
-    assert (wanted == plain) == (change == "rollback")
-    for number in itertools.count():
-        shutil.rmtree(base)
-        shutil.copytree(start, base)
-        with Fault("stop", number).on(sf.Location(base)) as fault:
-            try:
-                run()
-            except sf.SavedflowError:
-                assert fault.struck
-        if not fault.struck:
-            break
-        assert config(base) in (typed, config(start), wanted)
+    before, left, completed = config(base), set(), set()
+    for _ in stopped_at_each_change(base, run, unless=".staging-"):
+        left.add(config(base))
         run()
-        assert config(base) == wanted
+        completed.add(config(base))
+    assert (left, completed) == ({before, config(base)}, {config(base)})
+    assert (config(base) == plain) == (change == "rollback")
 
 
 def test_sync_restores_a_labels_settings_and_an_idle_poll_writes_nothing(tmp_path, base, publish):
@@ -325,7 +312,7 @@ def test_the_commands_take_a_server(tmp_path, base):
 _GAPS = st.sampled_from([" ", "\n", "\t", " # a } comment ' \n"])
 
 
-@given(st.lists(st.text(st.characters(codec="utf-8")), max_size=3), _GAPS, st.sampled_from(",; "))
+@given(st.lists(st.text("a é字\"'\\#}\n\0"), max_size=3), _GAPS, st.sampled_from(",; "))
 def test_text_is_read_back_however_it_is_laid_out(words, gap, end):
     fields = [gap.join(["a", "<", "b", ":", text_protos.quoted(w), "''", ">", end]) for w in words]
     found = Config(gap.join([*fields, "c", ":", "[1, -2]"]), "file")

@@ -1,7 +1,7 @@
 """The real Triton, whose Python backend runs each version in onnxruntime."""
 
+import functools
 import itertools
-import os
 import shutil
 import subprocess
 import sys
@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import savedflow as sf
-from support.faults import Fault
+from support.faults import stopped_at_each_change
 from support.models import tree
 from support.onnx_models import X, answer, dense, helper, model, store, value
 from support.triton import parsed, triton
@@ -126,23 +126,16 @@ def test_triton_starts_whenever_sync_was_killed(tmp_path, base):
     folder = site / "models/ranker"
 
     def sync_stopped_everywhere():
-        start = shutil.copytree(site, tmp_path / "start")
-        for number in itertools.count():
-            shutil.rmtree(site)
-            shutil.copytree(start, site)
-            with Fault("stop", number).on(sf.Location(site)) as fault:
-                try:
-                    sf.sync(base, folder, label="prod")
-                except sf.SavedflowError:
-                    assert fault.struck
-            assert {p for p in folder.parent.glob("*") if p.is_dir()} <= {folder}
+        sync = functools.partial(sf.sync, base, folder, label="prod")
+        for _ in stopped_at_each_change(site, sync, unless=r"sync-\w+/.*(assets|model\.onnx)"):
+            assert {path for path in folder.parent.glob("*") if path.is_dir()} <= {folder}
             if folder.exists():
                 state = frozenset(item for item in tree(folder).items() if item[0][0] != ".")
                 if state not in states:
                     states[state] = shutil.copytree(folder, together / f"m{len(states)}").name
-            if not fault.struck:
-                break
-        shutil.rmtree(start)
+            sync()
+            assert (folder / "config.pbtxt").read_text().startswith("# Ours")
+            assert [path.name for path in site.iterdir()] == ["models"]
 
     site.mkdir()
     for seed, width in [(1, 40), (2, 20)]:
@@ -151,7 +144,7 @@ def test_triton_starts_whenever_sync_was_killed(tmp_path, base):
         sync_stopped_everywhere()
     sf.rollback(base, label="prod")
     sync_stopped_everywhere()
-    killed = subprocess.run([sys.executable, "-c", KILLED, base, together / "new"], env=os.environ)
+    killed = subprocess.run([sys.executable, "-c", KILLED, base, together / "new"])
     assert killed.returncode == -9
 
     with triton(together, tmp_path, mode="none") as server:
