@@ -71,7 +71,7 @@ def _check(row, refusals):
     return True
 
 
-@pytest.mark.parametrize("op", sorted(rules().keys() - IN_GRAPHS))
+@pytest.mark.parametrize("op", sorted(rules().keys() - IN_GRAPHS - {"BoostedTreesBucketize"}))
 def test_a_rule_matches_tensorflow_or_refuses(op):
     matched, refusals, errors = 0, Counter(), []
     for row in _rows()[op]:

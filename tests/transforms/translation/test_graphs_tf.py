@@ -1,0 +1,91 @@
+"""The rules for control flow, lists, tables and variables, on the graphs of their kernels' tests.
+
+Those tests run again here, with onnxruntime in the executor's place wherever a graph translates.
+"""
+
+import inspect
+import runpy
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from savedflow.engine.runtime.pruning import function_ops
+from savedflow.serializer.graph.tensors import to_array
+from savedflow.transforms.translation.engine import Translator
+from savedflow.transforms.translation.state import State
+from savedflow.transforms.translation.values import UntranslatableError, Value
+from support.sessions import Twins, open_twins, v1
+from support.translation import IN_GRAPHS, RefusedError, run_values
+
+KERNELS = Path(__file__).parents[2] / "engine/runtime/kernels"
+FIXTURES = {"twins", "style", "dataflow"}
+
+
+class TranslatedTwins(Twins):
+    """What is refused, such as an assignment, runs in the executor, whose state is translated."""
+
+    def __init__(self, session, matched, refused):
+        super().__init__(session)
+        self.matched, self.refused = matched, refused
+
+    def run(self, function, arrays):
+        g = Translator(State(self.executor))
+        pairs = list(zip(function.inputs, arrays, strict=True))
+        inputs = {a.name: Value(a.dtype, (None,) * array.ndim) for a, array in pairs}
+        try:
+            results = g.call(function, list(inputs.values()))
+            feeds = {argument.name: array for argument, array in pairs}
+            got = run_values(g, inputs, results or [g.constant(0)], feeds)[: len(results)]
+        except (RefusedError, UntranslatableError) as error:
+            self.refused[str(error)] += 1
+            return super().run(function, arrays)
+        self.matched |= function_ops(self.executor.library, function)
+        return got
+
+    def both_fail(self, *args, **options):
+        """ONNX does not promise to notice misuse."""
+
+
+def _more_cases(twins):
+    """What the kernels' tests reach only together with assignments or random state."""
+    flag, v = v1.placeholder(tf.bool, []), tf.Variable(np.arange(12.0).reshape(4, 3))
+    twins.same(v.initializer)
+    twins.same([v.sparse_read([3, 0]), v.gather_nd([[1, 2]])])
+    check = tf.raw_ops.Assert(condition=flag, data=[flag])
+    with tf.control_dependencies([check, tf.raw_ops.PrintV2(input="")]):
+        twins.same(tf.raw_ops.Print(input=flag, data=[flag]), {flag: True})
+    for value in (0, 2, 0.0, b"", b"a", [0], np.zeros((2, 0)), False):
+        x = v1.placeholder(tf.constant(value).dtype)
+        twins.same(tf.raw_ops.ToBool(input=x), {x: to_array(value)})
+
+
+def _cases():
+    for family in ("control", "lists", "tables", "tensor_arrays", "variables"):
+        for name, test in runpy.run_path(str(KERNELS / f"test_{family}_tf.py")).items():
+            wants = set(inspect.signature(test).parameters) if name.startswith("test_") else None
+            if wants and wants <= FIXTURES:
+                styles = (False, True) if "style" in wants else ("dataflow" in wants,)
+                yield from ((test, wants, is_dataflow) for is_dataflow in styles)
+    yield _more_cases, {"twins"}, False
+
+
+def test_every_rule_matches_tensorflow_in_some_graph():
+    matched, refused, errors = set(), Counter(), []
+    for test, wants, is_dataflow in _cases():
+        with ExitStack() as stack:
+            if is_dataflow:
+                v1.disable_control_flow_v2()
+                stack.callback(v1.enable_control_flow_v2)
+            twins = TranslatedTwins(stack.enter_context(open_twins()).session, matched, refused)
+            try:
+                test(**dict.fromkeys(wants, twins))
+            except Exception as error:
+                error.add_note(f"in {test.__name__}, {is_dataflow=}")
+                errors.append(error)
+    print(*refused.items(), sep="\n")
+    if errors:
+        raise ExceptionGroup(f"{len(errors)} cases differ", errors)
+    assert sorted(IN_GRAPHS - matched) == []
