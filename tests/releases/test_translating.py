@@ -8,6 +8,7 @@ import onnxruntime
 import pytest
 
 import savedflow as sf
+from savedflow.serializer.dtypes import DType
 from savedflow.serializer.errors import InvalidArgumentError, MismatchError, UnsupportedError
 from savedflow.transforms.translation import registry
 from support import numpy_models
@@ -85,7 +86,7 @@ def test_examples_find_what_generated_inputs_miss(model, tmp_path, monkeypatch):
     [
         (lambda g, x: g.op("Mul", x, 1.01), MismatchError, "'score' differs"),
         (lambda g, x: g.reshape(x, [5, 2]), MismatchError, "onnxruntime fails"),
-        (lambda g, x: g.op("Abs", g.cast(x, type(x.dtype).bfloat16)), UnsupportedError, "load"),
+        (lambda g, x: g.op("Mish", g.cast(x, DType.float64)), UnsupportedError, "load"),
     ],
 )
 def test_a_wrong_translation_is_not_written(model, tmp_path, monkeypatch, wrong, error, words):

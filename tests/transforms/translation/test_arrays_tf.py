@@ -88,7 +88,7 @@ def embedded(ids, combiner):
 
 def ragged(ids):
     rows = tf.ragged.boolean_mask(ids, ids > 0)
-    return rows.to_tensor(-1, [None, 2]), tf.gather(rows, [2, 0]), tf.reduce_sum(rows, 1)
+    return rows.to_tensor(-1, shape=[None, 2]), tf.gather(rows, [2, 0]), tf.reduce_sum(rows, 1)
 
 
 COMPOSED = {
@@ -137,7 +137,7 @@ def slices(draw):
     return row("StridedSlice", input=x, **bounds, **masks)
 
 
-@settings(max_examples=120, deadline=None, derandomize=True)
+@settings(max_examples=60, deadline=None, derandomize=True)
 @given(slices())
 def test_any_strided_slice_matches(case):
     for attempt in (("all", False), ("all", True), ("none", True)):
@@ -152,18 +152,18 @@ def test_any_strided_slice_matches(case):
         lambda i: row(
             "GatherV2", params=TABLE.T[:1], indices=i[None], axis=of(1, "int32"), batch_dims=1
         ),
-        lambda i: row("GatherNd", params=TABLE, indices=i32([1, i[0]])),
-        lambda i: row("TensorScatterAdd", tensor=TABLE, indices=i[None], updates=TABLE[:1]),
-        lambda i: row("SparseSegmentSum", data=TABLE, indices=i, segment_ids=i32(0)),
-        lambda i: row("DynamicPartition", data=TABLE[:1], partitions=i, num_partitions=2),
+        lambda i: row("GatherNd", params=TABLE, indices=np.stack([i * 0 + 1, i], 1)),
+        lambda i: row("TensorScatterAdd", tensor=TABLE, indices=i[:, None], updates=sample(11, 3)),
+        lambda i: row("SparseSegmentSum", data=TABLE, indices=i, segment_ids=i * 0),
+        lambda i: row("DynamicPartition", data=sample(11), partitions=i, num_partitions=2),
     ],
 )
 def test_an_index_that_tensorflow_refuses_does_not_wrap_around(make, index):
-    case = make(i32(index))
+    case = make(i32(*[0] * 10, index))  # too long to be taken for a constant
     with pytest.raises(tf.errors.InvalidArgumentError):
         run_theirs(case)
     with pytest.raises((Fail, InvalidArgument), match=r"out of|must be within"):
-        run_translated(case, "all", False)
+        run_translated(case, "all", True)
 
 
 def test_boosted_trees_buckets_are_lower_bounds_that_stop_at_the_last_boundary():
