@@ -3,5 +3,6 @@
 import gc
 
 from savedflow.deployments import launching, operating, running  # noqa: F401
+from savedflow.flows import publishing, watching, writing  # noqa: F401
 
 gc.freeze()  # so that the forks go on sharing these objects' memory

@@ -11,7 +11,7 @@ from prefect.context import FlowRunContext
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from savedflow.flows.presenting.endings import presented, reporting_failure
-from savedflow.flows.runner import FLOWS, Tasks
+from savedflow.flows.runner import Tasks
 from savedflow.flows.server import prefect_server
 from savedflow.jobs.calls import present_as
 from savedflow.jobs.runner import Runner
@@ -85,8 +85,7 @@ def flow_of(
         return job(runner, kind(*args, **kwargs))
 
     present_as(function, kind, job, f"{module}.{job.__name__}", *([_DASK] if on_dask else []))
-    FLOWS[job] = discreet_flow(*subjects)(function)
-    return FLOWS[job]
+    return discreet_flow(*subjects)(function)
 
 
 def _presenting(function: Callable[_P, _T]) -> Callable[_P, _T]:

@@ -3,9 +3,9 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pkgutil import resolve_name
 from typing import Any, ParamSpec, TypeVar, cast
 
-from prefect import Flow
 from prefect.context import FlowRunContext
 from prefect.futures import PrefectFuture, as_completed, wait
 from prefect.logging import get_run_logger
@@ -24,8 +24,6 @@ from savedflow.tasks.defining import TASKS
 _P = ParamSpec("_P")
 _R = TypeVar("_R", bound=Request)
 _T = TypeVar("_T")
-
-FLOWS: dict[Callable[..., Any], Flow[..., Any]] = {}  # by job
 
 
 @dataclass(frozen=True)
@@ -93,4 +91,5 @@ class Tasks(Runner):
             get_run_logger().log(level, "%s", message)
 
     def start(self, job: Callable[[Runner, _R], _T], request: _R) -> _T:
-        return cast(_T, FLOWS[job](**vars(request), **({"dask": self.dask} if self.dask else {})))
+        flow = resolve_name(f"{__package__}:{job.__name__}")
+        return cast(_T, flow(**vars(request), **({"dask": self.dask} if self.dask else {})))

@@ -16,7 +16,7 @@ BUILDERS = {"call_of", "flow_of", "step_task"}
 
 class BuiltCalls(griffe.Extension):
     def on_package(self, *, pkg, **_):
-        for lazy in (pkg, pkg["deployments"]):
+        for lazy in (pkg, pkg["deployments"], pkg["flows"]):
             lazy.exports = [name for name in imported(lazy.path).__all__ if name != "strings"]
 
     def on_attribute_instance(self, *, attr, agent, **_):

@@ -1,5 +1,6 @@
 """The options that commands share, and the choice of a runner."""
 
+import gc
 import json
 import logging
 import os
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from cyclopts import Parameter
 
 from savedflow.serializer.errors import InvalidArgumentError
+from savedflow.serializer.garbage import collecting_afterwards
 from savedflow.serializer.options import Matching
 from savedflow.serializer.storage.location import Location
 
@@ -65,7 +67,10 @@ class Writing(Common):
 
             return THREADS
         prepare_prefect(self.verbose)
-        from savedflow.flows.runner import Tasks
+        with collecting_afterwards():
+            from savedflow.flows.runner import Tasks
+
+            gc.freeze()  # Prefect's modules stay, so the collector need never walk them
 
         return Tasks(dask)
 

@@ -1,0 +1,9 @@
+from .publishing import pin_model as pin_model
+from .publishing import promote_model as promote_model
+from .publishing import publish_model as publish_model
+from .publishing import rollback_model as rollback_model
+from .reading import load_model as load_model
+from .watching import watch_checkpoints as watch_checkpoints
+from .writing import convert_model as convert_model
+from .writing import export_model as export_model
+from .writing import save_model as save_model
