@@ -70,9 +70,15 @@ def _publishing(folder: Path, checkpoint: Path, original: Path, name: str, *flag
         shutil.copytree(original, base, copy_function=os.link)
         os.sync()
 
+    def run() -> Finished:
+        finished = execute(*command, *flags)
+        if not re.search(r" (\d+) of \1 tensors changed", finished.text):
+            raise RuntimeError(f"Every weight must be new, but:\n{finished.text}")
+        return finished
+
     restart()
     command = ["savedflow", "publish", checkpoint, base, "--template", folder / "export"]
-    return Trial(partial(execute, *command, *flags), lambda _: _served(base / "2", folder), restart)
+    return Trial(run, lambda _: _served(base / "2", folder), restart)
 
 
 def _exporting(folder: Path, version: Path) -> Trial:

@@ -1,5 +1,6 @@
 """Writing variables to the local disk, and reading them back from the page cache."""
 
+import os
 import shutil
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ LARGE_COUNT, LARGE_SIZE = 16, 64 << 20
 _SMALL_COUNT, _SMALL_SIZE = 2000, 4 << 10
 _STORES = {
     "savedflow": stores.Savedflow,
-    "TensorFlow": stores.TensorFlow,
+    "TensorFlow": stores.TensorFlowReader,
     "safetensors": stores.Safetensors,
     "tensorstore": stores.Tensorstore,
     "zarr": stores.Zarr,
@@ -35,6 +36,8 @@ def read(settings: Settings) -> dict[str, Result]:
 
 
 def _large(settings: Settings, make: Any, names: list[str]) -> dict[str, Result]:
+    """NumPy asks for huge pages, and most others do not. So ``malloc`` asks for all of them."""
+    os.environ["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"
     size = settings.size(LARGE_SIZE)
     contenders = {
         name: partial(make, _STORES[name], size, settings.scratch / name) for name in names
@@ -73,6 +76,8 @@ def many_variables(settings: Settings) -> dict[str, Result]:
 
 
 def _round_trip(kind: type[Store], count: int, folder: Path) -> Trial:
+    from savedflow.serializer.formats.savedmodel import graph_file
+
     arrays = random_arrays(count, _SMALL_SIZE)
     store, expected = kind(arrays), digest(arrays)
 
@@ -80,4 +85,8 @@ def _round_trip(kind: type[Store], count: int, folder: Path) -> Trial:
         store.write(folder)
         return store.read(folder)
 
-    return Trial(run, lambda _: _stored(store, folder) == expected, partial(shutil.rmtree, folder))
+    def tidy() -> None:
+        shutil.rmtree(folder)
+        graph_file._last.clear()  # or the next round would find its graph decoded
+
+    return Trial(run, lambda _: _stored(store, folder) == expected, tidy)

@@ -14,7 +14,7 @@ def warm(name: str, settings: Settings) -> dict[str, Result]:
     contenders = {
         library: partial(_calling, library, folder) for library in ("savedflow", "TensorFlow")
     }
-    return race(contenders, settings.rounds(5), np.load(folder / "export.npy"))
+    return race(contenders, settings.rounds(20), np.load(folder / "export.npy"))
 
 
 def _calling(library: str, folder: Path) -> Trial:

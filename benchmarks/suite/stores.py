@@ -70,6 +70,7 @@ class TensorFlow(Store):
     def __init__(self, arrays: list[np.ndarray]) -> None:
         import tensorflow as tf
 
+        self.names = [str(number) for number in range(len(arrays))]
         self.variables = [tf.Variable(array) for array in arrays]
         self.checkpoint = tf.train.Checkpoint(weights=self.variables)
 
@@ -83,6 +84,19 @@ class TensorFlow(Store):
     def read(self, folder: Path) -> list[Any]:
         self.checkpoint.read(str(folder / "checkpoint"))
         return self.variables
+
+
+class TensorFlowReader(TensorFlow):
+    """Reads into new arrays, as the others do. Variables would free their old ones meanwhile."""
+
+    def forget(self) -> None:
+        self.variables = self.checkpoint.weights = []
+
+    def read(self, folder: Path) -> list[Any]:
+        import tensorflow as tf
+
+        reader = tf.train.load_checkpoint(str(folder / "checkpoint"))
+        return [reader.get_tensor(f"weights/{n}/.ATTRIBUTES/VARIABLE_VALUE") for n in self.names]
 
 
 class Safetensors(Store):

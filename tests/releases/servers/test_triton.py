@@ -320,7 +320,7 @@ def test_text_is_read_back_however_it_is_laid_out(words, gap, end):
     assert [field.name for field in found.replaced("a", "").top.fields] == ["c"]
 
 
-@given(st.lists(st.sampled_from([*"{}<>[]:,\"\\#\n1", "input", "name", "count", "version_policy"])))
+@given(st.lists(st.sampled_from([*'{}<>[]:,"\\#\n1', "input", "name", "count", "version_policy"])))
 def test_any_text_is_read_or_refused(parts):
     try:
         found = Config(" ".join(parts), "file")
