@@ -1,6 +1,7 @@
 """Where Dask wins: a conversion within MinIO, when each machine's link to it is limited.
 
 Needs MinIO on PATH. Run: python benchmarks/cluster.py [MiB of weights] [MB/s of a link ...]
+It prints a table for the section on Dask in docs/internals/benchmarks.md.
 """
 
 import asyncio
@@ -94,14 +95,16 @@ def main(mebibytes: int = 256, *rates: int) -> None:
         assert report.digest == sf.verify(direct / "copy").digest == digest
         (direct / "copy").remove_tree()
         busiest = max(link.carried - was for link, was in zip(links, before, strict=True))
-        return f"{seconds:6.1f} s ({busiest >> 20:4} MiB on the busiest link)"
+        return f"{seconds:.1f} s | {busiest >> 20} MiB"
 
     with cluster(others) as address:
         convert(address)  # the workers import savedflow
+        print("| Each link | Threads | Their link | Dask | Its busiest link |")
+        print("|---|---|---|---|---|")
         for rate in rates or (1000, 25, 5):
             for link in links:
                 link.rate = rate * 1e6
-            print(f"{rate:5} MB/s: threads{convert(None)}, Dask{convert(address)}", flush=True)
+            print(f"| {rate:,} MB/s | {convert(None)} | {convert(address)} |", flush=True)
 
 
 if __name__ == "__main__":
