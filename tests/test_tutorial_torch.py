@@ -4,6 +4,7 @@ import runpy
 import shlex
 
 import numpy as np
+import onnx
 import pytest
 import torch
 import transformers
@@ -36,3 +37,4 @@ def test_the_commands_print_what_the_page_shows(tmp_path, monkeypatch):
     )
     expected = model(ids, padded).logits.detach()
     np.testing.assert_allclose(served(tmp_path / "bert/1", ids, padded), expected, atol=1e-5)
+    assert "CastLike" not in {node.op_type for node in onnx.load("bert/1/model.onnx").graph.node}

@@ -44,7 +44,7 @@ def trace(
     model, bounds = program.model, program.exported_program.range_constraints
     _name_axes(model.graph, free, {str(size): span.upper for size, span in bounds.items()})
     for node in model.graph.all_nodes():
-        if node.op_type == "CastLike" and node.inputs[1].dtype is not None:
+        if node.op_type == "CastLike":
             _as_cast(node)
     tensors, paths = _take_initializers(model.graph)
     graph = ir.to_proto(model)
@@ -90,9 +90,12 @@ def _name_axes(graph: Any, free: dict[str, list[int]], largest: dict[str, Any]) 
 
 def _as_cast(node: Any) -> None:
     """onnxruntime folds no ``CastLike``, and then fuses nothing around it."""
-    node.attributes["to"] = ir.AttrInt64("to", int(node.inputs[1].dtype))
-    node.op_type = "Cast"
-    node.resize_inputs(1)
+    constant = ir.convenience.get_const_tensor(node.inputs[1])  # the exporter leaves these untyped
+    dtype = node.inputs[1].dtype if constant is None else constant.dtype
+    if dtype is not None:
+        node.attributes["to"] = ir.AttrInt64("to", int(dtype))
+        node.op_type = "Cast"
+        node.resize_inputs(1)
 
 
 def _take_initializers(graph: Any) -> tuple[dict[str, Tensor], dict[str, str]]:
