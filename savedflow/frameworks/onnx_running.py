@@ -89,6 +89,8 @@ def _open_session(
         commit(plan, list(pool.map(write_variables, plan.batches)))
     options = runtime.SessionOptions()
     options.log_severity_level = _FATAL
+    # Idle threads would spin, on cores that the trainer or a second session needs.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     try:
         return runtime.InferenceSession(copy / ONNX_GRAPH, options, ["CPUExecutionProvider"])
     except Exception as error:
