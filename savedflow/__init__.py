@@ -1,4 +1,4 @@
-"""Save, load, convert and publish TensorFlow SavedModels, without TensorFlow.
+"""Save, load, convert and publish SavedModels and ONNX models, without TensorFlow or PyTorch.
 
 Names are imported when first used; ``__init__.pyi`` lists them.
 """

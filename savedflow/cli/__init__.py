@@ -44,7 +44,7 @@ def build_app(command: str | None = None) -> App:
     """With a known ``command``, only its module is imported."""
     app = App(
         name="savedflow",
-        help="Save, convert, check and publish TensorFlow SavedModels, without TensorFlow.",
+        help="Save, convert, check and publish SavedModels and ONNX models, from checkpoints.",
         version=VERSION,
         default_parameter=Parameter(negative=(), show_default=False),
         result_action="return_none",
