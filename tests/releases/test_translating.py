@@ -76,7 +76,7 @@ def test_examples_find_what_generated_inputs_miss(model, tmp_path, monkeypatch):
     command = ["convert", model, tmp_path / "out", "--layout", "onnx", "--direct", "--overwrite"]
     checked = [*command, "--examples", tmp_path / "x.json"]
     assert "agrees with it on the examples." in savedflow(*checked).out
-    replace_rule(monkeypatch, "Abs", lambda g, x: x)
+    replace_rule(monkeypatch, "Abs", lambda g, x: g.op("Min", g.op("Abs", x), 20))
     assert "on the generated inputs." in savedflow(*command).out
     assert "the output 'score' differs" in savedflow(*checked, status=1).err
 
@@ -84,7 +84,8 @@ def test_examples_find_what_generated_inputs_miss(model, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("wrong", "error", "words"),
     [
-        (lambda g, x: g.op("Mul", x, 1.01), MismatchError, "'score' differs"),
+        (lambda g, x: x, MismatchError, "'score' differs"),
+        (lambda g, x: g.op("Mul", g.op("Abs", x), 1.01), MismatchError, "'score' differs"),
         (lambda g, x: g.reshape(x, [5, 2]), MismatchError, "onnxruntime fails"),
         (lambda g, x: g.op("Mish", g.cast(x, DType.float64)), UnsupportedError, "load"),
     ],
@@ -100,6 +101,16 @@ def test_a_signature_that_writes_variables_is_refused(tmp_path):
     with pytest.raises(UnsupportedError, match=r"AssignAddVariableOp, in .*: it writes a variable"):
         sf.save(numpy_models.Counter(), tmp_path / "out", layout="onnx")
     assert not (tmp_path / "out").exists()
+
+
+def test_a_model_that_takes_no_negative_input_is_checked_on_others(tmp_path):
+    class Root(sf.Module):
+        @sf.function(input_signature=[sf.TensorSpec([None, 50], "float32")])
+        def __call__(self, x):
+            return {"y": np.sqrt(x)}
+
+    report = sf.save(Root(), tmp_path / "out", layout="onnx")
+    assert report.translation.checked_on == "generated inputs"
 
 
 def test_a_model_that_takes_no_generated_input_needs_examples(tmp_path):

@@ -76,7 +76,9 @@ class Builder:
     def _gathered_texts(self, inputs: list[Value | None], attrs: dict[str, Any]) -> Value | None:
         """onnxruntime copies only the first string of each slice, so strings are picked singly."""
         x, indices = inputs
-        if x is None or x.dtype is not DType.string or len(x.shape or ()) == 1:
+        if x is None or x.dtype is not DType.string:
+            return None
+        if attrs.get("axis", 0) in (-1, len(x.shape or ()) - 1):
             return None
         numbers = self.reshape(self.op("Range", 0, self.op("Size", x), 1), self.shape(x))
         return self.op(

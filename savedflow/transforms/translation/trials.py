@@ -1,5 +1,6 @@
 """What a translation is tried on: generated inputs, and a form of it that needs little memory."""
 
+import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -48,7 +49,7 @@ def _candidates(
                     dtype
                 )
             else:
-                made[name] = rng.random(shape).astype(dtype)
+                made[name] = rng.standard_normal(shape).astype(dtype)
         else:
             yield made
 
@@ -63,13 +64,14 @@ def generated_trials(
 ) -> list[Trial]:
     """The first that the model takes and answers with numbers. There may be none."""
     trials = []
-    for inputs in _candidates(specs, words):
-        try:
-            outputs = run(**inputs)
-        except (ExecutionError, InvalidArgumentError):
-            continue
-        if _is_telling(outputs):
-            trials.append(Trial("a generated input", inputs, outputs))
+    for signed in _candidates(specs, words):
+        # Floats have both signs, unless the model takes only those from 0 to 1.
+        shares = {k: np.asarray(v % 1, v.dtype) for k, v in signed.items() if v.dtype.kind in "fV"}
+        for inputs in (signed, signed | shares)[: 1 + bool(shares)]:
+            with contextlib.suppress(ExecutionError, InvalidArgumentError):
+                if _is_telling(outputs := run(**inputs)):
+                    trials.append(Trial("a generated input", inputs, outputs))
+                    break
         if len(trials) == _WANTED:
             break
     return trials
