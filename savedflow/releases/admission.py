@@ -11,6 +11,7 @@ from savedflow.releases.request import PublishRequest
 from savedflow.releases.servers.configuring import server_files
 from savedflow.releases.servers.files import stored_files
 from savedflow.releases.servers.table import SERVERS, TF_SERVING, Server, ServerName, server_of
+from savedflow.releases.watching.naming import labelled_step
 from savedflow.serializer.errors import CorruptModelError, InvalidArgumentError
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.model_formats import SAVED_MODEL, ModelFormat, format_of
@@ -18,7 +19,6 @@ from savedflow.serializer.formats.records.bases import RemovedVersion, StoredVer
 from savedflow.serializer.snapshot import Snapshot
 
 _NUMBERED_PREFIX = re.compile(r"-([0-9]{1,18})(?:\.index)?$")
-_NAMED_STEP = re.compile(r"(?:ckpt|checkpoint|step|epoch)[-_=.]?([0-9]{1,18})(?![0-9])", re.I)
 
 
 def ordering_step(request: PublishRequest, snapshot: Snapshot) -> int | None:
@@ -30,8 +30,7 @@ def _step_in_name(snapshot: Snapshot) -> int | None:
     """The 10 of ``ckpt-10`` or ``epoch_10.weights.h5``, but never the 50 of ``resnet50.h5``."""
     name = snapshot.origin.rpartition("/")[2]
     prefix = _NUMBERED_PREFIX.search(name) if snapshot.match else None
-    match = prefix or _NAMED_STEP.search(name)
-    return int(match[1]) if match else None
+    return int(prefix[1]) if prefix else labelled_step(name)
 
 
 def chosen_server(view: View, name: ServerName | None) -> Server:

@@ -19,15 +19,16 @@ _WILDCARDS = {"*": "[^/]*?", "**": ".*?", "**/": "(?:.*/)?"}
 def guess_step(name: str) -> int | None:
     """A labelled number, or the name's only one; else that of a folder like ``checkpoint-500``."""
     *folders, own = stem(name).split("/")
-    if (step := _labelled(own)) is not None:
+    if (step := labelled_step(own)) is not None:
         return step
     if len(alone := _ALONE.findall(_FRACTION.sub("", own))) == 1:
         return int(alone[0])
     folder = folders[-1] if folders else ""
-    return int(folder) if re.fullmatch(_DIGITS, folder) else _labelled(folder)
+    return int(folder) if re.fullmatch(_DIGITS, folder) else labelled_step(folder)
 
 
-def _labelled(text: str) -> int | None:
+def labelled_step(text: str) -> int | None:
+    """The 3 of ``epoch=0-step=3``: a step comes before an epoch."""
     return next((int(found[1]) for label in _LABELLED if (found := label.search(text))), None)
 
 

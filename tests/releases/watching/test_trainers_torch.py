@@ -104,5 +104,7 @@ def test_each_writers_checkpoint_is_published_with_its_step_and_answers(tmp_path
     state, y = train("last.ckpt")
     torch.save({"state_dict": state, "global_step": 3}, run / "last.ckpt")
     assert_published("last.ckpt", 3, y)
+    torch.save({"state_dict": state}, named := tmp_path / "epoch=0-step=4.ckpt")
+    assert sf.publish(named, tmp_path / "other", template=template).step == 4
     watch(run, tmp_path / "models", template=template, convert="onnx")
     assert (tmp_path / "models/last/model.onnx").exists()
