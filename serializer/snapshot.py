@@ -18,12 +18,27 @@ Layout: TypeAlias = Literal["zarr", "savedmodel", "onnx"]
 SourceKind: TypeAlias = Literal["zarr", "savedmodel", "onnx", "checkpoint", "weights", "live"]
 AnswersStatus: TypeAlias = Literal["passed", "inconclusive", "failed", "waived", "unchecked"]
 
+_CACHE_LINE, _SMALLEST_ALIGNED = 64, 128 << 10
+
 
 def byte_view(array: Array) -> memoryview:
     """The bytes of a C-contiguous numeric array, without a copy."""
     if not array.flags.c_contiguous:
         raise ValueError("the array is not contiguous")
     return array.reshape(-1).view(np.uint8).data
+
+
+def room_for(shape: tuple[int, ...], dtype: DType) -> Array:
+    """An empty array to read into. A large one starts on a cache line.
+
+    ``malloc`` starts it 16 bytes into a page, where AMD's processors take five times as long to
+    copy a file's pages to.
+    """
+    size = math.prod(shape) * dtype.numpy.itemsize
+    if size < _SMALLEST_ALIGNED or dtype.numpy.hasobject:
+        return np.empty(shape, dtype.numpy)
+    memory = np.empty(size + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype.numpy, memory, -memory.ctypes.data % _CACHE_LINE)
 
 
 class Tensor(abc.ABC):
@@ -65,7 +80,7 @@ class Tensor(abc.ABC):
 
     def read(self, start: int, stop: int) -> Array:
         """These rows, in an array that the caller must not change."""
-        out = np.empty((stop - start, *self.shape[1:]), self.dtype.numpy)
+        out = room_for((stop - start, *self.shape[1:]), self.dtype)
         self.read_into(start, stop, out)
         return out
 

@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from savedflow.serializer.arguments import checking_options
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import InvalidArgumentError
@@ -23,7 +21,7 @@ from savedflow.serializer.formats.tensors.reading import (
 )
 from savedflow.serializer.garbage import collecting_afterwards
 from savedflow.serializer.options import ProgressCallback, RestoreOptions, Runtime, Tags, tag_set
-from savedflow.serializer.snapshot import ArrayTensor, FetchedModel, Snapshot, graph_of
+from savedflow.serializer.snapshot import ArrayTensor, FetchedModel, Snapshot, graph_of, room_for
 from savedflow.serializer.sources import open_source, require_model
 from savedflow.serializer.sources.answers import made_from
 from savedflow.serializer.sources.checkpoints import is_keras_model_file
@@ -123,7 +121,7 @@ def prepare_reading(
     tensors = {
         k: t for k, t in snapshot.tensors.items() if options.restore_variables or k == GRAPH_KEY
     }
-    arrays = {key: np.empty(tensor.shape, tensor.dtype.numpy) for key, tensor in tensors.items()}
+    arrays = {key: room_for(tensor.shape, tensor.dtype) for key, tensor in tensors.items()}
     groups = balance([part for key, tensor in tensors.items() for part in ranges(key, tensor)])
     progress = Progress(callback)
     progress.total = sum(part.nbytes for group in groups for part in group)

@@ -11,7 +11,7 @@ import xxhash
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats.tensors.checksums import check_tensor, combine, crc32c
-from savedflow.serializer.snapshot import Tensor, byte_view
+from savedflow.serializer.snapshot import Tensor, byte_view, room_for
 from savedflow.serializer.storage.backend import Buffer
 from savedflow.serializer.storage.files import hash_bytes
 
@@ -164,7 +164,7 @@ def tensor_digest(tensor: Tensor, receipts: Iterable[RangeReceipt]) -> bytes:
 
 def read_tensor(key: str, tensor: Tensor) -> Array:
     """All of the tensor, verified, in a new array."""
-    whole = np.empty(tensor.shape, tensor.dtype.numpy)
+    whole = room_for(tensor.shape, tensor.dtype)
     _check_ranges(key, tensor, [fill_range(part, whole) for part in ranges(key, tensor)])
     return whole
 
