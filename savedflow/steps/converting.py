@@ -80,7 +80,7 @@ def _match(
 ) -> "tuple[Snapshot, Snapshot, Match | OnnxMatch]":
     """The source with its answers, the template, and how the one goes into the other."""
     from savedflow.transforms.matching import sides  # slow to import, and often unused
-    from savedflow.transforms.vocabularies import following
+    from savedflow.transforms.vocabularies.checkpoints import match_checkpoint
 
     stored, ours = _opened(source), sides.open_template(Location.of(template))
     matching = matching or Matching()
@@ -88,7 +88,7 @@ def _match(
     def match(given: Snapshot, how: Matching) -> "Match | OnnxMatch":
         guess = may_guess and names.ANSWERS in given.files
         if isinstance(ours, sides.Side):
-            return following.match_checkpoint(sides.Side(given), ours, how, guess=guess)
+            return match_checkpoint(sides.Side(given), ours, how, guess=guess)
         from savedflow.transforms.onnx_filling.filling import OnnxMatch
 
         return OnnxMatch(sides.Values(given), ours, how, guess=guess)

@@ -17,7 +17,7 @@ def damaged_node(node: Node, error: Exception) -> CorruptModelError:
     )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Library:
     functions: Mapping[str, Function] = field(default_factory=dict)
     custom_ops: Mapping[str, OpSignature] = field(default_factory=dict)

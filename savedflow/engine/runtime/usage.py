@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice, repeat
 from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 from savedflow.engine.runtime.pruning import live_nodes
 from savedflow.serializer.dtypes import DType
@@ -56,6 +57,10 @@ class _Summary:
     returns: list[set[str]] = field(default_factory=list)  # the variables that each may be
 
 
+# Signatures call the same functions, and both matching and the gates ask about them.
+_finished: WeakKeyDictionary[Library, dict[str, _Summary]] = WeakKeyDictionary()
+
+
 def variable_use(library: Library, function: Function | str) -> VariableUse:
     """Looks through calls, branches and loops."""
     start = library.function(function) if isinstance(function, str) else function
@@ -80,10 +85,16 @@ def dataset_inputs(
 class _Analysis:
     def __init__(self, library: Library) -> None:
         self._library = library
+        self._finished = _finished.setdefault(library, {})
         self._summaries: dict[str, _Summary] = {}
+        self._is_recursive = False  # then a summary may lack what its callers go on to do
 
     def summarize(self, function: Function) -> _Summary:
+        is_stored = self._library.functions.get(function.name) is function
+        if is_stored and function.name in self._finished:
+            return self._finished[function.name]
         if function.name in self._summaries:
+            self._is_recursive = True
             return self._summaries[function.name]
         summary = self._summaries[function.name] = _Summary()
         origins: defaultdict[Output, set[str]] = defaultdict(set)
@@ -94,6 +105,8 @@ class _Analysis:
             outputs = self._visit(node, [origins[output] for output in node.inputs], summary)
             origins.update({Output(node.name, i): names for i, names in enumerate(outputs)})
         summary.returns = [origins[output] for output in function.returns]
+        if is_stored and not self._is_recursive:
+            self._finished[function.name] = summary
         return summary
 
     def _visit(self, node: Node, inputs: list[set[str]], summary: _Summary) -> Sequence[set[str]]:

@@ -1,20 +1,16 @@
-"""Matching a checkpoint whose vocabularies are served in place of the template's."""
+"""How a template follows the vocabularies that a checkpoint holds."""
 
-import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
-from savedflow.serializer.errors import MismatchError, UnsupportedError, some
+from savedflow.serializer.errors import MismatchError, some
 from savedflow.serializer.formats.checkpoints.vocabularies import Vocabulary
-from savedflow.serializer.garbage import collect_if_worthwhile, note_cycles
-from savedflow.serializer.match_report import TAKE_VOCABULARIES, VocabularyChange
+from savedflow.serializer.match_report import VocabularyChange
 from savedflow.serializer.options import Matching
-from savedflow.serializer.snapshot import Snapshot, Tensor, graph_of
+from savedflow.serializer.snapshot import Snapshot, Tensor
 from savedflow.transforms import repairs
-from savedflow.transforms.matching import baked, resizing, rules
+from savedflow.transforms.matching import baked, rules
 from savedflow.transforms.matching.choices import Choices, patterns
-from savedflow.transforms.matching.filling import Match
 from savedflow.transforms.matching.sides import Side
 from savedflow.transforms.vocabularies.changes import Change, checked_change
 from savedflow.transforms.vocabularies.flow import Flow
@@ -31,62 +27,7 @@ _LEAVE_OUT = "Leave out --vocabularies."
 _NAME = "Pair layers with --map LAYER=NAME, or keep the template's with --keep-variable LAYER."
 
 
-def match_checkpoint(source: Side, template: Side, matching: Matching, *, guess: bool) -> Match:
-    """If the template cannot take the checkpoint's vocabularies, the report says why."""
-    following = _Following(source, template, matching)
-    if matching.vocabularies == "checkpoint":
-        match = _with_vocabularies(following, template, guess)
-    else:
-        match = _without_vocabularies(following, template, matching, guess)
-    report = match.report
-    if not report.problems:
-        weights = (row for row in report.variables if row.key and row.status == "matched")
-        names = {row.key: row.variable for row in weights}
-        changed = resizing.resized(template.tensors, match.snapshot().tensors, names)
-        warnings = (*report.warnings, *resizing.losses(changed, "the template"))
-        match.report = replace(report, resized=changed, warnings=warnings)
-    return match
-
-
-def _with_vocabularies(following: "_Following", template: Side, guess: bool) -> Match:
-    try:
-        changes, fitted = following.refit()
-        outcome: dict[str, Any] = {"vocabularies": changes}
-        note_cycles(graph_of(fitted).size)  # the draft of it, which may hold millions of tokens
-        collect_if_worthwhile()
-        template = Side(fitted, template.stored_digest)
-        note_cycles(graph_of(fitted).size)
-    except MismatchError as error:
-        problem, _, remedy = str(error).partition("\n")
-        outcome = {"problems": (problem,), "remedy": remedy}
-    match = Match(following.source, template, following.matching, guess=guess, compared=True)
-    match.report = replace(match.report, **outcome)
-    return match
-
-
-def _without_vocabularies(
-    following: "_Following", template: Side, matching: Matching, has_answers: bool
-) -> Match:
-    """The callback's are compared with the template's. Answers, which say more, speak first."""
-    source, changes = following.source, []
-    if source.weights and source.weights.vocabularies:
-        with contextlib.suppress(MismatchError, UnsupportedError):
-            changes = following.changes(Flow(template))
-            matching = following.matching
-    match = Match(source, template, matching, guess=has_answers, compared=bool(changes))
-    outdated = tuple(change.old.name for change in changes if change.alters_tokens)
-    report = replace(match.report, outdated=outdated)
-    if outdated and not has_answers:
-        stale = f"stale: {some(outdated, 8)}: {baked.STALE}."
-        report = replace(report, problems=(*report.problems, stale))
-    nodes = template.serving.nodes(template.serving.signatures)
-    if report.problems and any(node.op in ("Bucketize", "LookupTableFindV2") for node in nodes):
-        report = replace(report, remedy=f"{report.remedy} {TAKE_VOCABULARIES}".strip())
-    match.report = report
-    return match
-
-
-class _Following:
+class Following:
     """``source`` and ``matching`` lose what concerns vocabularies. The rest is for ``Match``."""
 
     def __init__(self, source: Side, template: Side, matching: Matching) -> None:
@@ -98,11 +39,14 @@ class _Following:
         if "optimizer" in template.purposes.values():  # its state has the old sizes
             template = Side(repairs.without_optimizer(template.snapshot))
         flow = Flow(template)
-        changes = self.changes(flow)
+        changes = self._changes(flow)
         values = dict(self._values(template))
         return tuple(change.report for change in changes), refitted(flow, changes, values)
 
-    def changes(self, flow: Flow) -> list[Change]:
+    def compare(self) -> list[Change]:
+        return self._changes(Flow(self._template))
+
+    def _changes(self, flow: Flow) -> list[Change]:
         if len(flow.side.serving.meta_graphs) > 1 or flow.meta.object_graph is None:
             raise MismatchError(
                 f"Only a TensorFlow 2 template can take vocabularies.\n{_LEAVE_OUT}"

@@ -331,6 +331,14 @@ def test_variable_use_is_found_through_calls_and_branches():
     assert use == VariableUse(reads={"v1", "v2"}, writes={"v2", "v3"})
 
 
+def test_variable_use_of_recursive_functions_is_the_same_whichever_is_asked_first():
+    write = node("w", "AssignVariableOp", "v", "x")
+    writer = function("x v", [call("y", "relay", "x", "v"), write], "y", "writer")
+    relay = function("x v", [call("y", "writer", "x", "v")], "y", "relay")
+    library = executor(writer, relay).library
+    assert [variable_use(library, name).writes for name in ("writer", "relay")] == [{"v"}] * 2
+
+
 def test_variable_use_of_reference_variables():
     nodes = [
         *(node(name, "VariableV2") for name in "abcd"),
