@@ -69,6 +69,7 @@ class Triton:
     def __init__(self, port):
         self.url, self._session = f"http://127.0.0.1:{port}", requests.Session()
         self._session.trust_env = False
+        self._session.headers["Connection"] = "close"  # Triton waits for open ones when it stops
 
     def is_ready(self):
         with contextlib.suppress(requests.ConnectionError):

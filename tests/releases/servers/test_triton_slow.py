@@ -108,7 +108,7 @@ def test_triton_follows_a_publish_and_a_rollback_with_no_failed_request(tmp_path
         try:
             await_version(1)
             with (base / "config.pbtxt").open("a") as file:
-                file.write("max_batch_size: 8\ndynamic_batching {}\n" * (through == "sync"))
+                file.write("max_batch_size: 8\ndynamic_batching {}\n")
             publish(base, 2)
             await_version(2)
             sf.rollback(base)
