@@ -40,6 +40,7 @@ nav:
       - how-to/fix-a-mismatch.md
       - how-to/check-a-version.md
       - how-to/serve.md
+      - how-to/serve-with-triton.md
       - how-to/use-labels.md
       - how-to/roll-back.md
       - how-to/run-a-pipeline.md

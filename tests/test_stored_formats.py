@@ -14,6 +14,7 @@ from support.versions import publish, score
 
 FORMAT_1 = Path(__file__).parent / "fixtures/format-1"
 FORMAT_2 = FORMAT_1.with_name("format-2")
+ONNX_DIGEST = "a5f670a7e643dcd91ad716bb8d205b55"
 DIGEST = "7d75fa596e3f1c3b8003ebc1e58e5149"
 
 
@@ -79,6 +80,34 @@ def test_an_onnx_base_opens_and_goes_on(tmp_path):
     with pytest.raises(sf.SavedflowError, match="a base keeps one format"):
         publish(1, base)
     assert sf.publish(store(dense(2), tmp_path / "next.onnx"), base).version == 2
+
+
+@pytest.mark.parametrize("name", ["onnx", "onnx-archive"])
+def test_an_onnx_model_opens_and_can_be_replaced(tmp_path, name):
+    from support.onnx_models import X, answer, dense
+
+    place = shutil.copytree(FORMAT_2 / name, tmp_path / name)
+    expected = answer(dense(w=np.arange(320, dtype="float32").reshape(8, 40)))
+    assert sf.verify(place).unchecked == []
+    np.testing.assert_array_equal(sf.load(place).signatures["serving_default"](x=X)["y"], expected)
+    assert sf.convert(place, place, layout="onnx", overwrite=True).digest == ONNX_DIGEST
+    np.testing.assert_array_equal(answer(place / "model.onnx"), expected)
+
+
+def test_a_triton_base_opens_and_goes_on(tmp_path):
+    from support.onnx_models import dense, store
+
+    base = shutil.copytree(FORMAT_2 / "triton-base", tmp_path / "ranker")
+    config, second = base / "config.pbtxt", (base / "config.pbtxt").read_text()
+    assert (sf.verify(base).unchecked, sf.history(base).labels) == ([], {"prod": 1})
+    assert sf.publish(base, base).outcome == "unchanged"
+    assert sf.publish(store(dense(3), tmp_path / "next.onnx"), base).version == 3
+    assert (config.read_text(), "max_batch_size: 8" in second) == (second, True)
+    assert sf.sync(base, served := tmp_path / "models/ranker", label="prod").live == 1
+    sf.rollback(base, to=1)
+    assert "max_batch_size: 0" in config.read_text() == (served / "config.pbtxt").read_text()
+    assert [(folder / "labels.txt").read_text() for folder in (base, served)] == ["cat\n"] * 2
+    assert not [*base.glob("*.edited")]
 
 
 def test_a_serving_base_of_format_2_opens_and_goes_on(tmp_path):

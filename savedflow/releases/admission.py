@@ -88,7 +88,8 @@ def admit(
         return unchanged(report, None, why)
     known = filter(is_same, reversed(view.state.kept))
     kept = None if request.force else next(filter(view.holds, known), None)
-    kept = None if kept and is_reconfigured(view, kept.number, snapshot) else kept
+    if kept and is_reconfigured(view, kept.number, snapshot):
+        return report  # its content is live, even if a version with other settings was withdrawn
     served = (view.live, report.previous)
     if kept and (kept.number in served or not _is_later(view, kept, step, request)):
         return same_as(report, kept.number)

@@ -32,6 +32,14 @@ def sweep(tmp_path, tag, prefect_server):
     return sweep
 
 
+def test_a_pipeline_publishes_for_triton(sweep, tmp_path):
+    pytest.importorskip("onnx")
+    write_checkpoint(tmp_path / "runs/ckpt-1.npz", 1)
+    assert sweep('server = "triton"')[0].name == "Published"
+    assert (tmp_path / "base/1/model.onnx").exists()
+    assert "onnxruntime" in (tmp_path / "base/config.pbtxt").read_text()
+
+
 def test_a_missing_folder_is_a_warning(sweep):
     state, page, logged = sweep()
     assert state.name == "FolderMissing"

@@ -134,4 +134,6 @@ class ServerFiles:
 
 
 def _words(data: bytes) -> collections.Counter[str]:
-    return collections.Counter(text_protos.tokens(text_protos.decode(data)))
+    """Without those that setting a batch size makes a publish take out."""
+    text = text_protos.decode(data).replace("max_batch_size: 0", "")
+    return collections.Counter(t for t in text_protos.tokens(text) if t not in ("-1", *",:[]{}"))

@@ -73,6 +73,7 @@ def test_a_base_remembers_its_server_and_each_version_its_settings(base, publish
     second = config(base)
     assert (dims(base, "input"), dims(base, "output")) == ([["8"]], [["2", "20"]])
     assert all(second.count(line) == 1 for line in (BATCHING + INSTANCES).splitlines())
+    assert not caplog.text
     assert (publish(3).version, config(base), publish(3).outcome) == (3, second, "unchanged")
 
     append(base, "version_policy { specific { versions: 3 } }")
@@ -89,6 +90,9 @@ def test_other_settings_make_a_version_but_bring_back_no_withdrawn_model(base, p
     publish(1)
     append(base, INSTANCES)
     assert [publish(1).outcome for _ in "ab"] == ["published", "unchanged"]
+    sf.rollback(base)
+    append(base, INSTANCES.replace("2", "3"))
+    assert (sf.publish(base, base).version, "count: 3" in config(base)) == (3, True)
     publish(2)
     sf.rollback(base)
     append(base, BATCHING)
