@@ -79,6 +79,7 @@ transposed. Vocabularies become part of the graph, and other files are left out.
   spectrogram. They cannot be inputs or outputs.
 - onnxruntime lacks a few ops for float64, such as `Erf` and `Atan`, so those are refused.
 - An input that TensorFlow refuses, such as one of the wrong shape, may get an answer.
+  An index that is negative or too large stays an error, in gathering and in scattering.
 - An input that has a default value must be given.
 - onnxruntime's Python API takes and gives strings as `str`, so they must be UTF-8.
 

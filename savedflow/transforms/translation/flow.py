@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from savedflow.serializer.dtypes import DType
 from savedflow.transforms.translation.builder import Builder
@@ -16,10 +17,25 @@ from savedflow.transforms.translation.values import (
 )
 
 
+def _vague(value: Value) -> Value:
+    """Stands in for a gap that ``value`` meets, so that the search for other gaps can go on."""
+    if isinstance(held := value.held, TensorList):
+        shape = held.shape and (None,) * len(held.shape)
+        return replace(held, slots=_vague(held.slots), shape=shape, is_blank=False).value()
+    return replace(value, shape=value.shape and (None,) * len(value.shape))
+
+
+def _unless_gap(g: Builder, result: Value, *sources: Value) -> Value:
+    """Nothing may be concluded from a stand-in: an output could become a wrong constant."""
+    if not any(source.is_gap for source in sources):
+        return result
+    return g.record(GAP, result.parts, {}, [Value(result.dtype, None, held=GAP)]).outputs[0]
+
+
 def _either(one: Value, other: Value) -> Value:
     """A new value, about which is known what holds for both."""
     if one.is_gap or other.is_gap:
-        one = other = other if one.is_gap else one
+        one, other = (other, _vague(other)) if one.is_gap else (one, _vague(one))
     if one.is_gap:
         return Value(one.dtype, None, held=GAP)
     if isinstance(one.held, TensorList) and isinstance(other.held, TensorList):
@@ -63,7 +79,7 @@ def choose(g: Builder, condition: Value, then: Block, otherwise: Block) -> list[
         lanes += [] if one is other else _lanes(results[-1], one, other)
     blocks = {"then_branch": Block(then.scope), "else_branch": Block(otherwise.scope)}
     _record(g, "If", [condition], lanes, **blocks)
-    return results
+    return list(map(partial(_unless_gap, g), results, then.outputs, otherwise.outputs))
 
 
 def branch(
@@ -105,7 +121,7 @@ def loop(
     lanes = [x for n in sorted(carried) for x in _lanes(results[n], initial[n], given[n], made[n])]
     body = Block(scope, [Value(DType.int64, ()), Value(DType.bool, ())], [again])
     _record(g, "Loop", [None, test(initial)], lanes, body=body)
-    return results
+    return list(map(partial(_unless_gap, g), results, initial, made))
 
 
 def repeat(

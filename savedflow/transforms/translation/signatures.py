@@ -23,6 +23,7 @@ from savedflow.transforms.translation.values import (
 )
 
 _KEYS_PER_TABLE = 8
+_NAMED_TWICE = "names an input and an output, which ONNX forbids"
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class _Attempt:
         for name, value in self.outputs.items():
             value.shape = refined_shape(value.shape, specs[name].shape)
             if self.inputs.get(name, value) is not value:
-                self.faults.append(f"{name!r} names an input and an output, which ONNX forbids.")
+                self.faults.append(f"{name!r} {_NAMED_TWICE}.")
         self.faults += _listed([*g.writes, *writing.problems(self.outputs.values())])
 
     def _captured(self, dtype: DType, array: Array) -> Value:
@@ -108,6 +109,8 @@ def translate(
             remedy = f"Choose a signature that translates (--signature): {some(map(repr, fit))}."
         elif any(WRITES in fault for fault in attempt.faults):
             remedy = "Export a signature that only reads them, as with training=False."
+        elif all(_NAMED_TWICE in fault for fault in attempt.faults):
+            remedy = "Export a signature whose outputs have other names."
         else:
             remedy = "Export a signature without these, and do their work in the client."
         raise UnsupportedError(

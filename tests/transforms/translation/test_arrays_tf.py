@@ -91,6 +91,11 @@ def ragged(ids):
     return rows.to_tensor(-1, shape=[None, 2]), tf.gather(rows, [2, 0]), tf.reduce_sum(rows, 1)
 
 
+def words(texts):
+    plain = tf.strings.regex_replace(tf.strings.lower(texts), r"[!,-\.\']", "")
+    return tf.strings.split(plain).to_tensor("?")
+
+
 COMPOSED = {
     "zeros count in a maximum": (pooled(tf.nn.max_pool2d), IMAGES),
     "zeros count in an average": (pooled(tf.nn.avg_pool2d), IMAGES),
@@ -101,6 +106,7 @@ COMPOSED = {
     "repeat": (lambda x: tf.repeat(x, x[:, 0], 0), IDS),
     "frames": (lambda x: tf.signal.frame(x, 3, 2, pad_end=True, axis=2), IMAGES),
     "take along": (lambda x: tf.gather(x, tf.argsort(x)[..., :2], batch_dims=3), IMAGES),
+    "words": (words, np.array([b"The CAT,\tsat!", b"", " ÉCOLE  d'été. ".encode()], object)),
     "ragged": (ragged, IDS),
     "embedding": (lambda x: [embedded(x, way) for way in ("sum", "mean", "sqrtn")], IDS),
 }
@@ -109,7 +115,7 @@ COMPOSED = {
 @pytest.mark.parametrize("name", COMPOSED)
 def test_a_composed_function_matches(name):
     compute, x = COMPOSED[name]
-    for unknown in {1, x.ndim - 1}:
+    for unknown in {1, x.ndim - 1 or 1}:
         translated(compute, x, (None,) * unknown + x.shape[unknown:])
 
 
@@ -150,7 +156,7 @@ def test_any_strided_slice_matches(case):
     [
         lambda i: row("GatherV2", params=TABLE, indices=i, axis=of(0, "int32")),
         lambda i: row(
-            "GatherV2", params=TABLE.T[:1], indices=i[None], axis=of(1, "int32"), batch_dims=1
+            "GatherV2", params=sample(1, 5, 3), indices=i[None], axis=of(1, "int32"), batch_dims=1
         ),
         lambda i: row("GatherNd", params=TABLE, indices=np.stack([i * 0 + 1, i], 1)),
         lambda i: row("TensorScatterAdd", tensor=TABLE, indices=i[:, None], updates=sample(11, 3)),
@@ -162,7 +168,7 @@ def test_an_index_that_tensorflow_refuses_does_not_wrap_around(make, index):
     case = make(i32(*[0] * 10, index))  # too long to be taken for a constant
     with pytest.raises(tf.errors.InvalidArgumentError):
         run_theirs(case)
-    with pytest.raises((Fail, InvalidArgument), match=r"out of|must be within"):
+    with pytest.raises((Fail, InvalidArgument), match=r"(?i)out of|must be within"):
         run_translated(case, "all", True)
 
 

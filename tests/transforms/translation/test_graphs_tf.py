@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
+import pytest
 import tensorflow as tf
 
 from savedflow.engine.runtime.pruning import function_ops
@@ -22,6 +23,7 @@ from support.translation import IN_GRAPHS, RefusedError, run_values
 
 KERNELS = Path(__file__).parents[2] / "engine/runtime/kernels"
 FIXTURES = {"twins", "style", "dataflow"}
+OF_THE_EXECUTOR = {"test_a_failure_inside_a_loop_names_its_own_node"}
 
 
 class TranslatedTwins(Twins):
@@ -66,7 +68,7 @@ def _cases():
     for family in ("control", "lists", "tables", "tensor_arrays", "variables"):
         for name, test in runpy.run_path(str(KERNELS / f"test_{family}_tf.py")).items():
             wants = set(inspect.signature(test).parameters) if name.startswith("test_") else None
-            if wants and wants <= FIXTURES:
+            if wants and wants <= FIXTURES and name not in OF_THE_EXECUTOR:
                 styles = (False, True) if "style" in wants else ("dataflow" in wants,)
                 yield from ((test, wants, is_dataflow) for is_dataflow in styles)
     yield _more_cases, {"twins"}, False
@@ -89,3 +91,22 @@ def test_every_rule_matches_tensorflow_in_some_graph():
     if errors:
         raise ExceptionGroup(f"{len(errors)} cases differ", errors)
     assert sorted(IN_GRAPHS - matched) == []
+
+
+def _grown(x):
+    step = lambda n, rows: (n + 1, tf.concat([rows, tf.strings.length(x)], 0))  # noqa: E731
+    shapes = tf.TensorShape([]), tf.TensorShape([None])
+    return tf.while_loop(lambda n, _: n < 2, step, (0, tf.zeros([0], "int32")), shapes)[1]
+
+
+def _chosen(x):
+    return tf.cond(tf.size(x) > 1, lambda: tf.strings.length(x), lambda: tf.constant([7]))
+
+
+@pytest.mark.parametrize("compute", [_grown, _chosen])
+def test_an_op_is_refused_even_if_only_the_size_of_its_result_is_used(compute):
+    refused = Counter()
+    with open_twins() as plain:
+        x, twins = v1.placeholder(tf.string, [None]), TranslatedTwins(plain.session, set(), refused)
+        twins.same(tf.shape(compute(x)), {x: to_array([b"a", b"bc"])})
+    assert [cause.partition(":")[0] for cause in refused] == ["StringLength"]
