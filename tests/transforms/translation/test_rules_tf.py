@@ -58,6 +58,7 @@ def _check(row, refusals):
                 break
             except RefusedError as error:
                 cause = str(error)
+                assert "inconsistent type" not in cause, "the rule mixes types"
     if not results:
         refusals[cause] += 1
         return False

@@ -12,7 +12,6 @@ from savedflow.transforms.translation.rules.transcendental import NEAR_ZERO, exp
 from savedflow.transforms.translation.sizes import arange, spread
 from savedflow.transforms.translation.values import Value
 
-rule("LogSoftmax")(same_as("LogSoftmax"))
 rule("Softmax")(same_as("Softmax"))
 rule("Sigmoid", differs=NEAR_ZERO)(same_as("Sigmoid"))
 
@@ -62,17 +61,26 @@ def _softsign(g: Builder, x: Value) -> Value:
     return g.op("Div", x, g.op("Add", g.op("Abs", x), 1))
 
 
+@rule("LogSoftmax")
+def _log_softmax(g: Builder, x: Value) -> Value:
+    """In float64, onnxruntime's gives numbers for a row that has a NaN."""
+    if x.dtype is not DType.float64:
+        return g.op("LogSoftmax", x)
+    below = g.op("Sub", x, g.op("ReduceMax", x, [-1]))
+    return g.op("Sub", below, g.op("Log", g.op("ReduceSum", g.op("Exp", below), [-1])))
+
+
 @rule("SoftmaxCrossEntropyWithLogits")
 def _cross_entropy(g: Builder, logits: Value, labels: Value) -> tuple[Value, Value]:
     logits, labels = g.widen(logits), g.widen(labels)
-    logs = g.op("LogSoftmax", spread(g, logits, g.shape(g.op("Add", logits, labels))))
+    logs = _log_softmax(g, spread(g, logits, g.shape(g.op("Add", logits, labels))))
     loss = g.op("Neg", g.op("ReduceSum", g.op("Mul", labels, logs), [1], keepdims=0))
     return loss, g.op("Sub", g.op("Exp", logs), labels)
 
 
 @rule("SparseSoftmaxCrossEntropyWithLogits")
 def _sparse_cross_entropy(g: Builder, logits: Value, labels: Value) -> tuple[Value, Value]:
-    logs, column = g.op("LogSoftmax", g.widen(logits)), g.op("Unsqueeze", g.int64(labels), [1])
+    logs, column = _log_softmax(g, g.widen(logits)), g.op("Unsqueeze", g.int64(labels), [1])
     loss = g.op("Neg", g.op("Squeeze", g.op("GatherElements", logs, column, axis=1), [1]))
     is_label = g.op("Equal", column, arange(g, g.size(logs, 1)))
     return loss, g.op("Sub", g.op("Exp", logs), g.cast(is_label, logs.dtype))

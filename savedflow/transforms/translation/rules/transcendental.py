@@ -66,7 +66,7 @@ def _sinh(g: Builder, x: Value) -> Value:
     return g.op("Mul", g.op("Tanh", x), _cosh(g, x))
 
 
-def _has_minus(g: Builder, x: Value) -> Value:
+def has_minus(g: Builder, x: Value) -> Value:
     """Also of ``-0.0``, whose reciprocal is ``-inf``."""
     return g.op("Less", g.op("Add", x, g.op("Reciprocal", x)), 0)
 
@@ -77,8 +77,8 @@ def atan2(g: Builder, y: Value, x: Value) -> Value:
     rise, run = g.op("Abs", y), g.op("Abs", x)
     slope = g.op("Where", g.op("Equal", rise, run), g.op("Sign", rise), g.op("Div", rise, run))
     angle = g.op("Atan", slope)
-    angle = g.op("Where", _has_minus(g, x), g.op("Sub", math.pi, angle), angle)
-    return g.op("Where", _has_minus(g, y), g.op("Neg", angle), angle)
+    angle = g.op("Where", has_minus(g, x), g.op("Sub", math.pi, angle), angle)
+    return g.op("Where", has_minus(g, y), g.op("Neg", angle), angle)
 
 
 @rule("Erfc", differs=NEAR_ZERO)

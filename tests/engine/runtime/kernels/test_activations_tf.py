@@ -24,9 +24,9 @@ def _rows():
         for dtype in cpu_types(op):
             for shape in ((5,), (0, 3), (3, 0), (2, 3, 7), (300, 10), (4, 300)):
                 yield row(op, logits=sample(*shape, dtype=dtype))
-        yield row(
-            op, logits=of([[1e4, 0, -1e4], [-INF, 0, 1], [-INF] * 3, [INF, 0, 1], [NAN, 0, 1]])
-        )
+        odd = [[1e4, 0, -1e4], [-INF, 0, 1], [-INF] * 3, [INF, 0, 1], [NAN, 0, 1], [0, NAN, 1]]
+        for dtype in ("float32", "float64"):
+            yield row(op, logits=of(odd, dtype))
         yield row(op, logits=of(1)).failing()
         for shift in (-200, -95, -8, 60, 87, 200):
             yield row(op, logits=sample(2, 300, 9) + shift)

@@ -76,10 +76,17 @@ def _divisions_and_powers():
             yield row("Pow", x=x[1:], y=of(y, dtype))
         if "float" in dtype:
             yield row("Pow", x=x[:, None], y=x)
+    yield row("Pow", x=np.int64([3, -1, 2]), y=np.int64([39, 5, 64]))
     yield row("Pow", x=i32(2), y=i32(-1)).failing()
 
 
 def _casts():
+    for dtype in ("float16", "bfloat16", "float32"):
+        every = np.arange(2**16, dtype=np.uint32) * (1 if "16" in dtype else 2**16 + 1)
+        powers = np.arange(2**9, dtype=np.uint32) << 23
+        x = np.concatenate([every, powers, powers - 1]).astype(f"uint{dtype[-2:]}")
+        x = x.view(DType[dtype].numpy)
+        yield row("Bitcast", input=x[~np.isnan(x)], type=DType[f"int{dtype[-2:]}"])
     numbers = [t for t in cpu_types("Equal") if t != "string"]
     for source in numbers:
         for target in numbers:

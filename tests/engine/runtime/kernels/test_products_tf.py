@@ -70,6 +70,9 @@ def _rows():
     yield row("BatchMatMulV2", x=sample(2, 1, 1), y=sample(3, 1, 1)).failing()
     for equation in ("ab,ab->ab", "abc,bc->a", "ab,bc", "...a,ab->b"):
         yield row("Einsum", inputs=[sample(2, 3), sample(3, 1)], equation=equation).failing()
+    yield row("Einsum", inputs=[sample(2, 0), sample(3, 0)], equation="ab,cb->ac")
+    yield row("Einsum", inputs=[sample(2, 2, 3), sample(3, 4)], equation="aaB,Bc->a")
+    yield row("Einsum", inputs=[sample(1, 3, 2, 4), sample(5, 1, 4)], equation="...ab,...b->...a")
     yield row("Einsum", inputs=[sample(2, 3)], equation="ab->aba")
     yield row("Einsum", inputs=[sample(2, 3), sample(3, 4)], equation="ab,bc->caac")
     for dtype in ("float32", "float16", "int32"):

@@ -34,7 +34,8 @@ def _rows():
         wide = sample(400, 16)
         wide[:3, 0], wide[2, 1] = (NAN, INF, INF), -INF
         yield row(op, input=wide, axis=1)
-        for dtype in ("int8", "uint8", "int32"):
+        yield row(op, input=i64(2**62 + 1, 2**31 + 5, -(2**61) - 3), axis=0)
+        for dtype in ("int8", "uint8", "int32", "int64", "uint64"):
             yield row(op, input=of([np.iinfo(dtype).max] * 3, dtype), axis=0)
     for op in ("ArgMax", "ArgMin"):
         for dtype in cpu_types(op):
