@@ -101,6 +101,15 @@ def release_pages(mapped: mmap.mmap, offset: int, size: int) -> None:
         mapped.madvise(mmap.MADV_DONTNEED, offset, size)
 
 
+def release_heap() -> None:
+    """glibc keeps the buffers that each thread has freed, unless it is asked to give them back."""
+    if sys.platform == "linux":
+        import ctypes
+
+        with contextlib.suppress(AttributeError):  # another C library
+            ctypes.CDLL(None).malloc_trim(ctypes.c_size_t(0))
+
+
 def clone(source: int, target: int) -> None:
     """Make an open file share another's blocks until either changes, as Btrfs and XFS can."""
     if sys.platform != "linux":

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from savedflow.serializer.storage import system
 from savedflow.serializer.storage.backend import Buffer, Sink, T
 
 PART_SIZE = 8 << 20
@@ -58,6 +59,7 @@ def write_in_parts(
                 while held and count * _UPLOAD_SIZE >= WHOLE_SIZE:
                     send = send or stack.enter_context(upload())
                     send(held.pop(0))
+                    system.release_heap()
 
         result = fill(sink)
         rest = b"".join([*held, part.getvalue()])
