@@ -82,4 +82,5 @@ def _exporting(folder: Path, users: list[str]) -> Trial:
 def _served(version: Path, users: list[str]) -> np.ndarray:
     import tensorflow as tf
 
-    return tf.saved_model.load(str(version)).serve(tf.constant(users)).numpy()
+    model = tf.saved_model.load(str(version))  # its variables live only as long as it does
+    return model.serve(tf.constant(users)).numpy()

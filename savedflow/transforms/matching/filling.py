@@ -108,7 +108,7 @@ class Match:
         if self._matching.moving_averages and not (self._averages.of or problems):
             problems = ["It holds no moving averages that can be told from its other values."]
             remedies = [_NO_AVERAGES]
-        elif not (problems or self._values):
+        elif not (problems or self._values or self._matching.vocabularies == "checkpoint"):
             problems = ["None of its values would go into the template."]
         return MatchReport(
             source=source.snapshot.origin,

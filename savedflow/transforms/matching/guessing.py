@@ -1,11 +1,14 @@
 """The likeliest values for variables that names leave in doubt. Only answers can confirm them."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Set
+from collections.abc import Callable, Hashable, Iterable, Mapping, Set
+from typing import TypeAlias
 
 from savedflow.serializer.collecting import grouped
 from savedflow.transforms.matching.rules import model_order
 from savedflow.transforms.matching.sides import Found, Side
+
+_Spec: TypeAlias = Callable[[Side, str], Hashable]  # what two values must have in common
 
 # Each round pairs what the earlier ones left: (by its layer's shapes, by its own name).
 _ROUNDS = ((True, True), (True, False), (False, True), (False, False))
@@ -30,25 +33,57 @@ def likeliest(
         if ours in unsettled and theirs not in taken and template.spec(ours) == source.spec(theirs):
             guesses[ours] = theirs
             taken.add(theirs)
-    empty = [key for key in model_order(template) if key in unsettled]
-    spare = [key for key in model_order(source) if found.inside is None or key in found.inside]
-    for by_layer, by_name in _ROUNDS:
-        mine = _kinds(template, (k for k in empty if k not in guesses), by_layer, by_name)
-        others = _kinds(source, (k for k in spare if k not in taken), by_layer, by_name)
+    spare = _inside(source, found) - taken
+    return guesses | _in_order(source, template, unsettled - guesses.keys(), spare, Side.spec)
+
+
+def likeliest_of_any_size(
+    source: Side, template: Side, found: Found, wanted: Set[str], chosen: Mapping[str, str]
+) -> dict[str, str]:
+    """The rule's pairs and the ``chosen``, then values of the same shape, row or rank."""
+    pairs = {**found.pairs, **found.likely, **chosen}
+    copies = {copy for keys in found.copies.values() for copy in keys}
+    for spec in (Side.spec, _row, _rank):
+        spare = _inside(source, found) - copies - {*pairs.values()}
+        pairs |= _in_order(source, template, wanted - pairs.keys(), spare, spec)
+    return pairs
+
+
+def _row(side: Side, key: str) -> Hashable:
+    return _rank(side, key), side.tensors[key].shape[1:]
+
+
+def _rank(side: Side, key: str) -> Hashable:
+    return side.tensors[key].dtype, len(side.tensors[key].shape)
+
+
+def _inside(source: Side, found: Found) -> set[str]:
+    return set(source.tensors) if found.inside is None else found.inside
+
+
+def _in_order(
+    source: Side, template: Side, empty: Set[str], spare: Set[str], spec: _Spec
+) -> dict[str, str]:
+    guesses: dict[str, str] = {}
+    ours = [key for key in model_order(template) if key in empty]
+    theirs = [key for key in model_order(source) if key in spare]
+    for by in _ROUNDS:
+        taken = set(guesses.values())
+        mine = _kinds(template, (key for key in ours if key not in guesses), spec, *by)
+        others = _kinds(source, (key for key in theirs if key not in taken), spec, *by)
         for kind, keys in mine.items():
             if len(keys) == len(others[kind]):
                 guesses |= zip(keys, others[kind], strict=True)
-                taken.update(others[kind])
     return guesses
 
 
 def _kinds(
-    side: Side, keys: Iterable[str], by_layer: bool, by_name: bool
+    side: Side, keys: Iterable[str], spec: _Spec, by_layer: bool, by_name: bool
 ) -> defaultdict[Hashable, list[str]]:
     paths = {key: side.full_names.get(key, side.names[key]).replace(".", "/") for key in keys}
-    layers = grouped((path.rpartition("/")[0], side.spec(key)) for key, path in paths.items())
+    layers = grouped((path.rpartition("/")[0], spec(side, key)) for key, path in paths.items())
     kinds: defaultdict[Hashable, list[str]] = defaultdict(list)
     for key, path in paths.items():
         layer, _, name = path.rpartition("/")
-        kinds[side.spec(key), by_layer and frozenset(layers[layer]), by_name and name].append(key)
+        kinds[spec(side, key), by_layer and frozenset(layers[layer]), by_name and name].append(key)
     return kinds

@@ -232,18 +232,23 @@ class _Naming:
                 self.doubt(one.variables + other.variables, reason)
 
     def lean_to_order(self) -> None:
-        """Where the numbers of equal layers contradict their places, the places are likelier."""
+        """Where the numbers of like layers contradict their places, the places are likelier."""
         ours, theirs = [one for one, _ in self._met], [its for _, its in self._met]
         for a, b in itertools.combinations(
             sorted(range(len(ours)), key=lambda n: ours[n].order), 2
         ):
             crossed = _agrees(ours[a], ours[b], _fork(theirs[a].position, theirs[b].position))
-            if crossed is False and self._shapes([ours[a]]) == self._shapes([ours[b]]):
+            if crossed is False and self._are_alike(ours[a], ours[b]):
                 theirs[a], theirs[b] = theirs[b], theirs[a]
         by_places = _Naming(self._template)
         for one, its in zip(ours, theirs, strict=True):
             by_places.pair_variables(one, its)
         self.found.likely = by_places.found.pairs
+
+    def _are_alike(self, one: _Layer, other: _Layer) -> bool:
+        """Of the same shapes, or of the same name but for its number."""
+        first, second = ([stem(name) for name in x.chain[-1:]] for x in (one, other))
+        return first == second or self._shapes([one]) == self._shapes([other])
 
     def _confirm(self, first: _Meeting, second: _Meeting) -> None:
         """Only a number tells these two apart."""

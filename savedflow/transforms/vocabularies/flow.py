@@ -1,6 +1,7 @@
 """Where each tensor of a model comes from and goes to, through calls and captures."""
 
 import functools
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -31,6 +32,12 @@ class Step:
     @property
     def op(self) -> str:
         return self.node.op
+
+    @property
+    def path(self) -> tuple[str, ...]:
+        """Its name, after its layers'. tf-keras may show a layer only in the function's name."""
+        layers = re.findall("^__inference_(.+)_layer_call", self.function)
+        return (*layers, *self.node.name.split("/"))
 
     def output(self, position: int = 0) -> Value:
         return Value(self.function, self.node.name, position)
@@ -144,6 +151,11 @@ class Flow:
         """That of a constant or a variable."""
         key = self.keys.get(value)
         return self.side.read(key) if key in self.side.tensors else self.constant(value)
+
+    def layer_of(self, step: Step) -> str | None:
+        """The name of the innermost layer around a step, among those that Keras described."""
+        names = {layer.get("name") for layer in self.side.layers.values()}
+        return next((name for name in reversed(step.path[:-1]) if name in names), None)
 
     def of_object(self, number: int) -> list[Value]:
         return self.origins(_object(number))

@@ -11,6 +11,7 @@ from savedflow.serializer.snapshot import Snapshot, Tensor
 from savedflow.transforms import repairs
 from savedflow.transforms.matching import baked, rules
 from savedflow.transforms.matching.choices import Choices, patterns
+from savedflow.transforms.matching.guessing import likeliest_of_any_size
 from savedflow.transforms.matching.sides import Side
 from savedflow.transforms.vocabularies.changes import Change, checked_change
 from savedflow.transforms.vocabularies.flow import Flow
@@ -20,8 +21,8 @@ from savedflow.transforms.vocabularies.refitting import refitted
 from savedflow.transforms.vocabularies.sites import Site, find_sites
 
 _STORE = (
-    "Write checkpoints with savedflow's Keras callback, UploadCheckpoint, or save the whole model: "
-    "save_weights() and tf.train.Checkpoint leave vocabularies out."
+    "Write checkpoints with savedflow's Keras callback, UploadCheckpoint, or as .keras files: "
+    "save_weights(), tf.train.Checkpoint and an adapted model's .h5 leave vocabularies out."
 )
 _LEAVE_OUT = "Leave out --vocabularies."
 _NAME = "Pair layers with --map LAYER=NAME, or keep the template's with --keep-variable LAYER."
@@ -87,7 +88,8 @@ class Following:
         computed = {key for key in baked.baked_keys(template) if baked.is_adapted(template, key)}
         wanted = (template.served | computed) - template.doubles.keys()
         found = rules.pair(source, template, wanted, self.matching.root)
-        pairs = found.pairs | found.likely | choices.mapped
+        weights = wanted - computed - choices.kept
+        pairs = likeliest_of_any_size(source, template, found, weights, choices.mapped)
         if lost := sorted(computed - pairs.keys()):  # Keras' own exports do not say whose they are
             spare = source.tensors.keys() - pairs.values()
             summaries = [key for key in spare if source.tensors[key].shape[:-1] == (2,)]

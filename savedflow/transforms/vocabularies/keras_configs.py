@@ -80,8 +80,9 @@ class _Configs:
             _replace(config, "input_dim", resize.old[0], resize.new[0])
             if len(resize.old) > 1:
                 _replace(config, "units", resize.old[-1], resize.new[-1])
-        if config.get("num_tokens") in self._sizes.depths:
-            config["num_tokens"] = self._sizes.depths[config["num_tokens"]]
+        for (name, old), new in self._sizes.depths.items():
+            if name == config.get("name"):
+                _replace(config, "num_tokens", old, new)
         if class_of(layer) != "Embedding":
             rows = {resize.old[0]: resize.new[0] for resize in own if not model_layers(layer)}
             self._set_shapes(layer, rows)

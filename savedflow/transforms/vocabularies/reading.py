@@ -131,7 +131,7 @@ def _of_config(
     if config.get("vocabulary_size") not in (None, size):
         raise MismatchError(
             f"The layer {'/'.join(chain)!r} has {config['vocabulary_size']} tokens, but the file "
-            f"lists {size}. A Keras file cannot keep a token with a line break: write the "
+            f"lists {size}. A Keras file cannot keep a token with a line break.\nWrite the "
             "checkpoint with savedflow's callback, UploadCheckpoint."
         )
     return Vocabulary(
@@ -139,10 +139,19 @@ def _of_config(
         as_tokens(np.array(tokens, object), np.dtype(np.int64 if "Integer" in kind else object)),
         np.arange(len(special), size),
         invert=bool(config.get("invert")),
-        idf_weights=idf,
+        idf_weights=_given_idf_weights(config, size) if idf is None else idf,
         max_tokens=config.get("max_tokens"),
         padded=bool(config.get("pad_to_max_tokens")),
     )
+
+
+def _given_idf_weights(config: dict[str, Any], size: int) -> Array | None:
+    """Keras gives unknown tokens the mean of the others, and the padding zeros."""
+    if not (given := plain(config.get("idf_weights"))):
+        return None
+    width = config.get("pad_to_max_tokens") and config.get("max_tokens")
+    unknown, padding = [np.mean(given)] * (size - len(given)), [0] * ((width or size) - size)
+    return np.array([*unknown, *given, *padding], np.float32)
 
 
 def as_tokens(lines: Array, dtype: np.dtype[Any]) -> Array:

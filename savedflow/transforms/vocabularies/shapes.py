@@ -1,6 +1,5 @@
 """The shapes that follow when some tensors change theirs."""
 
-import re
 from collections.abc import Iterator, Mapping
 
 from savedflow.serializer.collecting import grouped
@@ -46,7 +45,7 @@ class Shapes:
         """A layer's own trace takes what the whole model hands to the same nodes."""
         flow, unknown = self._flow, set(self._flow.open_inputs)
         served = (step for step in flow.steps if step.function in flow.served)
-        named = grouped((_own_name(step), step) for step in served)
+        named = grouped((step.path[-2:], step) for step in served)
         for value in flow.open_inputs:
             if not (old := flow.shapes.get(value)) or old not in self.served:
                 continue
@@ -55,7 +54,7 @@ class Shapes:
                 for step in flow.takers(value)
                 for at, given in enumerate(step.inputs)
                 if value in flow.origins(given)
-                for twin in (step, *named[_own_name(step)])
+                for twin in (step, *named[step.path[-2:]])
                 if twin.op == step.op and at < len(twin.inputs)
                 if not unknown.issuperset(flow.origins(twin.inputs[at]))
             ]
@@ -176,12 +175,6 @@ class Shapes:
             if len(sizes) > 1:
                 return max(filter(None, sizes.values())), min(sizes), max(sizes)
         return None
-
-
-def _own_name(step: Step) -> tuple[str, ...]:
-    """With its layer's, which tf-keras may show only in the name of the function."""
-    layers = re.findall("^__inference_(.+)_layer_call", step.function)
-    return (*layers, *step.node.name.split("/"))[-2:]
 
 
 def _contracted(product: Step) -> tuple[int, int]:

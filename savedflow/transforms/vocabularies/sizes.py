@@ -34,7 +34,7 @@ class Sizes:
     """Adds to ``edits``, or refuses. ``variables`` are the keys that change shape.
 
     Attributes:
-        depths: The new width of one-hot and counting ops, by the old.
+        depths: The new width of one-hot and counting ops, by their layer's name and the old.
     """
 
     def __init__(
@@ -48,7 +48,8 @@ class Sizes:
         self._ids = grouped((value, change) for change in changes for value in self._ids_of(change))
         self._buckets = {change: self._unknown_ids(change) for change in changes}
         self._explained: set[tuple[int, int | None]] = set()
-        self.depths: dict[int, int] = {}
+        self._checks: set[Step] = set()
+        self.depths: dict[tuple[str | None, int], int] = {}
         seeds = edits.shapes | {x: variables[k] for x, k in flow.keys.items() if k in variables}
         encoders = (step for step in flow.steps if step.op in _DEPTHS)
         for step in sorted(encoders, key=lambda step: step.function not in flow.served):
@@ -65,7 +66,8 @@ class Sizes:
         for key, resize in variables.items():
             self._explain(key, resize)
         for step in flow.steps:
-            self._prove(step)
+            if step not in self._checks:
+                self._prove(step)
 
     def _ids_of(self, change: Change) -> Iterator[Value]:
         """The tensors that hold its ids, perhaps rearranged."""
@@ -129,7 +131,9 @@ class Sizes:
         ids = self._ids.get(step.inputs[1 if step.op in COUNTS[1:] else 0], [])
         if depth is None:
             return {}
-        new = depth if ids or step.function in self._flow.served else self.depths.get(depth, depth)
+        place = self._flow.layer_of(step), depth
+        is_known = bool(ids) or step.function in self._flow.served
+        new = depth if is_known else self.depths.get(place, depth)  # a layer's own trace
         for change in ids:
             if change.new.padded:
                 new = change.new.max_tokens or depth
@@ -140,14 +144,29 @@ class Sizes:
                 raise self._built_in(change.old.size, step)
         if new == depth:
             return {}
-        self.depths[depth] = new
+        self.depths[place] = new
         self._explained.add((depth, new))
         for user, at in uses:
             self._patch(user, at, {depth: new})
+        for check in self._range_checks(step):
+            self._checks.add(check)
+            for user, at in self._behind(check, 0, ()):
+                self._patch(user, at, {depth: new})
         old = self._flow.shapes.get(step.output()) or ()
         axis = range(len(old))[step.node.attrs.get("axis", -1)] if old else 0
         sizes = tuple(new if at == axis and n else n for at, n in enumerate(old))
         return {step.output(): Resize(old, sizes)}
+
+    def _range_checks(self, encoder: Step) -> Iterator[Step]:
+        """tf-keras' ``CategoryEncoding`` asserts that its width is greater than any id."""
+        flow = self._flow
+        for step in flow.steps:
+            is_near = step.function == encoder.function and step.op == "Greater"
+            if is_near and encoder.path[: len(step.path) - 1] == step.path[:-1]:
+                later = reachable([step], lambda each: flow.takers(each.output()))
+                ops = {each.op for each in (*later, *flow.makers(step.inputs[1]))}
+                if ops == {"Max", "Greater", "LogicalAnd", "Assert"}:
+                    yield step
 
     def _gather(self, step: Step) -> None:
         flow, (table, ids) = self._flow, step.inputs[:2]
