@@ -1,5 +1,6 @@
 """Vocabularies from the checkpoint, against the trainer's model and TensorFlow's C++ loader."""
 
+import re
 import runpy
 import subprocess
 import sys
@@ -221,8 +222,11 @@ def test_bad_checkpoints_are_refused_by_layer_and_leave_the_base(template, tmp_p
         lambda ids, size: keras3.ops.minimum(ids, size - 1),
         lambda ids, size: ids % size,
         lambda ids, size: keras3.layers.Lambda(lambda x: tf.range(size), (size,))(ids),
+        lambda ids, size: keras3.layers.Lambda(
+            lambda x: tf.sparse.bincount(x, maxlength=size).indices[:, 0], ()
+        )(ids),
     ],
-    ids=["clipped", "wrapped", "all candidates"],
+    ids=["clipped", "wrapped", "all candidates", "sparse counts"],
 )
 def test_a_size_that_is_built_into_the_graph_is_refused(between, tmp_path):
     embedder(names(20), between=between).export(str(tmp_path / "template"))
@@ -248,6 +252,80 @@ def test_a_vocabulary_in_an_asset_and_its_inverse(keras, tmp_path, serving):
     assert (
         served(serving, tmp_path / "base/1", x).tolist() == model(tf.constant(x)).numpy().tolist()
     )
+
+
+def encoder(keras, tokens):
+    """The cross and the hashes are as wide as the first vocabulary, and stay so."""
+    layers, x = keras.layers, keras.Input((1,), dtype="string")
+    users = lookup(keras, tokens)
+    ids, hashes = users(x), layers.Hashing(6)(x)
+    widths = [(ids, len(tokens) + 1), (hashes, 6), (layers.HashedCrossing(6)((ids, hashes)), 6)]
+    parts = [layers.CategoryEncoding(width, "multi_hot")(part) for part, width in widths]
+    return keras.Model(x, layers.Dense(6)(layers.Concatenate()(parts)))
+
+
+@both
+def test_only_the_encoding_of_the_ids_widens(keras, tmp_path, serving):
+    sf.save(encoder(keras, names(5)), tmp_path / "template")
+    model, x = encoder(keras, names(8)), np.array(names(10), object)[:, None]
+    source = checkpoint(model, tmp_path, x[:2])
+    sf.publish(source, tmp_path / "base", template=tmp_path / "template", matching=FOLLOW)
+    expected = model(tf.constant(x))
+    assert_close(served(serving, tmp_path / "base/1", x), expected)
+    assert_close(sf.load(tmp_path / "base/1", runtime="keras")(tf.constant(x)), expected)
+
+
+def numbered_backwards(tokens):
+    layers, x = tf_keras.layers, tf_keras.Input((1,), dtype="string")
+    last, first = layers.Dense(2), layers.Dense(3)
+    return tf_keras.Model(x, last(first(lookup(tf_keras, tokens, output_mode="count")(x))))
+
+
+def misnamed(tokens):
+    """Keras 3 may name a weight after the layer that is being built around its own."""
+
+    class Tower(keras3.layers.Layer):
+        def __init__(self):
+            super().__init__()
+            self.ids = lookup(keras3, tokens)
+            self.vectors = keras3.layers.Embedding(len(tokens) + 1, 2)
+
+        def call(self, x):
+            return self.vectors(self.ids(x))
+
+    x = keras3.Input((1,), dtype="string")
+    return keras3.Model(x, keras3.layers.Dense(2)(Tower()(x)))
+
+
+def weightless(tokens):
+    return keras3.Sequential([keras3.Input((1,), dtype="string"), lookup(keras3, tokens)])
+
+
+@pytest.mark.parametrize("build", [numbered_backwards, misnamed, weightless])
+def test_keras_own_exports_follow_where_no_name_pairs_a_weight(build, tmp_path, serving):
+    build(names(5)).export(str(tmp_path / "template"))
+    model, x = build(names(8)[::-1]), np.array(names(10), object)[:, None]
+    source = checkpoint(model, tmp_path, x[:2])
+    sf.publish(source, tmp_path / "base", template=tmp_path / "template", matching=FOLLOW)
+    assert_close(served(serving, tmp_path / "base/1", x), model(tf.constant(x)))
+
+
+def test_a_legacy_file_has_the_idf_weights_that_a_layer_was_given(tmp_path, serving):
+    def weigher(count):
+        idf = np.arange(count, dtype=np.float32) + 1
+        words = keras3.layers.StringLookup(
+            vocabulary=names(count), idf_weights=idf, output_mode="tf_idf"
+        )
+        return keras3.Sequential(
+            [keras3.Input((1,), dtype="string"), words, keras3.layers.Dense(2)]
+        )
+
+    sf.save(weigher(5), tmp_path / "template")
+    model, source, x = weigher(8), tmp_path / "day.h5", np.array(names(10), object)[:, None]
+    model.save(source)
+    sf.record_answers(source, x[:2], model(tf.constant(x[:2])))
+    sf.publish(source, tmp_path / "base", template=tmp_path / "template", matching=FOLLOW)
+    assert_close(served(serving, tmp_path / "base/1", x), model(tf.constant(x)))
 
 
 class Embedder(sf.Module):
@@ -287,3 +365,8 @@ def test_the_example_prints_what_the_manual_shows(tmp_path, monkeypatch, capsys)
     runpy.run_path(str(ROOT / "examples/two_tower.py"), run_name="__main__")
     page = (ROOT / "docs/how-to/follow-a-vocabulary.md").read_text("utf-8")
     assert f"```text\n{capsys.readouterr().out}```" in page
+    [command] = re.findall("```sh\nsavedflow (.*)\n```", page)
+    done = subprocess.run(
+        [sys.executable, "-m", "savedflow", *command.split()], capture_output=True
+    )
+    assert b"user_ids has 30 tokens: 5 added" in done.stdout, done.stderr

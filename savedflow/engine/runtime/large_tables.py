@@ -14,7 +14,7 @@ def key_hashes(keys: Array) -> Array:
     """Equal for equal keys, and all but never for others. They hold only in this process."""
     if not keys.dtype.hasobject:
         return keys
-    return np.fromiter(map(hash, keys.tolist()), np.int64, len(keys))
+    return np.fromiter(map(hash, keys.flat), np.int64, len(keys))
 
 
 class SortedEntries(Mapping[Any, Any]):

@@ -19,7 +19,9 @@ _DEPTHS = {"OneHot": 1, "DenseBincount": 1, "RaggedBincount": 2, "SparseBincount
 _ARITHMETIC = ("AddV2", "FloorDiv", "FloorMod", "Mod", "Mul", "RealDiv", "Sub")
 _BOUNDS = ("ClipByValue", "Maximum", "Minimum", "Select", "SelectV2")
 _COMPARISONS = ("Equal", "Greater", "GreaterEqual", "Less", "LessEqual", "NotEqual")
-_NO_IDS = (*_ARITHMETIC, *_DEPTHS, "LookupTableFindV2", "Rank", "Shape", "Size", "Where")
+_HASHES = ("RaggedCross", "SparseCross", "SparseCrossHashed")
+_NO_IDS = (*_ARITHMETIC, *_DEPTHS, *_HASHES, "LookupTableFindV2", "Rank", "Shape", "Size", "Where")
+_LIMITS = ("maxlength", "minlength")  # the attributes of ops that count into a sparse tensor
 _AXES = ("axis", "dim", "dimension", "perm", "reduction_indices")
 # The ops through which a constant may reach its use, with the inputs that they pass on.
 _PASSING = {
@@ -242,8 +244,12 @@ class Sizes:
             raise self._built_in(lost, step)
         sizes = {old for resize in resized for old, new in resize.changes if new}
         near = sizes.copy() if step.op in GATHERS else set()
+        growing = {c for value in step.inputs for c in self._ids.get(value, ()) if c.growth}
+        for limit in (step.node.attrs.get(name, -1) for name in _LIMITS):
+            for change in growing:
+                if limit == change.old.size or 0 < limit < change.new.size:
+                    raise self._built_in(change.old.size, step)
         if step.op in (*_ARITHMETIC, *_BOUNDS, *_COMPARISONS):
-            growing = {c for value in step.inputs for c in self._ids.get(value, ()) if c.growth}
             near |= {size for c in growing for size in (len(c.old.tokens), c.old.size)}
         sizes |= {size + step for size in near for step in (-1, 0, 1)}
         for content in self._constants(step) if sizes else ():

@@ -1,7 +1,7 @@
 """What a layer has learned besides weights, and how the Keras callback adds it to their file."""
 
 import functools
-import itertools
+import io
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -131,11 +131,10 @@ def read_vocabularies(tensors: Mapping[str, Tensor]) -> list[Vocabulary]:
 def _read(entry: _Entry, number: int, arrays: Mapping[str, Any]) -> Vocabulary:
     tokens = arrays[f"{number}/tokens"]
     if (lengths := arrays.get(f"{number}/lengths")) is not None:
-        data, bounds = tokens.tobytes(), itertools.accumulate(lengths.tolist(), initial=0)
+        data = tokens.tobytes()
         if lengths.dtype != np.uint32 or lengths.sum() != len(data):
             raise ValueError("the tokens differ from their stated lengths")
-        cuts = itertools.starmap(slice, itertools.pairwise(bounds))
-        tokens = np.fromiter(map(data.__getitem__, cuts), object, len(lengths))
+        tokens = np.fromiter(map(io.BytesIO(data).read, lengths.tolist()), object, len(lengths))
     if not entry.chain:
         raise ValueError("one has no name")
     return Vocabulary(
