@@ -325,7 +325,9 @@ def test_a_legacy_file_has_the_idf_weights_that_a_layer_was_given(tmp_path, serv
     model.save(source)
     sf.record_answers(source, x[:2], model(tf.constant(x[:2])))
     sf.publish(source, tmp_path / "base", template=tmp_path / "template", matching=FOLLOW)
-    assert_close(served(serving, tmp_path / "base/1", x), model(tf.constant(x)))
+    expected = model(tf.constant(x))
+    assert_close(served(serving, tmp_path / "base/1", x), expected)
+    assert_close(sf.load(tmp_path / "base/1", runtime="keras")(tf.constant(x)), expected)
 
 
 class Embedder(sf.Module):
@@ -367,6 +369,6 @@ def test_the_example_prints_what_the_manual_shows(tmp_path, monkeypatch, capsys)
     assert f"```text\n{capsys.readouterr().out}```" in page
     [command] = re.findall("```sh\nsavedflow (.*)\n```", page)
     done = subprocess.run(
-        [sys.executable, "-m", "savedflow", *command.split()], capture_output=True
+        [sys.executable, "-m", "savedflow", *command.split(), "--direct"], capture_output=True
     )
     assert b"user_ids has 30 tokens: 5 added" in done.stdout, done.stderr

@@ -41,7 +41,8 @@ class Following:
             template = Side(repairs.without_optimizer(template.snapshot))
         flow = Flow(template)
         changes = self._changes(flow)
-        values = dict(self._values(template))
+        idf = {flow.keys[x] for change in changes for x in change.site.idf if x in flow.keys}
+        values = dict(self._values(template, idf))
         return tuple(change.report for change in changes), refitted(flow, changes, values)
 
     def compare(self) -> list[Change]:
@@ -82,10 +83,11 @@ class Following:
             )
         return pairs
 
-    def _values(self, template: Side) -> Iterator[tuple[str, Tensor]]:
+    def _values(self, template: Side, idf: set[str]) -> Iterator[tuple[str, Tensor]]:
         """The checkpoint's that have other sizes, and those from which a layer's were computed."""
         source, choices = self.source, Choices(self.matching, self.source, template)
         computed = {key for key in baked.baked_keys(template) if baked.is_adapted(template, key)}
+        computed |= idf
         wanted = (template.served | computed) - template.doubles.keys()
         found = rules.pair(source, template, wanted, self.matching.root)
         weights = wanted - computed - choices.kept
