@@ -40,7 +40,7 @@ class SortedEntries(Mapping[Any, Any]):
         return self.among(np.array([key], self.columns[0].dtype))[key]
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.columns[0].tolist())
+        yield from self.columns[0].tolist()
 
     def __len__(self) -> int:
         return len(self._order)
