@@ -38,6 +38,13 @@ _FORWARDS = ALIASES | {"LoopCond", "PlaceholderWithDefault"}
 _FORWARDS |= {ref + op for ref in ("", "Ref") for op in ("Enter", "Exit", "NextIteration")}
 
 
+def _within(layer: str, name: str) -> str:
+    """The name of a function's node often starts with the end of its caller's layer."""
+    outer, inner = layer.split("/") if layer else [], name.split("/")
+    shared = max(n for n in range(len(outer) + 1) if outer[len(outer) - n :] == inner[:n])
+    return "/".join(outer + inner[shared:])
+
+
 class Translator(Builder):
     """A builder that can also translate the functions of a model.
 
@@ -83,7 +90,7 @@ class Translator(Builder):
             around = [scopes.get(output, self.scope) for output in node.inputs]
             around += [scopes.get(name, self.scope) for name in node.controls]
             alive = [scope for scope in around if scope]
-            self.source = node.name if node.name.startswith(layer) else f"{layer}/{node.name}"
+            self.source = _within(layer, node.name)
             if node.op in frames.MERGES and any(around[: len(node.inputs)]):
                 scope, results = self._merge(node, [values.get(x) for x in node.inputs], around)
             elif len(alive) < len(around):

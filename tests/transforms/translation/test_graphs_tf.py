@@ -64,6 +64,49 @@ def _more_cases(twins):
         twins.same(tf.raw_ops.ToBool(input=x), {x: to_array(value)})
 
 
+def _branches_and_loops(twins):
+    """The kernels' test has these only beside ``For``."""
+    raw, x, types = tf.raw_ops, v1.placeholder(tf.int32, []), [tf.int32]
+    double, negate, small = (
+        tf.function(f, autograph=False).get_concrete_function(tf.TensorSpec([], tf.int32))
+        for f in (lambda n: n * 2, lambda n: -n, lambda n: n < 20)
+    )
+    fetches = [raw.If(cond=x - 1, input=[x], Tout=types, then_branch=double, else_branch=negate)]
+    fetches += [raw.While(input=[abs(x)], cond=small, body=double)]
+    for case in (raw.Case, raw.StatelessCase):
+        fetches += [case(branch_index=x, input=[x], Tout=types, branches=[negate, double, negate])]
+    for value in (-3, 1, 2, 30):
+        twins.same(fetches, {x: value})
+
+
+def _filled_tables(twins):
+    raw, keys = tf.raw_ops, v1.placeholder(tf.int64, [None])
+    texts, rows = np.array([b"p", b"q"], object), np.array([[b"p", b"q"], [b"r", b"s"]], object)
+    types = {"key_dtype": tf.int64, "value_dtype": tf.string}
+    dense = raw.MutableDenseHashTableV2(empty_key=np.int64(-1), deleted_key=np.int64(-2), value_dtype=tf.int64)
+    for table, values in [
+        (raw.MutableHashTable(**types), texts),
+        (raw.MutableHashTableV2(**types), texts),
+        (raw.MutableHashTableOfTensors(value_shape=[2], **types), rows),
+        (raw.MutableHashTableOfTensorsV2(value_shape=[2], **types), rows),
+        (dense, np.int64([4, 5])),
+    ]:
+        version = "V2" * (table.dtype == tf.resource)
+        insert, find = (getattr(raw, f"LookupTable{op}{version}") for op in ("Insert", "Find"))
+        twins.same(insert(table_handle=table, keys=np.int64([3, 8]), values=values))
+        found = find(table_handle=table, keys=keys, default_value=values[0] * 2)
+        twins.same(found, {keys: [8, 0, 3]})
+
+
+def _joined_lists(twins):
+    raw, x = tf.raw_ops, v1.placeholder(tf.float32, [None, 2, 3])
+    items = raw.TensorListFromTensor(tensor=x, element_shape=[2, 3])
+    shapes = {"element_shape": [2, 3], "leading_dims": np.int64([])}
+    joined = raw.TensorListConcatV2(input_handle=items, element_dtype=tf.float32, **shapes)
+    feeds = {x: np.arange(24.0).reshape(4, 2, 3)}
+    twins.same([*joined, raw.TensorListLength(input_handle=items)], feeds)
+
+
 def _cases():
     for family in ("control", "lists", "tables", "tensor_arrays", "variables"):
         for name, test in runpy.run_path(str(KERNELS / f"test_{family}_tf.py")).items():
@@ -71,7 +114,8 @@ def _cases():
             if wants and wants <= FIXTURES and name not in OF_THE_EXECUTOR:
                 styles = (False, True) if "style" in wants else ("dataflow" in wants,)
                 yield from ((test, wants, is_dataflow) for is_dataflow in styles)
-    yield _more_cases, {"twins"}, False
+    for test in (_more_cases, _branches_and_loops, _filled_tables, _joined_lists):
+        yield test, {"twins"}, False
 
 
 def test_every_rule_matches_tensorflow_in_some_graph():
@@ -90,7 +134,7 @@ def test_every_rule_matches_tensorflow_in_some_graph():
     print(*refused.items(), sep="\n")
     if errors:
         raise ExceptionGroup(f"{len(errors)} cases differ", errors)
-    assert sorted(IN_GRAPHS - matched) == []
+    assert not IN_GRAPHS - matched
 
 
 def _grown(x):
