@@ -33,7 +33,7 @@ class Change:
     @functools.cached_property
     def report(self) -> VocabularyChange:
         old, new = self.old, self.new
-        if old.is_bins and np.array_equal(*(x.tokens.astype(np.float32) for x in (old, new))):
+        if old.is_bins and np.array_equal(old.tokens.astype("f4"), new.tokens.astype("f4")):
             return VocabularyChange(old.name, len(new.tokens), 0, 0, 0)  # boundaries may repeat
         (before, ranked), (after, order) = self._sorted
         places = np.searchsorted(before, after).clip(max=len(before) - 1)
@@ -73,8 +73,8 @@ def checked_change(site: Site, new: Vocabulary) -> Change:
     if new.is_listing:
         first = old.size - len(old.tokens)
         tokens = as_tokens(new.tokens[first:], old.tokens.dtype)
-        settings = {"max_tokens": old.max_tokens, "padded": old.padded}
-        new = replace(new, tokens=tokens, values=new.values[first:], **settings)
+        new = replace(new, tokens=tokens, values=new.values[first:])
+        new = replace(new, max_tokens=old.max_tokens, padded=old.padded)
     if new.tokens.ndim != 1 or new.tokens.shape != new.values.shape or not len(new.tokens):
         raise refusal(old, "has no tokens in the checkpoint, or not one value for each", _REPAIR)
     kinds = [(x.tokens.dtype.kind, x.values.dtype.kind) for x in (old, new)]

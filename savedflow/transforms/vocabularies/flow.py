@@ -3,8 +3,9 @@
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -32,6 +33,10 @@ class Step:
     @property
     def op(self) -> str:
         return self.node.op
+
+    @property
+    def attrs(self) -> Mapping[str, Any]:
+        return self.node.attrs
 
     @property
     def path(self) -> tuple[str, ...]:
@@ -67,7 +72,8 @@ class Flow:
         for name, function in self.meta.library.functions.items():
             self._add(name, function.nodes)
             own = [Value(name, argument.name) for argument in function.inputs]
-            self._note_shapes(own, function.attrs.get("_input_shapes"))
+            shapes: Any = function.attrs.get("_input_shapes")
+            self._note_shapes(own, shapes)
             arguments += own
         self._link_captures()
         self.open_inputs = [value for value in arguments if value not in self.feeders]
@@ -77,7 +83,7 @@ class Flow:
         for node in nodes:
             step = Step(function, node, _values(function, node.inputs))
             self._makers[function, node.name] = step
-            shapes = node.attrs.get("_output_shapes", ())
+            shapes = step.attrs.get("_output_shapes", ())
             self._note_shapes(map(step.output, range(len(shapes))), shapes)
             if node.op in _COPIES:
                 self._link(step.inputs, map(step.output, range(len(step.inputs))))
@@ -86,7 +92,7 @@ class Flow:
                     arguments = [Value(callee.name, argument.name) for argument in callee.inputs]
                     self._link(reversed(step.inputs), reversed(arguments))
                     results = _values(callee.name, callee.returns)
-                    if not node.op.endswith("While") or callee.name == node.attrs["body"].name:
+                    if not node.op.endswith("While") or callee.name == step.attrs["body"].name:
                         self._link(results, map(step.output, range(len(results))))
             else:
                 self.steps.append(step)

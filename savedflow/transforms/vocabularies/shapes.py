@@ -109,7 +109,7 @@ class Shapes:
                 yield value, Resize(old, tuple(None if a == b in measured else b for a, b in kept))
 
     def _outputs(self, step: Step) -> Iterator[tuple[Value, Sizes]]:
-        for value in map(step.output, range(len(step.node.attrs.get("_output_shapes", ())))):
+        for value in map(step.output, range(len(step.attrs.get("_output_shapes", ())))):
             if (old := self._flow.shapes[value]) is not None:
                 yield value, old
 
@@ -121,8 +121,8 @@ class Shapes:
                 row = Resize(table.old[1:], table.new[1:])
                 cut = len(old) - len(row.old)
                 return (*(ids.of(old[:cut]) if ids else old[:cut]), *row.of(old[cut:]))
-        if step.op in _PRODUCTS[:3] and inputs[0] and inputs[1]:
-            (a, b), (left, right) = inputs[:2], _contracted(step)
+        if step.op in _PRODUCTS[:3] and (a := inputs[0]) and (b := inputs[1]):
+            left, right = _contracted(step)
             rows, columns = -3 - left, -3 - right
             ends = Resize((a.old[rows], b.old[columns]), (a.new[rows], b.new[columns]))
             return (*(self._by_size(inputs, n) for n in old[:-2]), *ends.of(old[-2:]))

@@ -64,7 +64,7 @@ def _table(flow: Flow, table: Step, fill: Step) -> Site | None:
     origins = [origin for value in fill.inputs[1:] for origin in flow.origins(value)]
     asset = dict(_assets(flow)).get(origins[0]) if fill.op == FROM_FILE else None
     if asset:
-        attrs, types = flow.meta.library.attrs(fill.node), table.node.attrs
+        attrs, types = flow.meta.library.attrs(fill.node), table.attrs
         file = flow.side.snapshot.files[asset]
         try:
             columns = [*file_columns(file.read(), types["key_dtype"], types["value_dtype"], attrs)]
@@ -86,9 +86,11 @@ def _table(flow: Flow, table: Step, fill: Step) -> Site | None:
     else:
         chain = ()
     idf = list(dict.fromkeys(value for step in uses for value in _idf_weights(flow, step)))
+    tokens, values = columns[::-1] if invert else columns
     vocabulary = Vocabulary(
         chain or path or (table.node.name,),
-        *(columns[::-1] if invert else columns),
+        tokens,
+        values,
         path="/".join(path),
         invert=bool(invert),
         idf_weights=flow.content(idf[0]) if idf else None,
@@ -144,9 +146,7 @@ def _bins(flow: Flow) -> Iterator[Site]:
     """Each function has its own copy of a layer's boundaries."""
     layers = {str(layer.get("name")): node for node, layer in flow.side.layers.items()}
     steps = (step for step in flow.steps if step.op == "Bucketize")
-    copies = grouped(
-        ((_scope(x)[-1:], tuple(x.node.attrs.get("boundaries", ()))), x) for x in steps
-    )
+    copies = grouped(((_scope(x)[-1:], tuple(x.attrs.get("boundaries", ()))), x) for x in steps)
     for (_, boundaries), uses in copies.items():
         chain = max(map(_scope, uses), key=len)
         chain = chain[1:] or chain or (uses[0].node.name,)

@@ -155,7 +155,7 @@ class Sizes:
             for user, at in self._behind(check, 0, ()):
                 self._patch(user, at, {depth: new})
         old = self._flow.shapes.get(step.output()) or ()
-        axis = range(len(old))[step.node.attrs.get("axis", -1)] if old else 0
+        axis = range(len(old))[step.attrs.get("axis", -1)] if old else 0
         sizes = tuple(new if at == axis and n else n for at, n in enumerate(old))
         return {step.output(): Resize(old, sizes)}
 
@@ -235,17 +235,17 @@ class Sizes:
         resized = [self.shapes.resized[x] for x in step.inputs if x in self.shapes.resized]
         is_served = step.function in self._flow.served
         if resized and is_served and (found := self.shapes.disagreement(step)):
-            near = self._nearest(found[0])
-            cause = f"has {near.new.size} ids in the checkpoint, but in {step.node.name!r}"
+            change = self._nearest(found[0])
+            cause = f"has {change.new.size} ids in the checkpoint, but in {step.node.name!r}"
             raise refusal(
-                near.old, f"{cause} the sizes {found[1]} and {found[2]} meet", _SAME_MOMENT
+                change.old, f"{cause} the sizes {found[1]} and {found[2]} meet", _SAME_MOMENT
             )
         if resized and (lost := self.shapes.lost_size(step)):
             raise self._built_in(lost, step)
         sizes = {old for resize in resized for old, new in resize.changes if new}
         near = sizes.copy() if step.op in GATHERS else set()
         growing = {c for value in step.inputs for c in self._ids.get(value, ()) if c.growth}
-        for limit in (step.node.attrs.get(name, -1) for name in _LIMITS):
+        for limit in (step.attrs.get(name, -1) for name in _LIMITS):
             for change in growing:
                 if limit == change.old.size or 0 < limit < change.new.size:
                     raise self._built_in(change.old.size, step)
