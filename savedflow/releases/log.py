@@ -192,6 +192,7 @@ def reconcile(base: Location, durable: bool, known: State | None = None) -> View
         view = _view(base, known)
         for run in known.abandoned:
             remove_leftover(base / names.version_staging(run))
+        _install_server_files(view, durable)  # first, as leftovers show a rollback unfinished
         if view.live is not None:  # whatever has gone wrong, a base is never emptied
             for gone in view.leftovers:
                 folders.remove(folder := base / str(gone.number), base / _aside(gone), durable)
@@ -199,7 +200,6 @@ def reconcile(base: Location, durable: bool, known: State | None = None) -> View
                     break  # without the later ones, a server would turn to this one
             if view.leftovers:  # what could not be deleted must stay discarded in later records
                 view = _view(base, known)
-        _install_server_files(view, durable)
         if view.is_current():
             return view
 

@@ -101,10 +101,10 @@ class Mirror:
         view = labels.look_at(self._base, self._label, self._known_state())
         self._state, self.server = view.state, view.server
         if self.server.is_configured:
+            remove_leftover(repositories.beside_repository(self._folder))
             if not self._folder.stat():
                 return self._arrive(view)
             repositories.refuse_repository(self._base, self._folder)
-            remove_leftover(repositories.beside_repository(self._folder))
         return self._match(view)
 
     def _arrive(self, view: View) -> MirrorReport:

@@ -28,7 +28,8 @@ def configured(snapshot: Snapshot, view: View) -> Snapshot:
     before = None if view.live is None else _signature(view, view.live)
     config, warnings = declared(config, signature, before, snapshot.origin)
     _check_loaded_beside(config, signature, view)
-    files = files_beside(view.base, config) if is_set else own
+    brought = {path: own[path] for path in config.files() if path in own}
+    files = files_beside(view.base, config) if is_set else brought
     files[place.name] = config.for_folder(view.base.name).encode()
     kept = {path: file for path, file in snapshot.files.items() if not path.startswith(_PREFIX)}
     kept |= {_PREFIX + path: MemoryFile(path, data) for path, data in files.items()}

@@ -1,6 +1,10 @@
 """A base for Triton: its configuration through publishes and rollbacks, and its mirrors."""
 
 import codecs
+import errno
+import functools
+import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +12,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import savedflow as sf
-from savedflow.releases.servers import repositories
 from savedflow.serializer import errors
 from savedflow.serializer.formats.serving import text_protos
 from savedflow.serializer.formats.serving.triton_config import Config
@@ -272,6 +275,19 @@ def test_sync_restores_a_labels_settings_and_an_idle_poll_writes_nothing(tmp_pat
     assert not [*tmp_path.glob(".*")]
 
 
+def test_a_stopped_sync_never_pins_a_version_that_it_has_removed(base, folder, publish):
+    publish(1)
+    sf.sync(base, folder)
+    publish(dense(2, 20), keep=1, gates=WAIVED)
+    sync, seen = functools.partial(sf.sync, base, folder), set()
+    for _ in stopped_at_each_change(folder.parents[1], sync, unless=r"sync[-/]\w+/"):
+        present = sorted(path.parent.name for path in folder.glob("[0-9]/model.onnx"))
+        pins = Config(config(folder), "").top.below("version_policy", "specific")
+        served = pins[0].word("versions") if pins else present[-1]
+        seen.add((served, served in present, dims(folder, "output")[0][-1]))
+    assert seen == {("1", True, "20"), ("2", True, "10")}
+
+
 def test_an_edit_in_the_repository_lasts_until_the_settings_change(base, folder, publish):
     publish(1)
     sf.sync(base, folder)
@@ -294,10 +310,17 @@ def test_a_repository_is_no_models_folder(base, folder, publish):
         sf.sync(base, folder.parent)
 
 
-def test_a_repository_with_no_way_in_is_filled_only_on_request(base, folder, publish):
+def test_a_repository_with_no_way_in_is_filled_only_on_request(base, folder, publish, monkeypatch):
     publish(1)
     folder.parent.mkdir(parents=True)
-    open(repositories.beside_repository(sf.Location(folder)).url, "x").close()  # in the way
+    rename = os.replace
+
+    def across_a_mount(source, target):
+        if len({folder.parent in Path(path).parents for path in (source, target)}) > 1:
+            raise OSError(errno.EXDEV, os.strerror(errno.EXDEV))
+        rename(source, target)
+
+    monkeypatch.setattr(os, "replace", across_a_mount)
     with pytest.raises(errors.InvalidArgumentError, match="yourself while Triton is stopped"):
         sf.sync(base, folder)
     assert tree(folder.parent) == {}
