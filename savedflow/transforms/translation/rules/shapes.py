@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from savedflow.serializer.dtypes import DType
 from savedflow.serializer.graph.ir import Shape
 from savedflow.transforms.translation.builder import Builder, Size
+from savedflow.transforms.translation.engine import Translator
 from savedflow.transforms.translation.registry import rule
 from savedflow.transforms.translation.sizes import (
     arange,
@@ -82,7 +83,7 @@ def _squeeze(g: Builder, x: Value, *, squeeze_dims: Sequence[int]) -> Value:
 
 
 @rule("ConjugateTranspose")
-def _conjugate_transpose(g: Builder, x: Value, perm: Value) -> Value:
+def _conjugate_transpose(g: Translator, x: Value, perm: Value) -> Value:
     return _transpose(g, g.like("Conj", x) if x.kind == "c" else x, perm)
 
 

@@ -35,8 +35,10 @@ def _suppress_v3(
 
 
 @rule("NonMaxSuppression")
-def _suppress(g: Builder, *inputs: Value, iou_threshold: float) -> Value:
-    return _suppress_v3(g, *inputs, g.constant(np.float32(iou_threshold)))
+def _suppress(
+    g: Builder, boxes: Value, scores: Value, limit: Value, *, iou_threshold: float
+) -> Value:
+    return _suppress_v3(g, boxes, scores, limit, g.constant(np.float32(iou_threshold)))
 
 
 @rule("NonMaxSuppressionV5")

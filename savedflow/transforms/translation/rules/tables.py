@@ -4,6 +4,7 @@ import numpy as np
 
 from savedflow.engine.runtime.cells import TableCell
 from savedflow.serializer.dtypes import DType
+from savedflow.serializer.errors import ExecutionError
 from savedflow.serializer.graph.ir import Node
 from savedflow.transforms.translation.builder import Builder
 from savedflow.transforms.translation.engine import Translator
@@ -21,7 +22,10 @@ from savedflow.transforms.translation.values import UntranslatableError, Value
     "MutableHashTableV2",
 )
 def _table(g: Translator, *special_keys: Value, node: Node) -> Value:
-    return Value(DType.resource, (), held=g.state.executor.table(node))
+    try:
+        return Value(DType.resource, (), held=g.state.executor.table(node))
+    except ExecutionError as error:  # a dense table exists only once it has run
+        raise UntranslatableError("it is not filled when the model is loaded") from error
 
 
 def _cell(table: Value) -> TableCell:
