@@ -19,9 +19,11 @@ from savedflow.frameworks.keras_loading.file_vocabularies import (
 from savedflow.frameworks.keras_loading.file_weights import load_keras2_weights
 from savedflow.frameworks.keras_loading.names import Names, is_object, with_current_names
 from savedflow.frameworks.keras_loading.operations import OPERATION_CLASSES
+from savedflow.frameworks.keras_loading.optimizer_state import restore_from_file
 from savedflow.frameworks.keras_loading.saved import Json, RevivalError, SavedLayer, decode, name_of
-from savedflow.frameworks.keras_loading.training import compile_keras2
+from savedflow.frameworks.keras_loading.training import compile_keras2, is_legacy, step_differences
 from savedflow.frameworks.keras_loading.translation import translate
+from savedflow.frameworks.keras_rows import sum_repeated_rows
 from savedflow.serializer.errors import NotAModelError, SavedflowError, UnsupportedError
 from savedflow.serializer.formats.checkpoints.contents import WeightFile
 from savedflow.serializer.formats.tensors.reading import read_tensor
@@ -49,9 +51,10 @@ def read_keras_file(
         listing = "".join(f"\n  {line}" for line in lines)
         raise UnsupportedError(f"These layers of {file.name} cannot be built:{listing}\n{_REMEDY}")
     check_token_counts(contents, file)
+    weights = None
     try:
         if keras2:
-            model = _read_keras2(entry, names, contents)
+            model, weights = _read_keras2(entry, names, contents)
         else:
             compiles = bool(contents.members) and _knows_all(_compile_configs(entry), names, file)
             model = _read_keras3(file, contents, names, compiles)
@@ -64,7 +67,9 @@ def read_keras_file(
             f"{reason_of(error)}. {_REMEDY}"
         ) from error
     if not model.compiled and (keras2 or not contents.members):
-        _compile_legacy(model, entry, contents, names, file)
+        options = _compile_legacy(model, entry, contents, names, file)
+        for note in _train_on(model, options, contents, weights) if model.compiled else ():
+            warnings.warn(f"{file.name}: {note}", stacklevel=1)
     return model
 
 
@@ -113,7 +118,7 @@ def _write_archive(contents: WeightFile, config: str, path: Path) -> None:
                     stored.writelines(member.blocks())
 
 
-def _read_keras2(entry: Json, names: Names, contents: WeightFile) -> Any:
+def _read_keras2(entry: Json, names: Names, contents: WeightFile) -> tuple[Any, dict[str, Any]]:
     """Keras 3 reads many of these itself, but with other masks and activations, silently."""
     version, backend = (str(contents.metadata.get(key)) for key in ("keras_version", "backend"))
     if version.startswith("1.") or (backend == "theano" and "Conv" in repr(entry)):
@@ -126,8 +131,7 @@ def _read_keras2(entry: Json, names: Names, contents: WeightFile) -> Any:
             model = builder.build(example=None)
         except StartOverError:
             continue
-        load_keras2_weights(root, builder, contents)
-        return model
+        return model, load_keras2_weights(root, builder, contents)
 
 
 def _compile_configs(value: Any) -> list[Any]:
@@ -147,16 +151,29 @@ def _knows_all(settings: list[Any], names: Names, file: File) -> bool:
 
 def _compile_legacy(
     model: Any, entry: Json, contents: WeightFile, names: Names, file: File
-) -> None:
+) -> Json:
     stored = contents.attributes.get("", {}).get("training_config")
     try:
         settings = decode(json.loads(str(stored))) if stored else entry.get("compile_config")
-        if settings:
-            compile_keras2(model, settings, names)
+        return compile_keras2(model, settings, names) if settings else {}
     except Exception as error:  # the classes of losses and optimizers ran
         _warn_uncompiled(file, error)
-    if model.compiled and _has_trained(contents):
-        warnings.warn(f"{file.name}: The optimizer's state is left out.", stacklevel=1)
+        return {}
+
+
+def _train_on(
+    model: Any, options: Json, contents: WeightFile, weights: Mapping[str, Any] | None
+) -> Iterator[str]:
+    """Restores the optimizer, and yields what is lost. Only a Keras 2 file has ``weights``."""
+    yield from step_differences(model, options)
+    try:
+        if weights is not None:
+            sum_repeated_rows(model.optimizer)
+            restore_from_file(model, contents, weights, is_legacy=is_legacy(options))
+        elif _has_trained(contents):
+            raise RevivalError("Keras 3 restores it only from a .keras file")
+    except (RevivalError, KeyError) as error:
+        yield f"The optimizer's state is left out, because {reason_of(error)}."
 
 
 def _has_trained(contents: WeightFile) -> bool:

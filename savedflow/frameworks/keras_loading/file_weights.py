@@ -13,6 +13,7 @@ import keras
 from savedflow.frameworks import keras_internals
 from savedflow.frameworks.keras_loading.building import Builder
 from savedflow.frameworks.keras_loading.file_vocabularies import escaped_asset
+from savedflow.frameworks.keras_loading.optimizer_state import by_unique_names
 from savedflow.frameworks.keras_loading.saved import RevivalError, SavedLayer, distinct
 from savedflow.frameworks.keras_loading.weights import all_layers, matched
 from savedflow.serializer.formats.checkpoints.contents import WeightFile
@@ -22,29 +23,33 @@ from savedflow.serializer.storage.files import LocalFolder
 _RANDOM_STATE = "StateVar"  # a weight in Keras 2 only
 
 
-def load_keras2_weights(root: SavedLayer, builder: Builder, contents: WeightFile) -> None:
+def load_keras2_weights(root: SavedLayer, builder: Builder, contents: WeightFile) -> dict[str, Any]:
+    """Returns the weights in Keras 2's order, each by its name in the file, or else its number."""
+    names: dict[int, str] = {}
     if contents.members:
         _Archive(builder, contents).load(root, builder.revived[root], "")
     else:
-        _load_hdf5(root, builder, contents)
+        names = dict(_load_hdf5(root, builder, contents))
     for saved, layer in builder.revived.items():
         if not saved.trainable:
             layer.trainable = False
+    weights = distinct(_in_order(root, builder))
+    return by_unique_names([(names.get(id(weight), ""), weight) for weight in weights])
 
 
-def _load_hdf5(root: SavedLayer, builder: Builder, contents: WeightFile) -> None:
+def _load_hdf5(
+    root: SavedLayer, builder: Builder, contents: WeightFile
+) -> Iterator[tuple[int, str]]:
+    """Yields the ``id`` and the name of each weight that it has assigned."""
     if root not in builder.wired:
         raise RevivalError(f"the config of {root} does not list its layers")
     for saved in root.layers:
         if (layer := builder.revived.get(saved)) is None:
             continue
         group = f"model_weights/{saved.name}"
-        names: Any = contents.attributes.get(group, {}).get("weight_names") or []
-        values = [
-            read_tensor(name, contents.tensors[f"{group}/{name}"])
-            for name in names
-            if _RANDOM_STATE not in name
-        ]
+        listed: Any = contents.attributes.get(group, {}).get("weight_names") or []
+        names = [name for name in listed if _RANDOM_STATE not in name]
+        values = [read_tensor(name, contents.tensors[f"{group}/{name}"]) for name in names]
         weights = distinct(_in_order(saved, builder))
         trainable_first = sorted(weights, key=lambda weight: not weight.trainable)
         try:
@@ -52,6 +57,7 @@ def _load_hdf5(root: SavedLayer, builder: Builder, contents: WeightFile) -> None
                 weight.assign(value)
         except RevivalError as error:
             raise RevivalError(f"for the layer {saved}, {error}") from error
+        yield from zip(map(id, trainable_first), names, strict=True)
         for inner in all_layers(layer):
             if isinstance(inner, keras.layers.Normalization):
                 inner.finalize_state()

@@ -1,36 +1,31 @@
 """Compile settings and optimizer state, so that training goes on where it stopped."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import keras
-import numpy as np
 
-from savedflow.frameworks import keras_internals
 from savedflow.frameworks.keras_loading.building import reason_of
 from savedflow.frameworks.keras_loading.layouts import ModelLayout, listed
 from savedflow.frameworks.keras_loading.names import Names, is_object
+from savedflow.frameworks.keras_loading.optimizer_state import inner_optimizer, restore_from_model
 from savedflow.frameworks.keras_loading.saved import Json, RevivalError, SavedLayer, legal_name
 from savedflow.frameworks.keras_loading.translation import function_entry, translate
-from savedflow.frameworks.keras_loading.weights import Weights
+from savedflow.frameworks.keras_loading.weights import Weights, all_layers
+from savedflow.frameworks.keras_rows import sum_repeated_rows
 
-# The slots of Keras 2's first optimizers, and the lists that hold the same in later ones.
-_SLOT_LISTS = {
-    "SGD": {"momentum": "momentums"},
-    "Adam": {"m": "_momentums", "v": "_velocities", "vhat": "_velocity_hats"},
-    "Adamax": {"m": "_m", "v": "_u"},
-    "Nadam": {"m": "_momentums", "v": "_velocities"},
-    "RMSprop": {"rms": "_velocities", "momentum": "_momentums", "mg": "_average_gradients"},
-    "Adagrad": {"accumulator": "_accumulators"},
-    "Adadelta": {"accum_grad": "_accumulated_grads", "accum_var": "_accumulated_delta_vars"},
-    "Ftrl": {"accumulator": "_accumulators", "linear": "_linears"},
-}
-_NOT_SLOTS = ("_variables", "_trainable_variables")
 _IDLE_OPTIONS = ("jit_compile", "is_legacy_optimizer", "adaptive_epsilon")
+_SMALL_EPSILON = 1e-6
 
 
-def compile_keras2(model: Any, settings: Json, names: Names) -> None:
-    """``settings`` are a ``training_config``, or the ``compile_config`` of a ``.keras`` file."""
-    optimizer = _keras2_optimizer(settings.get("optimizer_config") or settings["optimizer"], names)
+def compile_keras2(model: Any, settings: Json, names: Names) -> Json:
+    """``settings`` are a ``training_config``, or the ``compile_config`` of a ``.keras`` file.
+
+    Returns the options that the optimizer had.
+    """
+    optimizer, options = _keras2_optimizer(
+        settings.get("optimizer_config") or settings["optimizer"], names
+    )
     arguments = {
         key: names.deserialize(_keras2_objective(settings.get(key), names), home)
         for key, home in [
@@ -46,20 +41,54 @@ def compile_keras2(model: Any, settings: Json, names: Names) -> None:
     for loss in filter(None, keras.tree.flatten(arguments["loss"])):
         keras.losses.get(loss)  # an unknown name would otherwise fail in the first step
     model.compile(optimizer, **arguments)
+    return options
 
 
-def _keras2_optimizer(entry: Any, names: Names) -> Any:
+def is_legacy(options: Json) -> bool:
+    """Whether these are of ``tf_keras.optimizers.legacy``, as all were before Keras 2.11."""
+    return "decay" in options
+
+
+def step_differences(model: Any, options: Json) -> Iterator[str]:
+    """A note for each way in which Keras 3 cannot train as the Keras 2 optimizer did."""
+    kind, causes = type(inner_optimizer(model)).__name__, []
+    if _has_outer_epsilon(kind, options) and options["epsilon"] > _SMALL_EPSILON:
+        causes.append(f"added its epsilon of {options['epsilon']:g} after the square root")
+    tables = (x for x in all_layers(model) if isinstance(x, keras.layers.Embedding))
+    if is_legacy(options) and options.get("momentum") and any(x.trainable for x in tables):
+        causes.append("applied momentum only to the rows of an Embedding that the batch used")
+    for cause in causes:
+        yield f"Training steps will differ from Keras 2's, whose {kind} {cause}."
+
+
+def _has_outer_epsilon(kind: str, options: Json) -> bool:
+    """Whether it divided by ``sqrt(v) + epsilon``, where Keras 3 takes the root of the sum."""
+    divides = kind == "Adagrad" or (kind == "RMSprop" and not options.get("momentum"))
+    return divides and is_legacy(options) and bool(options.get("epsilon"))
+
+
+def _keras2_optimizer(entry: Any, names: Names) -> tuple[Any, Json]:
     if isinstance(entry, str):
-        return keras.optimizers.get(entry)
+        return keras.optimizers.get(entry), {}
     config = {key: value for key, value in entry["config"].items() if key not in _IDLE_OPTIONS}
     if "LossScaleOptimizer" in entry["class_name"]:
         inner = config.get("inner_optimizer") or config["optimizer"]
-        return keras.optimizers.LossScaleOptimizer(_keras2_optimizer(inner, names))
+        optimizer, options = _keras2_optimizer(inner, names)
+        return keras.optimizers.LossScaleOptimizer(optimizer), options
     if "lr" in config:
         config["learning_rate"] = config.pop("lr")
+    rate: Any = config.get("learning_rate")
+    if is_object(rate) and rate["config"].get("name", "") is None:
+        named = {key: value for key, value in rate["config"].items() if key != "name"}
+        config["learning_rate"] = rate | {"config": named}  # a Keras 3 schedule needs its default
     name = entry["class_name"]
     name = name if names.custom(name) else name.removeprefix("Custom>")
+    options = entry["config"]
+    if _has_outer_epsilon(name, options):
+        config["epsilon"] **= 2  # the two divisors then differ by less than the old epsilon
     if (decay := config.pop("decay", 0)) and name != "Nadam":  # whose decay is of its momentum
+        if isinstance(config["learning_rate"], dict):
+            raise RevivalError("Keras 3 cannot decay a learning rate that has a schedule")
         schedule = {
             "initial_learning_rate": config["learning_rate"],
             "decay_steps": 1,
@@ -68,7 +97,7 @@ def _keras2_optimizer(entry: Any, names: Names) -> Any:
         config["learning_rate"] = {"class_name": "InverseTimeDecay", "config": schedule}
     config.pop("schedule_decay", None)
     entry = translate({"class_name": name, "config": config}, names)
-    return names.deserialize(entry, "keras.optimizers")
+    return names.deserialize(entry, "keras.optimizers"), options
 
 
 def _keras2_objective(value: Any, names: Names) -> Any:
@@ -110,17 +139,29 @@ class Training:
             if not self._saved.keras2:
                 self._restore_keras3(model)
             elif entry.get("training_config"):
-                compile_keras2(model, entry["training_config"], self._names)
-                self._restore_keras2_optimizer(model)
+                self._restore_keras2(model)
         except Exception as error:  # the classes of losses and optimizers ran
             state = "has a new optimizer" if model.compiled else "is not compiled"
             self.notes.append(f"The model {state}, because {reason_of(error)}.")
+
+    def _restore_keras2(self, model: Any) -> None:
+        node = self._saved.node
+        options = compile_keras2(model, self._saved.entry["training_config"], self._names)
+        sum_repeated_rows(model.optimizer)
+        self.notes += step_differences(model, options)
+        if hasattr(getattr(node, "optimizer", None), "_exclude_from_weight_decay"):
+            self.notes.append(
+                "Every weight will decay: Keras 2 did not save which ones were excluded."
+            )
+        restore_from_model(model, self._saved, self._layout, self._weights.of)
 
     def _restore_keras3(self, model: Any) -> None:
         entry, node = self._saved.entry, self._saved.node
         optimizers = {}
         for attribute, described in entry.get("optimizers", {}).items():
             optimizer = optimizers[attribute] = self._names.deserialize(described["config"])
+            if described.get("sums_repeated_rows"):
+                sum_repeated_rows(optimizer)
             if described["built"]:
                 weights = listed(node, "weights")
                 optimizer.build([self._weights.of(weights[i]) for i in described["weights"]])
@@ -140,37 +181,3 @@ class Training:
         else:
             keras.Model.compile(model, main, **settings)
             self.notes.append(f"The compile method of {self._saved} has not been called.")
-
-    def _restore_keras2_optimizer(self, model: Any) -> None:
-        source = getattr(self._saved.node, "optimizer", None)
-        steps = listed(source, "iter") or listed(source, "_iterations")
-        if not steps or not steps[0].numpy():
-            return
-        optimizer = getattr(model.optimizer, "inner_optimizer", model.optimizer)
-        slots = self._layout.slots()
-        if slots:
-            lists = _SLOT_LISTS.get(type(optimizer).__name__, {})
-            states = [(lists.get(name, name), weight, slot) for weight, name, slot in slots]
-        else:
-            trained = listed(self._saved.node, "trainable_variables")
-            names = [name for name in vars(source) if name not in _NOT_SLOTS]
-            states = [
-                (name, weight, slot)
-                for name in names
-                if isinstance(getattr(source, name), list) and listed(source, name)
-                for weight, slot in zip(trained, listed(source, name), strict=True)
-            ]
-        model.optimizer.build(model.trainable_variables)
-        places = {id(variable): place for place, variable in enumerate(model.trainable_variables)}
-        assignments = [(keras_internals.step_count(optimizer), steps[0])]
-        for name, weight, slot in states:
-            place = places.get(id(self._weights.of(weight)))
-            if place is not None:
-                targets = getattr(optimizer, name, None)
-                if not targets or targets[place].shape != slot.shape:
-                    raise RevivalError(f"Keras 3's optimizer has no place for the saved {name!r}")
-                assignments.append((targets[place], slot))
-        if product := listed(source, "_u_product") or listed(source, "momentum_cache"):
-            assignments.append((keras_internals.momentum_product(optimizer), product[0]))
-        for variable, value in assignments:
-            variable.assign(np.asarray(value))

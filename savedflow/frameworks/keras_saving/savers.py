@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from savedflow.engine.objects.protocol import Description, SaveContext, register_saver, saver_for
 from savedflow.frameworks import keras_internals, tensorflow_internals
+from savedflow.frameworks.keras_rows import sums_repeated_rows
 from savedflow.frameworks.keras_saving import anatomy, configs
 from savedflow.frameworks.keras_saving.signatures import ServingFunctions, input_names
 from savedflow.frameworks.keras_saving.traces import Traces
@@ -260,6 +261,7 @@ def _training_metadata(model: Any, include: bool) -> dict[str, Any]:
                 "child": _optimizer_node(attribute),
                 "config": configs.serialized(optimizer),
                 "built": optimizer.built,
+                **({"sums_repeated_rows": True} if sums_repeated_rows(optimizer) else {}),
                 "weights": [
                     places.get(id(item)) for item in keras_internals.own_trainable(optimizer)
                 ],
