@@ -83,6 +83,9 @@ def _weights_keys(model: Any) -> tuple[dict[int, list[str]], dict[int, str]]:
         # Keras writes a copy of this variable, which could not be recognized.
         own = {"idf_weights": layer.idf_weights}
         vars(layer)["save_own_variables"] = lambda store, own=own: store.update(own)
+    for layer in anatomy.all_layers(model):
+        if getattr(layer, "lora_enabled", False):  # likewise of a kernel with its adapter merged
+            vars(layer)["lora_enabled"] = False
     contents, groups = keras_internals.weights_file_groups(model)
     keys = defaultdict(list)
     for group, datasets in contents.items():

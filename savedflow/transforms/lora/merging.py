@@ -4,7 +4,6 @@ An adapter names layers as the live model does, and so does the template. The ch
 so the match between those two says which of its values each change belongs to.
 """
 
-import functools
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -12,23 +11,22 @@ from dataclasses import replace
 import numpy as np
 
 from savedflow.serializer.collecting import grouped
-from savedflow.serializer.dtypes import Array, DType
+from savedflow.serializer.dtypes import DType
 from savedflow.serializer.errors import InvalidArgumentError, MismatchError, some
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.checkpoints.contents import weight_file
 from savedflow.serializer.formats.onnx.models import model_of
 from savedflow.serializer.formats.onnx.templates import TemplateRecord, read_record
 from savedflow.serializer.formats.tensors.derived import DerivedTensor
-from savedflow.serializer.formats.tensors.reading import read_tensor
 from savedflow.serializer.match_report import MatchReport
 from savedflow.serializer.options import Matching
 from savedflow.serializer.snapshot import Snapshot, Tensor
 from savedflow.transforms.lora.adapters import Adapter, Update
+from savedflow.transforms.lora.arithmetic import FLOATS, plus_product
 from savedflow.transforms.matching.sides import Values, are_equal
 from savedflow.transforms.onnx_filling.locating import unwrapped
 
 _OWN = "(adapter)/"  # before the keys of the values that the adapter stores whole
-_FLOATS = (DType.float16, DType.bfloat16, DType.float32, DType.float64)
 _UNTIE = (
     "The model that was trained changed only one of its uses, which no merge can reproduce. Train "
     "with untied weights (tie_word_embeddings=False), or leave that layer out of the adapter."
@@ -149,7 +147,7 @@ def _turned(adapter: Adapter, weights: Mapping[str, Tensor]) -> dict[str, bool]:
         ways = [True] if is_embedding else [False, True] if len(shape) == 2 else [False]
         fits[name] = {way for way in ways if weight.shape == (shape[::-1] if way else shape)}
         is_plain = len(shape) > 1 and math.prod(b.shape[2:]) == 1
-        if not (fits[name] and is_plain and all(t.dtype in _FLOATS for t in (weight, a, b))):
+        if not (fits[name] and is_plain and all(t.dtype in FLOATS for t in (weight, a, b))):
             raise MismatchError(
                 f"The adapter {adapter.origin} adds {a.dtype}{list(shape)} to {name!r}, which is "
                 f"{weight.dtype}{list(weight.shape)}. Give the checkpoint that it was trained on."
@@ -165,26 +163,10 @@ def _turned(adapter: Adapter, weights: Mapping[str, Tensor]) -> dict[str, bool]:
 
 
 def _merged(key: str, weight: Tensor, update: Update, turned: bool, wanted: DType) -> Tensor:
-    """It is rounded only for a template whose type is as narrow as the checkpoint's."""
-    wide = DType.float64 if DType.float64 in (weight.dtype, wanted) else DType.float32
     left, right = update.b, update.a
     if turned:
         left, right = (
             DerivedTensor(np.transpose, {key: factor}, factor.dtype, factor.shape[::-1])
             for factor in (right, left)
         )
-    add = functools.partial(_add, right=right, scale=update.scale, dtype=wide)
-    dtype = wanted if wanted == weight.dtype else wide
-    return DerivedTensor(add, {key: weight, "lora": left}, dtype, weight.shape, by_rows=True)
-
-
-def _add(rows: Array, left: Array, *, right: Tensor, scale: float, dtype: DType) -> Array:
-    """A convolution's further axes are flattened into its inputs."""
-    first, second = (
-        np.asarray(factor, dtype.numpy).reshape(len(factor), -1)
-        for factor in (left, read_tensor("lora", right))
-    )
-    total: Array = (first @ second).reshape(rows.shape)
-    total *= scale
-    total += np.asarray(rows, dtype.numpy)
-    return total
+    return plus_product(key, weight, left, right, update.scale, wanted)

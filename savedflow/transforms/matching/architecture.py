@@ -14,9 +14,11 @@ _TRAINING_ONLY = {
     *("batch_shape", "batch_input_shape", "build_input_shape", "input_length", "output_shape"),
     *("module", "registered_name", "shared_object_id", "build_config", "compile_config"),
     *("vocabulary", "idf_weights", "has_input_vocabulary"),  # compared with the graph instead
+    *("lora_rank", "lora_alpha", "quantization_config"),  # these have their own rules
 }
 _TRAINING_SUFFIXES = ("_initializer", "_regularizer", "_constraint")
 _MARKS = ("__tuple__", "TensorShape", "__numpy__", "__tensor__")
+_ABS_MAX = ["AbsMaxQuantizer", [-127, 127]]
 _WIRING = ("inbound_nodes", "input_layers", "output_layers")
 
 
@@ -59,6 +61,27 @@ def model_layers(model: dict[str, Any]) -> list[dict[str, Any]]:
     return list(layers or ()) if is_graph else []
 
 
+def quantization(config: Mapping[str, Any]) -> str | None:
+    """A layer's mode, as in ``int4/128``. Empty for none, and ``None`` if it does not say."""
+    policy = config.get("dtype")
+    if isinstance(policy, dict) and isinstance(settings := policy.get("config"), dict):
+        policy = f"{settings['mode']}_from_" if "mode" in settings else settings.get("name")
+    if not isinstance(policy, str) or policy.startswith("map_"):  # a policy for each sublayer
+        return None
+    return policy.rpartition("_from_")[0].removesuffix("/-1")
+
+
+def _input_quantizer(config: Mapping[str, Any]) -> Any:
+    """Unlike the weights' quantizer, it runs in the graph. Only int8 has one unless told."""
+    stated = config.get("quantization_config")
+    if not (isinstance(stated, dict) and isinstance(stated.get("config"), dict)):
+        return _ABS_MAX if quantization(config) == "int8" else "none"
+    quantizer = stated["config"].get("activation_quantizer")
+    if not isinstance(quantizer, dict):
+        return "none"
+    return [class_of(quantizer), dict(quantizer.get("config") or {}).get("value_range")]
+
+
 def config_differences(source: Side, template: Side) -> Iterator[Difference]:
     """A setting that only one side has comes from another version of Keras, and is let pass."""
     comparison = _ConfigComparison(same_version=_major_version(source) == _major_version(template))
@@ -80,6 +103,7 @@ class _ConfigComparison:
         if class_of(theirs) != class_of(ours):
             yield f"{name}.class", told(class_of(theirs), class_of(ours))
         elif isinstance(settings, dict) and isinstance(own, dict):
+            yield from _quantization_differences(name, settings, own)
             for key in own:
                 if key == "layers" and _is_layers(own[key]) and _is_layers(settings.get(key)):
                     yield from self._model(name, settings, own)
@@ -137,6 +161,18 @@ class _ConfigComparison:
                 yield from self._links(item, numbers)
         elif value is not None and self._same_version:
             yield value
+
+
+def _quantization_differences(
+    name: str, theirs: dict[str, Any], ours: dict[str, Any]
+) -> Iterator[Difference]:
+    """Those that the weights may not show."""
+    stored, own = quantization(theirs), quantization(ours)
+    if stored and own and "quantization_config" in theirs.keys() & ours.keys():
+        if stored != own:
+            yield f"{name}.quantization", told(stored, own)
+        elif (inputs := _input_quantizer(theirs)) != _input_quantizer(ours):
+            yield f"{name}.activation_quantizer", told(inputs, _input_quantizer(ours))
 
 
 def _is_layers(value: Any) -> bool:

@@ -9,12 +9,21 @@ from savedflow.serializer.formats.savedmodel.checkpoint_graph import TABLE_PARTS
 from savedflow.serializer.match_report import MatchReport, Pairing, Purpose, Status, Unused
 from savedflow.serializer.options import Matching
 from savedflow.serializer.snapshot import Snapshot
-from savedflow.transforms.matching import architecture, baked, keras_files, purposes, rules, walking
+from savedflow.transforms.matching import (
+    architecture,
+    baked,
+    keras_files,
+    keras_lora,
+    purposes,
+    rules,
+    walking,
+)
 from savedflow.transforms.matching.averages import StoredAverages, moving_averages
 from savedflow.transforms.matching.choices import Choices
 from savedflow.transforms.matching.faults import NO_VALUE, REMEDIES, faults
 from savedflow.transforms.matching.graph_evidence import graph_differences
 from savedflow.transforms.matching.guessing import likeliest
+from savedflow.transforms.matching.quantization import mode_differences
 from savedflow.transforms.matching.sides import Side, are_equal, filled
 from savedflow.transforms.matching.steps_taken import training_step
 from savedflow.transforms.matching.wiring import wiring_differences
@@ -62,28 +71,59 @@ class Match:
         self._choices = choices = Choices(matching, source, template)
         self._baked = baked.baked_keys(template)
         self._weights = {key for key, use in template.purposes.items() if use == "weight"}
-        self._needed = self._needed_keys()
+        self._adapters = adapters = keras_lora.Adapters(source, template)
+        self._needed = self._needed_keys() - adapters.ours
         wanted = self._needed - choices.kept - choices.mapped.keys() - template.doubles.keys()
         self._found = found = rules.pair(source, template, wanted, matching.root)
         taken = set(choices.mapped.values())
-        self._likely = likeliest(source, template, found, wanted, taken | choices.ignored)
+        barred = taken | choices.ignored | adapters.theirs
+        self._likely = likeliest(source, template, found, wanted, barred)
         if guess:
             found.pairs |= self._likely
         self._pairs = {
             ours: theirs
             for ours, theirs in found.pairs.items()
-            if (ours in self._weights or ours in self._needed) and theirs not in taken
+            if (ours in self._weights or ours in self._needed)
+            and not (theirs in taken or ours in adapters.ours)
         }
         self._averages = StoredAverages()
         if matching.moving_averages:
-            self._averages = moving_averages(source, template, self._pairs)
+            pairs = self._pairs | adapters.factor_pairs(self._pairs)
+            self._averages = moving_averages(source, template, pairs)
+        self._adapted = self._follow_adapters()
         self._values: dict[str, str] = {}
         self._guessed: list[str] = []
         self.report = self._report()
 
     def snapshot(self) -> Snapshot:
         values = {ours: self._source.tensors[theirs] for ours, theirs in self._values.items()}
+        for key in values:
+            outcome = self._adapted.get(self._template.doubles.get(key, key))
+            if outcome and outcome.value:
+                values[key] = outcome.value
         return filled(self._template, self._source, values, self.report)
+
+    def _follow_adapters(self) -> dict[str, keras_lora.Outcome]:
+        """The factors of a kernel that is kept stay too, and so does whatever the user chose."""
+        adapters, choices = self._adapters, self._choices
+        found = dict.fromkeys(adapters.ours, keras_lora.Outcome("kept", None, "as its kernel is"))
+        barred = {*choices.ignored, *choices.mapped.values(), *self._pairs.values()}
+        chosen = adapters.ours & {*choices.kept, *choices.mapped}
+        for key, paired in adapters.kernels(self._pairs | choices.mapped).items():
+            status, theirs, note = self._own_verdict(key)
+            if status == "kept":
+                adapters.leave_out(paired)
+            elif theirs is not None and status in ("matched", "ambiguous"):
+                found |= adapters.follow(key, paired, theirs, barred, self._served_factor)
+                if status == "ambiguous" and key in found and found[key].status == "matched":
+                    found[key] = found[key]._replace(status=status, note=note)
+        return {key: outcome for key, outcome in found.items() if key not in chosen}
+
+    def _served_factor(self, key: str) -> str | None:
+        averages = self._averages
+        plain = [key] if averages.covers_training or not averages.of else []
+        found = averages.of.get(key, plain)
+        return found[0] if len(found) == 1 and not (key in averages.of and averages.doubt) else None
 
     def _needed_keys(self) -> set[str]:
         """No checkpoint of Keras holds seeds or recurrent state, though serving may read them."""
@@ -96,13 +136,16 @@ class Match:
 
     def _report(self) -> MatchReport:
         source, template = self._source, self._template
-        rows = [self._variable(key) for key in template.tensors]
+        rows = [*self._modes(), *map(self._variable, template.tensors)]
         rows += [*self._half_tables(), *self._settings()]
         spare = list(self._spare())
         unused = [item for item in spare if item.purpose == "weight"]
-        problems, kinds = faults(rows, unused)
+        problems, _ = faults(rows, unused)
+        unadapted = [row for row in rows if row.note in keras_lora.REMEDIES]
+        _, kinds = faults([row for row in rows if row.note not in keras_lora.REMEDIES], unused)
         remedies = [self._found.remedy] if kinds & {"missing", "ambiguous"} else []
         remedies += [text for kind, text in _REMEDIES.items() if kind in kinds]
+        remedies += dict.fromkeys(keras_lora.REMEDIES[row.note] for row in unadapted)
         if not self._guess and (self._likely or "ambiguous" in kinds):
             remedies.append(_ANSWERS)
         if self._matching.moving_averages and not (self._averages.of or problems):
@@ -136,7 +179,15 @@ class Match:
         name = None if theirs is None or status == "ambiguous" else self._source.names[theirs]
         return Pairing(self._template.names[key], key, self._template.spec(key), status, name, note)
 
+    def _modes(self) -> Iterator[Pairing]:
+        pairs = self._found.pairs | self._choices.mapped
+        for name, note in mode_differences(self._source, self._template, pairs, self._choices.kept):
+            yield Pairing(name, "", "", "different", None, note)
+
     def _verdict(self, key: str) -> _Verdict:
+        return self._adapted[key][:3] if key in self._adapted else self._own_verdict(key)
+
+    def _own_verdict(self, key: str) -> _Verdict:
         if key in self._choices.kept:
             return "kept", None, "as asked"
         mapped = self._choices.mapped.get(key)
@@ -242,7 +293,7 @@ class Match:
 
     def _spare(self) -> Iterator[Unused]:
         source, found = self._source, self._found
-        used = {*self._values.values(), *self._choices.mapped.values()}
+        used = {*self._values.values(), *self._choices.mapped.values(), *self._adapters.used}
         paired = {found.pairs[key]: key for key in found.pairs}
         for key, copies in found.copies.items():
             used.update(copies if key in self._values else ())
@@ -263,7 +314,8 @@ class Match:
             return source.purposes[key]
         if place in self._template.tensors and self._template.purposes[place] != "weight":
             return self._template.purposes[place]
-        if place in self._template.tensors or key in self._choices.ignored or key in source.doubles:
+        is_placed = place in self._template.tensors and place not in self._adapters.ours
+        if is_placed or key in self._choices.ignored or key in source.doubles:
             return "ignored"
         if key in self._found.rivals:
             return "ignored"
@@ -289,6 +341,7 @@ class Match:
     def _warnings(self) -> Iterator[str]:
         source, template = self._source, self._template
         yield from self._choices.idle()
+        yield from self._adapters.warnings
         described = architecture.model_config(source)
         if not self._compared and baked.has_uncompared_vocabulary(source, template):
             yield (
@@ -301,5 +354,6 @@ class Match:
                 "activations and strides, was compared. A template from `savedflow export` has one."
             )
         unread = self._weights - self._needed - self._values.keys() - self._choices.kept
+        unread -= self._adapters.ours
         if names := sorted(template.names[key] for key in unread if self._is_trainable(key)):
             yield f"No signature reads {some(names)}, which keep the template's values."

@@ -8,7 +8,7 @@ from typing import Any
 
 from savedflow.serializer.collecting import grouped
 from savedflow.serializer.formats.checkpoints.contents import WeightFile
-from savedflow.serializer.formats.savedmodel.keras_keys import KeyTable
+from savedflow.serializer.formats.savedmodel.keras_keys import KeyTable, VariableKeys
 from savedflow.transforms.matching import naming
 from savedflow.transforms.matching.architecture import all_layers, model_layers
 from savedflow.transforms.matching.naming import ListPlace, Named
@@ -42,6 +42,18 @@ def by_key_table(source: Side, weights: WeightFile, table: KeyTable, root: str) 
                 layers[entry.key] = entry.layer, name
     found.doubts = naming.swapped_names(layers)
     return found
+
+
+def recorded_alike(theirs: KeyTable, ours: KeyTable) -> dict[str, str]:
+    """The keys of two saved models that would have one name in a checkpoint."""
+    stored = {x: item.key for item in theirs.variables for x in _checkpoint_names(item)}
+    found = ((item.key, x) for item in ours.variables for x in _checkpoint_names(item))
+    return {key: stored[name] for key, name in found if name in stored}
+
+
+def _checkpoint_names(item: VariableKeys) -> list[object]:
+    """The last is the surest."""
+    return [name for name in (item.checkpoint_path, *item.weights_keys[:1]) if name]
 
 
 def _name(weights: WeightFile, group: str) -> str:

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias, TypeVar
 
+from savedflow.transforms.matching.keras_layers import FACTOR, layers_of
 from savedflow.transforms.matching.sides import Found, Side
 
 RULE = "layer names"
@@ -63,13 +64,31 @@ def split_number(name: str) -> tuple[str, int]:
 
 def named(side: Side, keys: Iterable[str], *, scoped: bool = True) -> list[Named]:
     """If ``scoped``, layers that share a name take the names that the graph shows around them."""
-    chains = {key: tuple(side.full_names[key].split("/")) for key in keys if key in side.full_names}
+    paths = (Named(k, tuple(side.full_names[k].split("/"))) for k in keys if k in side.full_names)
+    chains, layers = {item.key: item.chain for item in as_built(side, paths)}, layers_of(side)
     shared = {chain[:-1] for chain, uses in Counter(chains.values()).items() if uses > 1}
     for key, chain in chains.items():
         scope = side.scopes.get(key, ()) if scoped and side.is_flat and chain[:-1] in shared else ()
-        if len(scope) > 1:
+        if scope and key in layers and layers[key].is_changed:  # its ops lie at several depths
+            ends = (n for n, name in enumerate(scope, 1) if stem(name) in map(stem, chain[-2:-1]))
+            chains[key] = (*scope[: max(ends, default=None)], chain[-1])
+        elif len(scope) > 1:
             chains[key] = (*scope[:-1], chain[-1])  # the last scope is that of the op
     return list(itertools.starmap(Named, chains.items()))
+
+
+def as_built(side: Side, variables: Iterable[Named]) -> list[Named]:
+    """Without LoRA's factors, and with a quantized layer's variables in Keras' stored order."""
+    layers, given = layers_of(side), {item.key: item for item in variables}
+    found: dict[str, Named] = {}
+    for key, item in given.items():
+        if (layer := layers.get(key)) and layer.is_changed:
+            for name, own in layer.keys.items():
+                if own in given and not FACTOR.fullmatch(name):
+                    found.setdefault(own, given[own]._replace(chain=(*layer.chain, name)))
+        else:
+            found[key] = item
+    return list(found.values())
 
 
 def by_names(

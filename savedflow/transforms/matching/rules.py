@@ -8,6 +8,7 @@ from savedflow.serializer.errors import InvalidArgumentError, some
 from savedflow.serializer.formats.checkpoints.contents import WeightFile
 from savedflow.serializer.formats.savedmodel.checkpoint_graph import TABLE_PARTS
 from savedflow.transforms.matching import keras_files, naming, walking
+from savedflow.transforms.matching.keras_layers import layers_of
 from savedflow.transforms.matching.naming import ListPlace, Named
 from savedflow.transforms.matching.purposes import weight_paths
 from savedflow.transforms.matching.sides import Found, Side, in_natural_order, short_key
@@ -40,7 +41,12 @@ def pair(source: Side, template: Side, wanted: Set[str], root: str | None) -> Fo
 
 
 def _by_objects(source: Side, template: Side, wanted: Set[str], root: str | None) -> Found:
-    found = walking.by_walking(source, template, wanted, root)
+    if root is None and source.key_table and template.key_table and _is_shifted(source, template):
+        found = Found(
+            walking.RULE, keras_files.recorded_alike(source.key_table, template.key_table)
+        )
+    else:
+        found = walking.by_walking(source, template, wanted, root)
     placed = {
         ours: theirs
         for ours, theirs in found.pairs.items()
@@ -58,6 +64,13 @@ def _by_objects(source: Side, template: Side, wanted: Set[str], root: str | None
             "If that is the cause, save with model.save_weights() instead."
         )
     return found
+
+
+def _is_shifted(source: Side, template: Side) -> bool:
+    """Whether LoRA or quantization has put weights at other places of the two models' lists."""
+    sides = (source, template)
+    theirs, ours = ([_name_part(x, key, 1) for key in x.listed(0, "variables")] for x in sides)
+    return theirs != ours and any(x.is_changed for side in sides for x in layers_of(side).values())
 
 
 def _name_part(side: Side, key: str, depth: int) -> str:
@@ -112,6 +125,7 @@ def _position(name: str) -> ListPlace | str:
 
 def _by_hdf5(source: Side, file: WeightFile, keys: list[str], template: Side, root: str) -> Found:
     legacy = keras_files.legacy_layers(file)
+    legacy = legacy and {name: naming.as_built(source, items) for name, items in legacy.items()}
     ordered = legacy is None or file.config is not None
     if legacy is not None and root:
         layer = root.removeprefix("model_weights/")
@@ -147,7 +161,7 @@ def _by_paths(source: Side, names: dict[str, str], template: Side, wanted: Set[s
         weights = {name: key for name, key in names.items() if source.purposes[key] == "weight"}
         theirs = [Named(key, tuple(name.split("/"))) for name, key in weights.items()]
         ours = naming.named(template, model_order(template))
-        attempts.append(naming.by_names(theirs, template, ours))
+        attempts.append(naming.by_names(naming.as_built(source, theirs), template, ours))
         attempts[-1].remedy = ""
 
     def reach(found: Found) -> tuple[int, int]:
