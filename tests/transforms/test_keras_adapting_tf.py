@@ -136,6 +136,12 @@ def test_an_unsupported_mode_is_refused_by_name(mode, shelf, desk):
         desk.refuses(store(model, kind, desk.folder), template, reason)
 
 
+def test_an_unsupported_mode_is_refused_by_its_own_template_too(desk):
+    model = small(layers.Dense(4, dtype="gptq/4/2_from_float32"))
+    source, template = (store(model, kind, desk.folder) for kind in ("weights.h5", "ours"))
+    desk.refuses(source, template, "no template takes gptq weights")
+
+
 def test_an_unrecorded_lora_alpha_needs_answers(shelf, desk):
     template = shelf.template("plain", "ours")
     for name, fits in (("wider", True), ("lora", False)):

@@ -42,7 +42,7 @@ def mode_differences(
         if theirs != ours and {theirs, ours} not in ({_CODES, "int8"}, {_CODES, "int4"}):
             yield name, told(theirs, ours)
         elif ours not in _SUPPORTED:
-            yield name, f"savedflow takes int8, int4 and float8 weights, but not {ours}"
+            yield name, f"no template takes {ours} weights, so publish the whole saved model"
 
 
 def _specs(side: Side, layer: KerasLayer) -> list[str]:
