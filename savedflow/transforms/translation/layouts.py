@@ -7,6 +7,7 @@ works as well in either order, until it meets the next rule's first, and the two
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from savedflow.serializer.dtypes import DType
 from savedflow.transforms.translation.values import Value, refined_shape
 
 if TYPE_CHECKING:
@@ -44,6 +45,9 @@ def channels_first(g: "Builder", x: Value, rank: int) -> Value:
     """``x``, or what broadcasts to it, in the other order."""
     if x.shape is not None and x.rank < rank:
         x = g.op("Unsqueeze", x, list(range(rank - x.rank)))
+    if x.step and x.step.op == "Pad" and (bare := x.step.inputs[0]) and bare.shape:
+        bare = channels_last(g, channels_first(g, bare, rank))  # so that a Conv absorbs the Pad
+        x = g.op("Pad", bare, *x.step.inputs[1:], shape=x.shape, **x.step.attrs)
     first, perm = _first_of(x), to_first(rank)
     if first is None and x.shape is not None and 0 not in x.shape:
         sizes = [-1 if size is None else size for size in (x.shape[axis] for axis in perm)]
@@ -90,6 +94,11 @@ def moved(
     elif (op == "Squeeze" or op.startswith("Reduce")) and (axes := _numbers(inputs, 1)):
         places = [place[axis] for axis in axes]
         operands[1] = places
+        if op == "ReduceMean" and sorted(places) == place[1:-1] and first.dtype is DType.float32:
+            pooled = g.op("GlobalAveragePool", first)  # which keeps onnxruntime's own layout
+            return [
+                channels_last(g, pooled) if attrs.get("keepdims", 1) else g.op("Flatten", pooled)
+            ]
         if min(places) < 2 and (op == "Squeeze" or not attrs.get("keepdims", 1)):
             return g.ops(op, count, *operands, **attrs) if 1 in places else None
     elif op in ("ArgMax", "ArgMin") and place[attrs["axis"]] == 1 and not attrs["keepdims"]:
