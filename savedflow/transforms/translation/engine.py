@@ -34,6 +34,7 @@ from savedflow.transforms.translation.values import (
 NO_RULE = "it has no equivalent in standard ONNX that savedflow knows"
 WRITES = "it writes a variable or a table, and an ONNX model keeps no state"
 
+_ON_CELLS = ("Assign", "LookupTable", "Resource")
 _FORWARDS = ALIASES | {"LoopCond", "PlaceholderWithDefault"}
 _FORWARDS |= {ref + op for ref in ("", "Ref") for op in ("Enter", "Exit", "NextIteration")}
 
@@ -170,6 +171,7 @@ class Translator(Builder):
         signature = self.library.require_signature(node.op)
         if found is None:
             cells = any(isinstance(value.held, VariableCell | TableCell) for value in inputs)
+            cells |= node.op.startswith(_ON_CELLS)  # even if a gap hides which one it is
             if any(port.is_ref for port in signature.inputs) or (
                 cells and has_effect(self.library, node)
             ):
