@@ -58,7 +58,7 @@ def _as_vector(g: Builder, sizes: Value) -> Value:
     return g.vector([sizes]) if sizes.shape == () else sizes
 
 
-@rule("Reshape", differs="A shape that has both 0 and -1 is an error.")
+@rule("Reshape", differs="A shape that has both 0 and -1 can be an error.")
 def _reshape(g: Builder, x: Value, shape: Value) -> Value:
     shape = _as_vector(g, shape)
     if shape.constant is not None and {0, -1} <= set(shape.constant.tolist()):

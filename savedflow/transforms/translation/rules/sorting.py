@@ -23,6 +23,7 @@ from savedflow.transforms.translation.sizes import (
 from savedflow.transforms.translation.values import UntranslatableError, Value
 
 _NAN = "If the input has NaN, the result can differ."
+_RANKING = f"{_NAN} An empty batch crashes onnxruntime 1.22, but not 1.32."
 _LONGEST = 2**31 - 1  # TensorFlow searches no longer row
 
 
@@ -39,12 +40,12 @@ def ranked(g: Builder, x: Value, k: Size, *, largest: bool, axis: int = -1) -> l
     return results
 
 
-@rule("TopKV2", differs=f"The result is sorted even if it need not be. {_NAN}")
+@rule("TopKV2", differs=f"The result is sorted even if it need not be. {_RANKING}")
 def _top_k(g: Builder, x: Value, k: Value) -> list[Value]:
     return ranked(g, x, number(g, k), largest=True)
 
 
-@rule("ApproxTopK", differs=_NAN)
+@rule("ApproxTopK", differs=_RANKING)
 def _approximate_top_k(
     g: Builder,
     x: Value,
@@ -59,7 +60,7 @@ def _approximate_top_k(
     return ranked(g, x, k, largest=is_max_k, axis=reduction_dimension)
 
 
-@rule("NthElement", differs=_NAN)
+@rule("NthElement", differs=_RANKING)
 def _nth_element(g: Builder, x: Value, n: Value, *, reverse: bool) -> Value:
     values, _ = ranked(g, x, calc(g, "Add", number(g, n), 1), largest=reverse)
     return g.op("Gather", values, -1, axis=-1)
