@@ -68,7 +68,7 @@ onnxruntime, with TensorFlow. Any [other op](ops.md) translates only if its inpu
 Calls, `Identity`, and TF1's conditions and loops translate too.
 
 The result uses only standard ONNX, at opset {opset}, and `ai.onnx.ml` for tables. It needs
-onnxruntime 1.17 or newer. Variables become initializers under their checkpoint keys, with filters
+onnxruntime 1.22 or newer. Variables become initializers under their checkpoint keys, with filters
 transposed. Vocabularies become part of the graph, and other files are left out.
 
 ## Differences from TensorFlow

@@ -83,7 +83,9 @@ def _filled_tables(twins):
     raw, keys = tf.raw_ops, v1.placeholder(tf.int64, [None])
     texts, rows = np.array([b"p", b"q"], object), np.array([[b"p", b"q"], [b"r", b"s"]], object)
     types = {"key_dtype": tf.int64, "value_dtype": tf.string}
-    dense = raw.MutableDenseHashTableV2(empty_key=np.int64(-1), deleted_key=np.int64(-2), value_dtype=tf.int64)
+    dense = raw.MutableDenseHashTableV2(
+        empty_key=np.int64(-1), deleted_key=np.int64(-2), value_dtype=tf.int64
+    )
     for table, values in [
         (raw.MutableHashTable(**types), texts),
         (raw.MutableHashTableV2(**types), texts),

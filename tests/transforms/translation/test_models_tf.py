@@ -128,7 +128,7 @@ def test_every_untranslatable_op_is_listed_with_its_layer(tmp_path):
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "x")], autograph=False)
     def raw(x):
         with tf.name_scope("cleaning"):
-            x = tf.strings.regex_replace(x, "a", "b")
+            x = tf.strings.regex_replace(x, "a+b*", "b")
         tf.debugging.Assert(True, [tf.strings.format("{}", x)])  # nothing needs this op
         with tf.name_scope("hashing"):
             return {"y": tf.strings.to_hash_bucket_fast(x, 5) + 1}

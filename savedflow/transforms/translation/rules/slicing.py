@@ -42,7 +42,7 @@ def _span(
         return -1, -END, step
     size = g.size(x, axis)
     if all(isinstance(n, int | None) for n in (start, end, step, size)):
-        places = range(size)[start:end:step]  # type: ignore[index]
+        places = range(size)[start:end:step]  # type: ignore[arg-type,index]
         last = places.stop if places.stop >= 0 else -END
         return (places.start, last, step) if places else (0, 0, 1)
     backwards = g.op("Less", step, 0)
