@@ -179,6 +179,8 @@ class Translator(Builder):
                 return self._gap(node, inputs, None)
             raise UntranslatableError(NO_RULE)
         if any(value.is_gap for value in inputs) and not any(self.library.callees(node)):
+            if found.picky:
+                self._apply(node, inputs)
             return self._gap(node, inputs, None)
         results = list(map(self._typed, self._apply(node, inputs), self.library.output_types(node)))
         hints = node.attrs.get("_output_shapes")

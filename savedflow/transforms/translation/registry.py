@@ -23,16 +23,21 @@ class Rule:
     function: Callable[..., Any]
     keywords: tuple[str, ...]
     differs: str
+    picky: bool = False
 
 
 _rules: dict[str, Rule] = {}
 
 
-def rule(*ops: str, differs: str = "") -> Callable[[_F], _F]:
-    """Register the rule of ``ops``. ``differs`` tells the manual where TensorFlow's answer does."""
+def rule(*ops: str, differs: str = "", picky: bool = False) -> Callable[[_F], _F]:
+    """Register the rule of ``ops``. ``differs`` tells the manual where TensorFlow's answer does.
+
+    A ``picky`` rule refuses nodes for their attributes alone. It is tried even on the result of a
+    refused node, so that both are listed at once.
+    """
 
     def register(function: _F) -> _F:
-        _rules.update(dict.fromkeys(ops, Rule(function, keywords_of(function), differs)))
+        _rules.update(dict.fromkeys(ops, Rule(function, keywords_of(function), differs, picky)))
         return function
 
     return register

@@ -90,8 +90,11 @@ def _quantize_and_dequantize(
     x, low, high = g.widen(x), g.widen(low), g.widen(high)
     if not range_given:
         others = None if axis == -1 else g.vector([n for n in range(x.rank) if n != axis])
-        attrs = {"keepdims": axis != -1, "noop_with_empty_axes": axis != -1}
-        low, high = (g.op(op, x, others, **attrs) for op in ("ReduceMin", "ReduceMax"))
+        each = axis != -1
+        low, high = (
+            g.op(op, x, others, keepdims=each, noop_with_empty_axes=each)
+            for op in ("ReduceMin", "ReduceMax")
+        )
     elif axis != -1:
         low, high = (g.reshape(bound, [-1, *[1] * (x.rank - axis - 1)]) for bound in (low, high))
 

@@ -39,14 +39,14 @@ def _full_match(g: Builder, x: Value, pattern: Value) -> Value:
     return _static_full_match(g, x, pattern=pattern.fixed("pattern"))
 
 
-@rule("AsString")
+@rule("AsString", picky=True)
 def _as_string(g: Builder, x: Value, *, width: int) -> Value:
     if x.kind not in "iuO" or width > 0:
         raise UntranslatableError("ONNX writes only integers as TensorFlow does, and pads none")
     return g.cast(x, DType.string)
 
 
-@rule("StringToHashBucket", "StringToHashBucketFast", "StringToHashBucketStrong")
+@rule("StringToHashBucket", "StringToHashBucketFast", "StringToHashBucketStrong", picky=True)
 def _hash_bucket(g: Builder, x: Value, *, num_buckets: int) -> Value:
     """A vocabulary often has one bucket for all unknown words, which needs no hash."""
     if num_buckets != 1:
@@ -78,7 +78,7 @@ def _characters(text: bytes) -> list[bytes]:
     return [bytes([code]) for code in text]
 
 
-@rule("StringLower", "StringUpper")
+@rule("StringLower", "StringUpper", picky=True)
 def _recase(g: Builder, x: Value, *, encoding: bytes, node: Node) -> Value:
     """ONNX's own op depends on the locale, and changes letters beyond ASCII."""
     if encoding:
@@ -88,7 +88,7 @@ def _recase(g: Builder, x: Value, *, encoding: bytes, node: Node) -> Value:
     return _replaced(g, x, ((c, c.upper()) if is_upper else (c.upper(), c) for c in letters))
 
 
-@rule("StaticRegexReplace")
+@rule("StaticRegexReplace", picky=True)
 def _static_replace(
     g: Builder, x: Value, *, pattern: bytes, rewrite: bytes, replace_global: bool
 ) -> Value:
