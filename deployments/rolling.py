@@ -31,7 +31,7 @@ from savedflow.jobs.stages import roll_out
 from savedflow.releases.causes import Cause
 from savedflow.releases.events import iso
 from savedflow.releases.log import look
-from savedflow.releases.stages import Rollout, Step, find_step
+from savedflow.releases.stages import Rollout, StageStep, find_step
 from savedflow.releases.stepping import Answer
 from savedflow.serializer.errors import InvalidArgumentError, NotFoundError
 
@@ -77,7 +77,7 @@ def continuing(rollout: Rollout | None) -> Iterator[None]:
             arrange_next_run(rollout)
 
 
-def _ask(runner: Tasks, rollout: Rollout, step: Step) -> Answer | None:
+def _ask(runner: Tasks, rollout: Rollout, step: StageStep) -> Answer | None:
     """Suspending ends the process. The resumed run starts anew, and finds its answer here."""
     key, this = _question(step), _this_run()
     view = run(look, rollout.base)
@@ -104,11 +104,11 @@ def _this_run() -> FlowRun:
     return get_client(sync_client=True).read_flow_run(UUID(flow_run.get_id()))
 
 
-def _run_name(rollout: Rollout, step: Step) -> str:
+def _run_name(rollout: Rollout, step: StageStep) -> str:
     return f"roll out {rollout.name} version {step.version}"
 
 
-def _question(step: Step | None) -> str | None:
+def _question(step: StageStep | None) -> str | None:
     """An answer counts only under this key. Prefect takes no capitals or underscores in it."""
     return f"{step.version}-{step.label.encode().hex()}" if step and step.action == "ask" else None
 
@@ -117,7 +117,7 @@ def _has_asked(asking: FlowRun, key: str | None) -> bool:
     return key in (asking.empirical_policy.pause_keys or ())
 
 
-def _ending(rollout: Rollout, step: Step | None) -> State[Any]:
+def _ending(rollout: Rollout, step: StageStep | None) -> State[Any]:
     Artifacts().versions(rollout.base)
     if step is None:
         name, message = "Unchanged", "No version is waiting to be rolled out."
@@ -136,7 +136,7 @@ def _ending(rollout: Rollout, step: Step | None) -> State[Any]:
     return Completed(name=name, message=message)
 
 
-def _announce(event: str, rollout: Rollout, step: Step, reason: str) -> None:
+def _announce(event: str, rollout: Rollout, step: StageStep, reason: str) -> None:
     announce(event, rollout.base, reason, version=step.version, label=step.label)
 
 

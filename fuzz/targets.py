@@ -223,9 +223,9 @@ _MANIFEST = manifest.Manifest(
     manifest.Lineage("id", "source", 1, "writer"),
 )
 _PLACES = {
-    "small": places.Place(DType.float32, (2,), "p0", 0, 0, 8),
-    "words": places.Place(DType.string, (3,), "p0", 0, 8, 24),
-    "large": places.Place(DType.float32, (3, 2), "v0", 3),
+    "small": places.ArrayPlace(DType.float32, (2,), "p0", 0, 0, 8),
+    "words": places.ArrayPlace(DType.string, (3,), "p0", 0, 8, 24),
+    "large": places.ArrayPlace(DType.float32, (3, 2), "v0", 3),
 }
 
 TARGETS = {

@@ -2,10 +2,10 @@
 
 from savedflow.flows.presenting.markdown import page, table, text
 from savedflow.releases.log import View
-from savedflow.releases.stages import Rollout, Step
+from savedflow.releases.stages import Rollout, StageStep
 
 
-def question(rollout: Rollout, step: Step, view: View) -> tuple[str, str]:
+def question(rollout: Rollout, step: StageStep, view: View) -> tuple[str, str]:
     """The title, and a page with the candidate's metrics beside those of the label's version."""
     title = f"Move {step.label} of {rollout.name} to version {step.version}?"
     current = view.state.label(step.label).version

@@ -4,11 +4,13 @@ import logging
 from collections.abc import Callable
 
 from savedflow.jobs.runner import Runner
-from savedflow.releases.stages import Rollout, Step, find_step
+from savedflow.releases.stages import Rollout, StageStep, find_step
 from savedflow.releases.stepping import Answer, take_step
 
 
-def roll_out(runner: Runner, rollout: Rollout, ask: Callable[[Step], Answer | None]) -> Step | None:
+def roll_out(
+    runner: Runner, rollout: Rollout, ask: Callable[[StageStep], Answer | None]
+) -> StageStep | None:
     """Go on until one candidate's roll-out ends or has to wait, and give that step.
 
     ``ask`` gives the answer to an approval, if there is one yet.

@@ -5,7 +5,7 @@ import socket
 from dataclasses import dataclass, field, replace
 
 from savedflow.releases.outcomes import storable
-from savedflow.serializer.formats.records.bases import Change, State
+from savedflow.serializer.formats.records.bases import LoggedChange, State
 
 _LONGEST_TEXT = 4000
 
@@ -23,7 +23,7 @@ class Cause:
     actor: str = field(default_factory=local_actor)
     reason: str = ""
 
-    def of(self, change: Change) -> Change:
+    def of(self, change: LoggedChange) -> LoggedChange:
         return replace(change, actor=abridged(self.actor), reason=abridged(self.reason))
 
 
@@ -31,10 +31,10 @@ def abridged(text: str) -> str:
     return storable(text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}...")
 
 
-def change_between(before: State, after: State) -> Change:
+def change_between(before: State, after: State) -> LoggedChange:
     """What a record is about, as far as its versions tell."""
     old = {kept.number: kept for kept in before.kept}
     changed = [kept.number for kept in after.kept if old.pop(kept.number, None) != kept]
     if after.action == "rollback":
         changed = [kept.number for kept in after.kept]
-    return Change(max(changed, default=None), removed=tuple(old))
+    return LoggedChange(max(changed, default=None), removed=tuple(old))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from savedflow.releases.log import View, look
 from savedflow.serializer.arguments import did_you_mean
 from savedflow.serializer.errors import InvalidArgumentError, NotFoundError
-from savedflow.serializer.formats.records.bases import Change, State
+from savedflow.serializer.formats.records.bases import LoggedChange, State
 from savedflow.serializer.storage.location import Location
 
 _WORD = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
@@ -77,5 +77,5 @@ def moved(state: State, name: str, trail: tuple[int, ...]) -> State:
     old = state.label(name)
     new = replace(old, trail=trail[-_TRAIL:], highest=max([old.highest, *trail]))
     labels = {label.name: label for label in state.labels} | {name: new}
-    change = Change(new.version, name, old.version)
+    change = LoggedChange(new.version, name, old.version)
     return replace(state, labels=tuple(labels.values()), change=change)

@@ -40,7 +40,7 @@ class Rollout:
 
 
 @dataclass(frozen=True)
-class Step:
+class StageStep:
     """``wait`` lasts ``until`` a Unix time. ``release`` is the last, and has an ``ending``."""
 
     action: Literal["hold", "ask", "promote", "wait", "check", "return", "release"]
@@ -54,12 +54,12 @@ class Step:
         return f"{self.action} version {self.version}" + (f" ({self.label})" if self.label else "")
 
 
-def find_step(rollout: Rollout) -> Step | None:
+def find_step(rollout: Rollout) -> StageStep | None:
     """Look at the log for the roll-out's next step."""
     return next_step(rollout, look(rollout.base))
 
 
-def next_step(rollout: Rollout, view: View) -> Step | None:
+def next_step(rollout: Rollout, view: View) -> StageStep | None:
     """``None`` if no candidate is under way, and the newest version has had its turn."""
     version = view.state.holds.get(rollout.name)
     if version is None:
@@ -74,32 +74,32 @@ def next_step(rollout: Rollout, view: View) -> Step | None:
         label, reason = failure
         for stage in reversed(rollout.stages):
             if view.state.label(stage.label).version == version:
-                return Step("return", version, stage.label, reason=reason)
+                return StageStep("return", version, stage.label, reason=reason)
         for left in map(view.state.label, (stage.label for stage in rollout.stages)):
             if left.version is None and left.highest == version:
                 reason += (
                     f" The label {left.name} had no version to return to, so its servers keep "
                     f"this one until you promote another to {left.name}."
                 )
-        return Step("release", version, label, ending="returned", reason=reason)
+        return StageStep("release", version, label, ending="returned", reason=reason)
     if moved := _moved_past(rollout, view, version):
         reason = f"Version {version} goes no further, as someone else has moved {moved}."
-        return Step("release", version, moved, ending="stopped", reason=reason)
+        return StageStep("release", version, moved, ending="stopped", reason=reason)
     for stage in rollout.stages:
         label = stage.label
         if view.state.label(label).version != version:
             must_ask = stage.approval and ("approve", label) not in notes
-            return Step("ask" if must_ask else "promote", version, label)
+            return StageStep("ask" if must_ask else "promote", version, label)
         if ("pass", label) not in notes:
             if stage.wait and time.time() < (until := _arrival(story, label) + stage.wait):
-                return Step("wait", version, label, until)
+                return StageStep("wait", version, label, until)
             if stage.checks:
-                return Step("check", version, label)
+                return StageStep("check", version, label)
     reason = f"Version {version} has passed every stage."
-    return Step("release", version, rollout.stages[-1].label, ending="done", reason=reason)
+    return StageStep("release", version, rollout.stages[-1].label, ending="done", reason=reason)
 
 
-def _start(rollout: Rollout, view: View) -> Step | None:
+def _start(rollout: Rollout, view: View) -> StageStep | None:
     kept = (version.number for version in reversed(view.state.kept))
     newest = next(filter(view.is_whole, kept), None)
     if newest is None or view.state.label(rollout.stages[-1].label).highest >= newest:
@@ -107,7 +107,7 @@ def _start(rollout: Rollout, view: View) -> Step | None:
     if _moved_past(rollout, view, newest) or _story(rollout, view, newest):
         return None
     route = ", then ".join(stage.label for stage in rollout.stages)
-    return Step("hold", newest, reason=f"The pipeline {rollout.name} takes it to {route}.")
+    return StageStep("hold", newest, reason=f"The pipeline {rollout.name} takes it to {route}.")
 
 
 def _story(rollout: Rollout, view: View, version: int) -> list[State]:

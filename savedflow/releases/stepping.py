@@ -15,9 +15,9 @@ from savedflow.releases.outcomes import PublishReport, RefusedError, storable
 from savedflow.releases.promoting import Promotion
 from savedflow.releases.request import PromoteRequest
 from savedflow.releases.returning import trail_back
-from savedflow.releases.stages import Rollout, Step, next_step
+from savedflow.releases.stages import Rollout, StageStep, next_step
 from savedflow.serializer.errors import CorruptModelError
-from savedflow.serializer.formats.records.bases import Change, GateResult, State
+from savedflow.serializer.formats.records.bases import GateResult, LoggedChange, State
 from savedflow.serializer.sources import open_source
 
 
@@ -29,7 +29,7 @@ class Answer:
     cause: Cause
 
 
-def take_step(rollout: Rollout, step: Step, actor: str, answer: Answer | None = None) -> bool:
+def take_step(rollout: Rollout, step: StageStep, actor: str, answer: Answer | None = None) -> bool:
     """Take the roll-out's next step, unless the log has moved on."""
     taking = _Taking(rollout, step, actor)
     if answer:
@@ -52,20 +52,20 @@ def take_step(rollout: Rollout, step: Step, actor: str, answer: Answer | None = 
 @dataclass(frozen=True, repr=False)
 class _Taking:
     rollout: Rollout
-    step: Step
+    step: StageStep
     actor: str
 
     def hold(self) -> bool:
         def decide(view: View) -> State:
             holds = {**view.state.holds, self.rollout.name: self.step.version}
-            return replace(view.state, holds=holds, change=Change(self.step.version))
+            return replace(view.state, holds=holds, change=LoggedChange(self.step.version))
 
         return self._record("hold", decide, self._run(self.step.reason))
 
     def release(self) -> bool:
         def decide(view: View) -> State:
             holds = {name: n for name, n in view.state.holds.items() if name != self.rollout.name}
-            return replace(view.state, holds=holds, change=Change(self.step.version))
+            return replace(view.state, holds=holds, change=LoggedChange(self.step.version))
 
         return self._record("release", decide, self._run(self.step.reason))
 
@@ -112,7 +112,7 @@ class _Taking:
                 replace(k, metrics={**k.metrics, **(metrics or {})}) if k.number == version else k
                 for k in view.state.kept
             )
-            return replace(view.state, kept=kept, change=Change(version, self.step.label))
+            return replace(view.state, kept=kept, change=LoggedChange(version, self.step.label))
 
         return self._record(action, decide, replace(self._run(), cause=cause))
 

@@ -15,7 +15,7 @@ from savedflow.serializer.errors import (
     SavedflowError,
     StorageError,
 )
-from savedflow.serializer.formats.records.bases import Change, State, StoredVersion
+from savedflow.serializer.formats.records.bases import LoggedChange, State, StoredVersion
 from savedflow.serializer.write.targets.removal import remove_graphs
 
 
@@ -74,7 +74,7 @@ def withdraw(rollback: Rollback) -> RollbackReport:
         later = [] if rollback.unfinished else _later(view, rollback.to)
         gone = (kept.gone for kept in later)
         state = replace(view.discarding(later), withdrawn=(*view.state.withdrawn, *gone))
-        change = Change(rollback.to, removed=tuple(kept.number for kept in later))
+        change = LoggedChange(rollback.to, removed=tuple(kept.number for kept in later))
         return replace(state, change=change) if later else None
 
     record = run.amend("rollback", decide) or rollback.unfinished

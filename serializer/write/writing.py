@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from savedflow.serializer.formats import names
-from savedflow.serializer.formats.archive.places import Place
+from savedflow.serializer.formats.archive.places import ArrayPlace
 from savedflow.serializer.formats.archive.writer import encode_chunk
 from savedflow.serializer.formats.records.manifest import FileEntry
 from savedflow.serializer.formats.savedmodel.bundle.index import Entry
@@ -33,7 +33,7 @@ class Receipt:
 
     files: list[FileEntry] = field(default_factory=list)
     ranges: list[RangeReceipt] = field(default_factory=list)
-    places: dict[str, Place] = field(default_factory=dict)
+    places: dict[str, ArrayPlace] = field(default_factory=dict)
     entries: list[Entry] = field(default_factory=list)
     not_finite: dict[str, int] = field(default_factory=dict)
 

@@ -14,7 +14,7 @@ from savedflow.transforms.translation import writing
 from savedflow.transforms.translation.engine import Translator
 from savedflow.transforms.translation.registry import rules
 from savedflow.transforms.translation.rules.fourier import Parts, parts_of
-from savedflow.transforms.translation.state import State
+from savedflow.transforms.translation.state import ModelState
 from savedflow.transforms.translation.values import UntranslatableError, Value
 from support.oracle import node_of
 
@@ -57,7 +57,7 @@ def _values(g, arrays, sizes, parameters_known):
 def run_translated(row, sizes, parameters_known):
     """The results, which must have the shapes that the translation claims for them."""
     node, arrays = node_of(row)
-    g, names = Translator(State(Executor(Library()))), [f"x{n}" for n in range(len(arrays))]
+    g, names = Translator(ModelState(Executor(Library()))), [f"x{n}" for n in range(len(arrays))]
     values = _values(g, arrays, sizes, parameters_known)
     inputs, feeds = {}, {}
     for position, array in enumerate(arrays):

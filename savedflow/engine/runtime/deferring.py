@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from savedflow.engine.runtime.cells import VariableCell, with_rows
-from savedflow.engine.runtime.program import StaticValue, Step
+from savedflow.engine.runtime.program import ProgramStep, StaticValue
 from savedflow.engine.runtime.registry import Run, kernels
 from savedflow.serializer.formats.tensors.deferred import DeferredTensor
 
@@ -19,7 +19,7 @@ def dereference(value: Any) -> list[Any]:
     return [value.read() if isinstance(value, VariableCell) else value]
 
 
-def defer_reads(steps: Sequence[Step], outputs: Sequence[StaticValue]) -> None:
+def defer_reads(steps: Sequence[ProgramStep], outputs: Sequence[StaticValue]) -> None:
     needed_whole = set(outputs)
     for step in steps:
         position = _TAKES_DEFERRED.get(step.node.op)
@@ -35,7 +35,7 @@ def defer_reads(steps: Sequence[Step], outputs: Sequence[StaticValue]) -> None:
             step.run = _completing(step.run, [value in needed_whole for value in step.outputs])
 
 
-def _peeking(step: Step) -> Run:
+def _peeking(step: ProgramStep) -> Run:
     plain, dtype = step.run, None if step.run is dereference else step.node.attrs.get("dtype")
 
     def run(target: Any) -> Sequence[Any]:

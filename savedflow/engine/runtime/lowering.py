@@ -7,7 +7,7 @@ from savedflow.engine.runtime import frames, reuse
 from savedflow.engine.runtime.cells import frozen
 from savedflow.engine.runtime.deferring import defer_reads, dereference
 from savedflow.engine.runtime.environment import Environment
-from savedflow.engine.runtime.program import Program, StaticValue, Step, blame
+from savedflow.engine.runtime.program import Program, ProgramStep, StaticValue, blame
 from savedflow.engine.runtime.pruning import TOP_LEVEL, has_effect, live_nodes
 from savedflow.engine.runtime.registry import Run, bind, kernels
 from savedflow.serializer.dtypes import DType
@@ -66,7 +66,7 @@ class Lowering:
         self, library: Library, environment: Environment, plans: Callable[[str], Program]
     ) -> None:
         self._library, self._environment, self._plans = library, environment, plans
-        self._steps: list[Step] = []
+        self._steps: list[ProgramStep] = []
         self._awaited: set[StaticValue] = set()
         self._inlining: list[str] = []
 
@@ -87,7 +87,7 @@ class Lowering:
         reuse.keep_freed_memory()
         return Program(inputs, steps, outputs)
 
-    def _needed_steps(self, outputs: Sequence[StaticValue]) -> list[Step]:
+    def _needed_steps(self, outputs: Sequence[StaticValue]) -> list[ProgramStep]:
         needed, kept = self._awaited.union(outputs), []
         for step in reversed(self._steps):
             if step.required or not needed.isdisjoint(step.outputs):
@@ -144,7 +144,7 @@ class Lowering:
         if not value.reference:
             return value
         content = StaticValue(settled=not value.mortal, mortal=value.mortal)
-        self._steps.append(Step(reader, body.name, dereference, [value], [content]))
+        self._steps.append(ProgramStep(reader, body.name, dereference, [value], [content]))
         return content
 
     def _loop(
@@ -153,7 +153,7 @@ class Lowering:
         inner = Lowering(self._library, self._environment, self._plans)
         run = frame.loop(inner.compile(frame.body, iteration=True))
         outputs = [StaticValue(mortal=True) for _ in range(frame.exits)]
-        self._steps.append(Step(frame, body.name, run, inputs, outputs, required=True))
+        self._steps.append(ProgramStep(frame, body.name, run, inputs, outputs, required=True))
         return outputs
 
     def _apply(
@@ -180,7 +180,9 @@ class Lowering:
         mortal = guards is not None or node.op in frames.SWITCHES
         # References of a fixed type are the handles of old tables, and need no reading.
         outputs = [StaticValue(reference=p.is_ref and not p.dtype, mortal=mortal) for p in gives]
-        step = Step(node, body.name, self._bind(node, signature, body, inputs), inputs, outputs)
+        step = ProgramStep(
+            node, body.name, self._bind(node, signature, body, inputs), inputs, outputs
+        )
         stateful = has_effect(self._library, node) or any(port.is_ref for port in takes)
         step.required = stateful or (awaited and not outputs)
         if guards is not None:
@@ -217,7 +219,7 @@ class Lowering:
         return run if found.built_in else _converting(run, self._library.output_types(node))
 
     @staticmethod
-    def _guard(step: Step, guards: list[StaticValue]) -> StaticValue:
+    def _guard(step: ProgramStep, guards: list[StaticValue]) -> StaticValue:
         if step.node.op in frames.MERGES:
             step.run = frames.merging(step.run)
         else:
@@ -238,7 +240,7 @@ def is_pure(library: Library, node: Node, signature: OpSignature) -> bool:
     )
 
 
-def _fold(step: Step) -> bool:
+def _fold(step: ProgramStep) -> bool:
     """Run a pure step now if its inputs are constants. A failure is left for the call to report."""
     if any(value.constant is None for value in step.inputs):
         return False

@@ -37,7 +37,7 @@ class StaticValue:
 
 
 @dataclass(eq=False, slots=True)
-class Step:
+class ProgramStep:
     """``required`` steps run even if nothing uses their outputs."""
 
     node: Node
@@ -75,7 +75,10 @@ class Program:
     """Holds no state of a call, so that any number of threads can run it."""
 
     def __init__(
-        self, inputs: Sequence[StaticValue], steps: Sequence[Step], outputs: Sequence[StaticValue]
+        self,
+        inputs: Sequence[StaticValue],
+        steps: Sequence[ProgramStep],
+        outputs: Sequence[StaticValue],
     ) -> None:
         made = [*inputs, *(value for step in steps for value in step.outputs)]
         used = [*outputs, *(value for step in steps for value in step.inputs)]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from savedflow.engine.runtime.program import StaticValue, Step
+from savedflow.engine.runtime.program import ProgramStep, StaticValue
 from savedflow.engine.runtime.registry import Run
 from savedflow.serializer.dtypes import Array
 
@@ -66,7 +66,7 @@ def worth_keeping(results: Sequence[Any], inputs: Sequence[Any]) -> bool:
     return bool(sum(r.size for r in results) <= sum(i.size for i in inputs) + _KEPT_ELEMENTS)
 
 
-def remember(step: Step) -> None:
+def remember(step: ProgramStep) -> None:
     """Let a pure step on settled inputs repeat its last outputs while it gets the same arrays.
 
     Variables are still read in every call, and an update gives them another array, so it is seen.
@@ -88,7 +88,7 @@ def remember(step: Step) -> None:
         value.settled = True
 
 
-def overwrite_spent_inputs(steps: Sequence[Step], outputs: Sequence[StaticValue]) -> None:
+def overwrite_spent_inputs(steps: Sequence[ProgramStep], outputs: Sequence[StaticValue]) -> None:
     """Let elementwise steps write into an input that is used for the last time."""
     last_user = {value: step for step in steps for value in step.inputs}
     unshared: set[StaticValue] = set()

@@ -29,7 +29,7 @@ _active: ContextVar["GraphBuilder | None"] = ContextVar("savedflow_trace", defau
 
 
 @dataclass(frozen=True, eq=False)
-class Value:
+class GraphValue:
     """A tensor of ``graph``, or a ``constant`` that joins whichever graph uses it."""
 
     type: DType
@@ -77,13 +77,15 @@ class GraphBuilder:
         self.outermost: GraphBuilder = parent.outermost if parent else self
         self.read_first: dict[tuple[int, str], bool] = {}  # by owner and attribute
         self.undo = ExitStack()
-        self.captures: dict[int, tuple[Capture, Value]] = {}
-        self.borrowed: dict[Output, tuple[Value, Value]] = {}  # the parent's value, and ours
+        self.captures: dict[int, tuple[Capture, GraphValue]] = {}
+        self.borrowed: dict[
+            Output, tuple[GraphValue, GraphValue]
+        ] = {}  # the parent's value, and ours
         self.callees: dict[str, Function] = {}
         self._arguments: dict[str, str] = {}  # our name for each, and the user's
         self._nodes: list[Node] = []
         self._counts: Counter[str] = Counter()
-        self._pure: dict[Hashable, list[Value]] = {}
+        self._pure: dict[Hashable, list[GraphValue]] = {}
         self._last_write: tuple[str, ...] = ()
         self._reads: list[str] = []
 
@@ -96,13 +98,13 @@ class GraphBuilder:
         finally:
             _active.reset(token)
 
-    def argument(self, name: str, dtype: DType, dims: Sequence[Any] | None) -> Value:
+    def argument(self, name: str, dtype: DType, dims: Sequence[Any] | None) -> GraphValue:
         plain = name.isascii() and name[:1].isalpha() and not name.lower().startswith("output")
         unique = unique_name(name.lower() if plain else f"arg_{name.lower()}", self._arguments)
         self._arguments[unique] = name
-        return Value(dtype, _with_sizes(dims), self, Output(unique))
+        return GraphValue(dtype, _with_sizes(dims), self, Output(unique))
 
-    def capture(self, capture: Capture) -> Value:
+    def capture(self, capture: Capture) -> GraphValue:
         """The argument of the outermost function that stands for ``capture.source``."""
         if self.parent:
             return self.parent.capture(capture)
@@ -111,7 +113,7 @@ class GraphBuilder:
             self.captures[id(capture.source)] = (capture, value)
         return self.captures[id(capture.source)][1]
 
-    def local(self, value: Value) -> Value:
+    def local(self, value: GraphValue) -> GraphValue:
         """``value`` as a tensor of this graph."""
         if value.graph is self:
             return value
@@ -124,7 +126,7 @@ class GraphBuilder:
             self.borrowed[outer.output] = (outer, self.argument("outer", outer.type, outer.dims))
         return self.borrowed[outer.output][1]
 
-    def _constant(self, value: Value, array: Array) -> Value:
+    def _constant(self, value: GraphValue, array: Array) -> GraphValue:
         attrs: dict[str, AttrValue] = {"dtype": value.type}
         key = fingerprint(array)
         if key not in self._pure:
@@ -139,10 +141,10 @@ class GraphBuilder:
     def add(
         self,
         op: str,
-        inputs: Sequence[Value],
+        inputs: Sequence[GraphValue],
         attrs: Mapping[str, AttrValue],
         results: Sequence[tuple[DType, Sequence[Any] | None]],
-    ) -> list[Value]:
+    ) -> list[GraphValue]:
         """Add a node. Pure ones are shared; those that touch state run in program order."""
         outputs = tuple(self.local(value).output for value in inputs)
         if not signature_of(op).stateful and op not in _READS:
@@ -169,25 +171,27 @@ class GraphBuilder:
         attrs: Mapping[str, AttrValue],
         results: Sequence[tuple[DType, Sequence[Any] | None]],
         controls: tuple[str, ...] = (),
-    ) -> list[Value]:
+    ) -> list[GraphValue]:
         name = f"{op}_{self._counts[op]}"
         self._counts[op] += 1
         values = [
-            Value(dtype, _with_sizes(dims), self, Output(name, position))
+            GraphValue(dtype, _with_sizes(dims), self, Output(name, position))
             for position, (dtype, dims) in enumerate(results)
         ]
         shapes = {"_output_shapes": shapes_of(values)} if values else {}
         self._nodes.append(Node(name, op, inputs, {**attrs, **shapes}, controls))
         return values
 
-    def returns(self, values: Sequence[Value]) -> list[Value]:
+    def returns(self, values: Sequence[GraphValue]) -> list[GraphValue]:
         """A node for each result, as TensorFlow expects of a function."""
         return [
             self._append("Identity", (self.local(v).output,), {"T": v.type}, [(v.type, v.dims)])[0]
             for v in values
         ]
 
-    def finish(self, name: str, inputs: Sequence[Value], returns: Sequence[Value]) -> Function:
+    def finish(
+        self, name: str, inputs: Sequence[GraphValue], returns: Sequence[GraphValue]
+    ) -> Function:
         """The function from ``inputs`` to ``returns``, without the nodes that nothing needs."""
         needed = {value.output.node for value in returns} | set(self.effects())
         for node in reversed(self._nodes):
@@ -208,7 +212,7 @@ class GraphBuilder:
         )
 
 
-def shapes_of(values: Sequence[Value]) -> tuple[Shape, ...]:
+def shapes_of(values: Sequence[GraphValue]) -> tuple[Shape, ...]:
     return tuple(Shape(known(value.dims)) for value in values)
 
 

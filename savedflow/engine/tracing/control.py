@@ -8,7 +8,7 @@ import numpy as np
 
 from savedflow.engine.tracing import dims
 from savedflow.engine.tracing.blame import refusal
-from savedflow.engine.tracing.builder import GraphBuilder, Value, active, is_tracing, shapes_of
+from savedflow.engine.tracing.builder import GraphBuilder, GraphValue, active, is_tracing, shapes_of
 from savedflow.engine.tracing.engine import op, ops, read, result_type, tensor, vector
 from savedflow.engine.tracing.session import Session
 from savedflow.engine.tracing.tracer import Tracer, is_weak
@@ -75,25 +75,25 @@ def _common(first: Any, second: Any, what: str) -> list[Tracer]:
                 "Make them agree with astype, reshape or np.broadcast_to."
             )
         kind = a.value.type if a.dtype == dtype else b.value.type
-        value = Value(kind, dims.either(a.value.dims, b.value.dims))
+        value = GraphValue(kind, dims.either(a.value.dims, b.value.dims))
         common.append(Tracer(value, weak=a.weak and b.weak))
     return common
 
 
-def _returns(graph: GraphBuilder, results: Any, types: Sequence[Tracer]) -> list[Value]:
+def _returns(graph: GraphBuilder, results: Any, types: Sequence[Tracer]) -> list[GraphValue]:
     with graph.recording():
         pairs = zip(_leaves(results), types, strict=True)
         return graph.returns([tensor(x, common.value.type).value for x, common in pairs])
 
 
-def _borrowed(graphs: Sequence[GraphBuilder]) -> list[Value]:
+def _borrowed(graphs: Sequence[GraphBuilder]) -> list[GraphValue]:
     """The outer values that any of ``graphs`` uses, which TensorFlow hands to all of them."""
     outer = {output: value for graph in graphs for output, (value, _) in graph.borrowed.items()}
     return list(outer.values())
 
 
 def _define(
-    graph: GraphBuilder, name: str, inputs: Sequence[Value], returns: Sequence[Value]
+    graph: GraphBuilder, name: str, inputs: Sequence[GraphValue], returns: Sequence[GraphValue]
 ) -> FunctionRef:
     function = graph.finish(name, [graph.local(value) for value in inputs], returns)
     active().callees.update({**graph.callees, function.name: function})
@@ -158,7 +158,7 @@ class _LoopPart:
     """
 
     graph: GraphBuilder
-    inputs: list[Value]
+    inputs: list[GraphValue]
     result: Any
 
     @classmethod

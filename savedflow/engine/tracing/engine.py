@@ -8,8 +8,8 @@ import numpy as np
 
 from savedflow.engine.runtime import registry
 from savedflow.engine.tracing.blame import refusal
-from savedflow.engine.tracing.builder import Value, active, is_tracing, signature_of
-from savedflow.engine.tracing.tracer import PRINTED, Rule, Tracer, is_weak, registered
+from savedflow.engine.tracing.builder import GraphValue, active, is_tracing, signature_of
+from savedflow.engine.tracing.tracer import PRINTED, Tracer, TracingRule, is_weak, registered
 from savedflow.engine.tracing.words import as_words
 from savedflow.serializer.dtypes import DType
 from savedflow.serializer.errors import ExecutionError
@@ -43,7 +43,7 @@ def lowers(*functions: Any, view: bool = False) -> Callable[[_F], _F]:
                 bound.arguments[name] = tensor(bound.arguments[name])
             return rule(*bound.args, **bound.kwargs)
 
-        registered.update(dict.fromkeys(functions, Rule(lower, view)))
+        registered.update(dict.fromkeys(functions, TracingRule(lower, view)))
         return rule
 
     return register
@@ -75,7 +75,7 @@ def tensor(x: Any, dtype: Any = None) -> Any:
         if any(PRINTED.encode() in text for text in array.flat):
             raise refusal("A traced value cannot be formatted into text. Return the value itself.")
     kind = DType.of(array.dtype)
-    return Tracer(Value(kind, array.shape, constant=array.astype(kind.numpy, copy=False)))
+    return Tracer(GraphValue(kind, array.shape, constant=array.astype(kind.numpy, copy=False)))
 
 
 def cast(x: Tracer, dtype: Any) -> Any:

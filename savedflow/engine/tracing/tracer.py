@@ -12,7 +12,7 @@ import numpy as np
 
 from savedflow.engine.tracing.arraylike import ArrayLike, unwrap
 from savedflow.engine.tracing.blame import refusal
-from savedflow.engine.tracing.builder import Value, active
+from savedflow.engine.tracing.builder import GraphValue, active
 from savedflow.engine.tracing.dims import Axes, known
 from savedflow.serializer.errors import NotANumberError, TracingError
 from savedflow.serializer.graph import nesting
@@ -29,18 +29,18 @@ _PLAIN_ARRAYS = (
 
 
 @dataclass(frozen=True)
-class Rule:
+class TracingRule:
     """With ``view``, NumPy's result may share the memory of the first argument."""
 
     lower: Callable[..., Any]
     view: bool
 
 
-registered: dict[Any, Rule] = {}
+registered: dict[Any, TracingRule] = {}
 
 
 @functools.cache
-def rules() -> Mapping[Any, Rule]:
+def rules() -> Mapping[Any, TracingRule]:
     """Every rule by its NumPy function, or by its name for one of SciPy's ufuncs."""
     for family in pkgutil.iter_modules(importlib.import_module(_FAMILIES).__path__):
         importlib.import_module(f"{_FAMILIES}.{family.name}")
@@ -61,14 +61,16 @@ class Tracer(ArrayLike):
     of the array that it meets. ``factors`` are the dimensions that it is the product of.
     """
 
-    def __init__(self, value: Value, *, weak: bool = False, factors: Axes | None = None) -> None:
+    def __init__(
+        self, value: GraphValue, *, weak: bool = False, factors: Axes | None = None
+    ) -> None:
         self._value, self.weak, self.factors = value, weak, factors
         self._memory, self._version = _Memory(), 0
         self._origin: tuple[Tracer, Any, int] | None = None  # indexed, by which key, and when
         self._made_in = value.graph
 
     @property
-    def value(self) -> Value:
+    def value(self) -> GraphValue:
         if self._version != self._memory.version:
             raise refusal(
                 "This array may share memory with one that was changed in place, which a graph "

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from savedflow.engine.tracing.builder import GraphBuilder, Value
+from savedflow.engine.tracing.builder import GraphBuilder, GraphValue
 from savedflow.engine.tracing.engine import tensor
 from savedflow.engine.tracing.session import Session, Trace
 from savedflow.engine.tracing.tracer import Tracer
@@ -63,7 +63,7 @@ def trace(
     _name_specs(bound)
     inputs = (bound.args, bound.kwargs)
     graph = GraphBuilder(session)
-    arguments: list[Value] = []
+    arguments: list[GraphValue] = []
 
     def stand_in(leaf: Any) -> Any:
         if not isinstance(leaf, TensorSpec):

@@ -66,7 +66,7 @@ def reason_of(error: Exception) -> str:
     return f"its config failed with {type(error).__name__}: {' '.join(str(error).split())!r:.300}"
 
 
-class Builder:
+class ModelBuilder:
     """One attempt at a whole model. ``revived`` lists inner layers before those that hold them."""
 
     def __init__(self, root: SavedLayer, names: Names, choices: Lessons) -> None:

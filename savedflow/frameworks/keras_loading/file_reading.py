@@ -10,7 +10,12 @@ from typing import Any
 import h5py
 import keras
 
-from savedflow.frameworks.keras_loading.building import Builder, Lessons, StartOverError, reason_of
+from savedflow.frameworks.keras_loading.building import (
+    Lessons,
+    ModelBuilder,
+    StartOverError,
+    reason_of,
+)
 from savedflow.frameworks.keras_loading.file_vocabularies import (
     check_token_counts,
     escaped_asset,
@@ -126,7 +131,7 @@ def _read_keras2(entry: Json, names: Names, contents: WeightFile) -> tuple[Any, 
     root = SavedLayer(entry, keras2=True, is_model=True)
     choices = Lessons(keras2_masks=any(sign in repr(entry) for sign in _SIGNS_OF_MASKS))
     while True:
-        builder = Builder(root, names, choices)
+        builder = ModelBuilder(root, names, choices)
         try:
             model = builder.build(example=None)
         except StartOverError:

@@ -11,7 +11,7 @@ from typing import Any
 import keras
 
 from savedflow.frameworks import keras_internals
-from savedflow.frameworks.keras_loading.building import Builder
+from savedflow.frameworks.keras_loading.building import ModelBuilder
 from savedflow.frameworks.keras_loading.file_vocabularies import escaped_asset
 from savedflow.frameworks.keras_loading.optimizer_state import by_unique_names
 from savedflow.frameworks.keras_loading.saved import RevivalError, SavedLayer, distinct
@@ -23,7 +23,9 @@ from savedflow.serializer.storage.files import LocalFolder
 _RANDOM_STATE = "StateVar"  # a weight in Keras 2 only
 
 
-def load_keras2_weights(root: SavedLayer, builder: Builder, contents: WeightFile) -> dict[str, Any]:
+def load_keras2_weights(
+    root: SavedLayer, builder: ModelBuilder, contents: WeightFile
+) -> dict[str, Any]:
     """Returns the weights in Keras 2's order, each by its name in the file, or else its number."""
     names: dict[int, str] = {}
     if contents.members:
@@ -38,7 +40,7 @@ def load_keras2_weights(root: SavedLayer, builder: Builder, contents: WeightFile
 
 
 def _load_hdf5(
-    root: SavedLayer, builder: Builder, contents: WeightFile
+    root: SavedLayer, builder: ModelBuilder, contents: WeightFile
 ) -> Iterator[tuple[int, str]]:
     """Yields the ``id`` and the name of each weight that it has assigned."""
     if root not in builder.wired:
@@ -63,7 +65,7 @@ def _load_hdf5(
                 inner.finalize_state()
 
 
-def _in_order(saved: SavedLayer, builder: Builder) -> Iterator[Any]:
+def _in_order(saved: SavedLayer, builder: ModelBuilder) -> Iterator[Any]:
     layer = builder.revived[saved]
     if saved.layers and (saved in builder.wired or not keras_internals.own_trainable(layer)):
         for inner in saved.layers:
@@ -76,7 +78,7 @@ def _in_order(saved: SavedLayer, builder: Builder) -> Iterator[Any]:
 class _Archive:
     """A ``.keras`` file has a folder for each layer, named after its attribute or its class."""
 
-    def __init__(self, builder: Builder, contents: WeightFile) -> None:
+    def __init__(self, builder: ModelBuilder, contents: WeightFile) -> None:
         self._builder = builder
         self._saved = {id(layer): saved for saved, layer in builder.revived.items()}
         self._tensors = _by_folder(contents.tensors)

@@ -33,7 +33,7 @@ _NOT_SLOTS = ("_variables", "_trainable_variables")
 _HDF5, _ARCHIVE = "optimizer_weights", "optimizer/vars/"
 
 
-class Slot(NamedTuple):
+class KerasSlot(NamedTuple):
     """``place`` names the Keras 3 optimizer's list, and ``weight`` is a Keras 3 variable."""
 
     place: str
@@ -61,7 +61,7 @@ def restore_from_model(
         return
     optimizer = inner_optimizer(model)
     lists = _SLOT_LISTS.get(type(optimizer).__name__, {})
-    slots = [Slot(lists.get(name, name), of(x), value) for x, name, value in layout.slots()]
+    slots = [KerasSlot(lists.get(name, name), of(x), value) for x, name, value in layout.slots()]
     if not slots:
         weights = by_unique_names([(x.name, of(x)) for x in root.all_weights()])
         trained = list(map(of, listed(root.node, "trainable_variables")))  # saved with the traces
@@ -98,7 +98,7 @@ def restore_from_file(
         rounds[:2] = [places[:2]]
     rounds = [[_AVERAGES]] * bool(optimizer.use_ema) + rounds
     trained = _named_weights(list(values), weights) or [x for x in weights.values() if x.trainable]
-    stored, slots = list(values.values()), list[Slot]()
+    stored, slots = list(values.values()), list[KerasSlot]()
     for names in rounds:
         count = len(names) * len(trained)
         slots += _in_turn(names, trained, stored[:count])
@@ -134,15 +134,15 @@ def _named_weights(slots: list[str], weights: Mapping[str, Any]) -> list[Any]:
     return list(found.values())
 
 
-def _in_turn(places: list[str], weights: list[Any], values: list[Any]) -> Iterator[Slot]:
+def _in_turn(places: list[str], weights: list[Any], values: list[Any]) -> Iterator[KerasSlot]:
     """Each weight has one value for each of the places."""
     if len(values) != len(places) * len(weights):
         raise RevivalError("it is of other weights than the model now trains")
     owners = ((place, weight) for weight in weights for place in places)
-    return (Slot(*owner, value) for owner, value in zip(owners, values, strict=True))
+    return (KerasSlot(*owner, value) for owner, value in zip(owners, values, strict=True))
 
 
-def _assign(model: Any, steps: Any, slots: list[Slot]) -> None:
+def _assign(model: Any, steps: Any, slots: list[KerasSlot]) -> None:
     """All or nothing."""
     optimizer = inner_optimizer(model)
     if not model.optimizer.built:

@@ -6,7 +6,7 @@ from typing import Any
 
 from savedflow.frameworks import keras_internals, loading
 from savedflow.frameworks.keras_internals import is_builtin
-from savedflow.frameworks.keras_loading.building import Builder, Lessons, StartOverError
+from savedflow.frameworks.keras_loading.building import Lessons, ModelBuilder, StartOverError
 from savedflow.frameworks.keras_loading.catalog import Catalog
 from savedflow.frameworks.keras_loading.checking import Arguments, Checker, find_reference
 from savedflow.frameworks.keras_loading.layouts import ModelLayout
@@ -119,7 +119,7 @@ class _Attempts:
     def _reconcile(self, choices: Lessons) -> tuple[Any, Weights, str | None]:
         """Each round distrusts another layer, or is the last."""
         while True:
-            builder = Builder(self._root, self._names, choices)
+            builder = ModelBuilder(self._root, self._names, choices)
             try:
                 model = builder.build(self._reference.specs if self._reference else None)
             except StartOverError:

@@ -11,7 +11,7 @@ import keras
 import tensorflow as tf
 
 from savedflow.frameworks import keras_internals, tensorflow_internals
-from savedflow.frameworks.keras_loading.building import Builder
+from savedflow.frameworks.keras_loading.building import ModelBuilder
 from savedflow.frameworks.keras_loading.layouts import listed
 from savedflow.frameworks.keras_loading.names import Names
 from savedflow.frameworks.keras_loading.saved import RevivalError, SavedLayer, distinct
@@ -36,7 +36,7 @@ def _raw_variables(layer: Any) -> list[Any]:
 class Weights:
     """One Keras variable for each loaded one."""
 
-    def __init__(self, builder: Builder, names: Names) -> None:
+    def __init__(self, builder: ModelBuilder, names: Names) -> None:
         self._revived, self._wired, self._names = builder.revived, builder.wired, names
         self._variables: dict[int, Any] = {}
         self.notes: list[str] = []

@@ -103,10 +103,10 @@ class Match:
                 values[key] = outcome.value
         return filled(self._template, self._source, values, self.report)
 
-    def _follow_adapters(self) -> dict[str, keras_lora.Outcome]:
+    def _follow_adapters(self) -> dict[str, keras_lora.Adapted]:
         """The factors of a kernel that is kept stay too, and so does whatever the user chose."""
         adapters, choices = self._adapters, self._choices
-        found = dict.fromkeys(adapters.ours, keras_lora.Outcome("kept", None, "as its kernel is"))
+        found = dict.fromkeys(adapters.ours, keras_lora.Adapted("kept", None, "as its kernel is"))
         barred = {*choices.ignored, *choices.mapped.values(), *self._pairs.values()}
         chosen = adapters.ours & {*choices.kept, *choices.mapped}
         for key, paired in adapters.kernels(self._pairs | choices.mapped).items():

@@ -37,7 +37,7 @@ REMEDIES = {
 }
 
 
-class Adapter(NamedTuple):
+class KerasAdapter(NamedTuple):
     """The layer computes with ``kernel + alpha / rank * a @ b``."""
 
     a: str
@@ -50,7 +50,7 @@ class Adapter(NamedTuple):
         return None if self.alpha is None else self.alpha / self.rank
 
 
-class Outcome(NamedTuple):
+class Adapted(NamedTuple):
     """For one of the template's keys: the checkpoint's, and the value if that is computed."""
 
     status: Status
@@ -59,7 +59,7 @@ class Outcome(NamedTuple):
     value: Tensor | None = None
 
 
-def adapters_of(side: Side) -> dict[str, Adapter]:
+def adapters_of(side: Side) -> dict[str, KerasAdapter]:
     """By their kernels' keys. Factors that a ``.weights.h5`` holds are a custom layer's weights."""
     entries = side.key_table.variables if side.key_table else ()
     stored = {entry.key for entry in entries if entry.weights_keys}
@@ -67,7 +67,7 @@ def adapters_of(side: Side) -> dict[str, Adapter]:
     return {kernel: adapter for kernel, adapter in found if adapter.a not in stored}
 
 
-def _of(side: Side, layer: KerasLayer) -> Iterator[tuple[str, Adapter]]:
+def _of(side: Side, layer: KerasLayer) -> Iterator[tuple[str, KerasAdapter]]:
     for name in KERNELS:
         kernel, a, b = (layer.keys.get(n) for n in (name, f"lora_{name}_a", f"lora_{name}_b"))
         if kernel and a and b:
@@ -76,7 +76,7 @@ def _of(side: Side, layer: KerasLayer) -> Iterator[tuple[str, Adapter]]:
             if fits and len(right.shape) == 2 and left.shape[-1:] == right.shape[:1] != (0,):
                 alpha = layer.config.get("lora_alpha", layer.config.get("lora_rank"))
                 known = float(alpha) if isinstance(alpha, int | float) else None
-                yield kernel, Adapter(a, b, right.rows, known)
+                yield kernel, KerasAdapter(a, b, right.rows, known)
 
 
 class Adapters:
@@ -117,7 +117,7 @@ class Adapters:
         theirs: str,
         barred: Set[str],
         served: Callable[[str], str | None],
-    ) -> dict[str, Outcome]:
+    ) -> dict[str, Adapted]:
         """What changes when the template's ``key`` takes ``theirs``: ``paired``, or its average.
 
         ``barred`` are the checkpoint's keys that are otherwise seen to. ``served`` gives the one to
@@ -132,54 +132,54 @@ class Adapters:
         self.used.update(stored[:2])
         a, b = served(stored.a), served(stored.b)
         if a is None or b is None:
-            return {key: Outcome("missing", None, "its LoRA adapter has no one moving average")}
+            return {key: Adapted("missing", None, "its LoRA adapter has no one moving average")}
         stored = stored._replace(a=a, b=b)
         if own and all(
             self._template.spec(x) == self._source.spec(y) for x, y in ((own.a, a), (own.b, b))
         ):
             is_unknown = stored.alpha is None or (own.alpha is None and not is_float)
             if is_unknown or stored.alpha == own.alpha:
-                return {own.a: Outcome("matched", a), own.b: Outcome("matched", b)}
+                return {own.a: Adapted("matched", a), own.b: Adapted("matched", b)}
         likely = own.alpha if own and own.alpha not in (None, own.rank) else None
         scale = (likely or stored.rank) / stored.rank if stored.scale is None else stored.scale
-        kernel = Outcome("matched", theirs)
+        kernel = Adapted("matched", theirs)
         if stored.scale is None:
-            kernel = Outcome("ambiguous", theirs, _NO_SCALE)
+            kernel = Adapted("ambiguous", theirs, _NO_SCALE)
         if is_float:
             kernel = kernel._replace(note=kernel.note or "with its LoRA adapter merged")
             merged = kernel._replace(value=self._merged(theirs, stored, scale))
             return {key: merged, **self._cleared(own, theirs)}
         if own and own.scale and own.rank >= stored.rank:
             return {key: kernel, **self._widened(own, stored, scale / own.scale)}
-        return {key: Outcome("different", theirs, _NO_ROOM), **self._cleared(own, theirs)}
+        return {key: Adapted("different", theirs, _NO_ROOM), **self._cleared(own, theirs)}
 
-    def _cleared(self, own: Adapter | None, theirs: str) -> dict[str, Outcome]:
+    def _cleared(self, own: KerasAdapter | None, theirs: str) -> dict[str, Adapted]:
         """One zero factor is enough, and lets a revived model train the adapter anew."""
         if own is None:
             return {}
         b = self._template.tensors[own.b]
         zeros = ArrayTensor(np.zeros(b.shape, b.dtype.numpy))
         return {
-            own.a: Outcome("kept", None, "the other LoRA factor is zero"),
-            own.b: Outcome("matched", theirs, "zero, since the kernel has it all", zeros),
+            own.a: Adapted("kept", None, "the other LoRA factor is zero"),
+            own.b: Adapted("matched", theirs, "zero, since the kernel has it all", zeros),
         }
 
-    def _merged(self, key: str, adapter: Adapter, scale: float) -> Tensor:
+    def _merged(self, key: str, adapter: KerasAdapter, scale: float) -> Tensor:
         kernel, a, b = (self._source.tensors[name] for name in (key, adapter.a, adapter.b))
         return plus_product(key, kernel, a, b, scale, kernel.dtype)
 
-    def _widened(self, own: Adapter, stored: Adapter, scale: float) -> dict[str, Outcome]:
+    def _widened(self, own: KerasAdapter, stored: KerasAdapter, scale: float) -> dict[str, Adapted]:
         found = {}
         for key, theirs, axis, factor in ((own.a, stored.a, -1, 1.0), (own.b, stored.b, 0, scale)):
             target, given = self._template.tensors[key], self._source.tensors[theirs]
             shape = list(given.shape)
             shape[axis] = own.rank
             if tuple(shape) != target.shape:
-                found[key] = Outcome("different", theirs, "the checkpoint's has another size")
+                found[key] = Adapted("different", theirs, "the checkpoint's has another size")
                 continue
             pad = functools.partial(_padded, shape=target.shape, scale=factor)
             value = DerivedTensor(pad, {theirs: given}, target.dtype, target.shape)
-            found[key] = Outcome("matched", theirs, "at the template's rank and scale", value)
+            found[key] = Adapted("matched", theirs, "at the template's rank and scale", value)
         return found
 
 

@@ -21,7 +21,7 @@ from savedflow.serializer.graph.ir import Function, Node, Output, Shape
 from savedflow.transforms.translation import dataflow, flow, folding
 from savedflow.transforms.translation.builder import Builder
 from savedflow.transforms.translation.registry import rules
-from savedflow.transforms.translation.state import State
+from savedflow.transforms.translation.state import ModelState
 from savedflow.transforms.translation.values import (
     GAP,
     Block,
@@ -54,7 +54,7 @@ class Translator(Builder):
         dtypes: The types of all results so far.
     """
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: ModelState) -> None:
         super().__init__()
         self.state, self.library = state, state.executor.library
         self.writes: list[Problem] = []

@@ -9,8 +9,8 @@ from savedflow.transforms.translation.builder import Builder
 from savedflow.transforms.translation.values import (
     GAP,
     Block,
+    ListValue,
     Scope,
-    TensorList,
     UntranslatableError,
     Value,
     common_shape,
@@ -19,7 +19,7 @@ from savedflow.transforms.translation.values import (
 
 def _vague(value: Value) -> Value:
     """Stands in for a gap that ``value`` meets, so that the search for other gaps can go on."""
-    if isinstance(held := value.held, TensorList):
+    if isinstance(held := value.held, ListValue):
         shape = held.shape and (None,) * len(held.shape)
         return replace(held, slots=_vague(held.slots), shape=shape, is_blank=False).value()
     return replace(value, shape=value.shape and (None,) * len(value.shape))
@@ -38,7 +38,7 @@ def _either(one: Value, other: Value) -> Value:
         one, other = (other, _vague(other)) if one.is_gap else (one, _vague(one))
     if one.is_gap:
         return Value(one.dtype, None, held=GAP)
-    if isinstance(one.held, TensorList) and isinstance(other.held, TensorList):
+    if isinstance(one.held, ListValue) and isinstance(other.held, ListValue):
         a, b = one.held, other.held
         shapes = [each.shape for each in (a, b) if not each.is_blank] or [a.shape]
         log, slots = _either(a.log, b.log), _either(a.slots, b.slots)
@@ -57,7 +57,7 @@ def _lanes(result: Value, *others: Value) -> list[tuple[Value, ...]]:
 
 def _known(value: Value) -> object:
     held = value.held
-    lists = (held.shape, held.is_blank) if isinstance(held, TensorList) else None
+    lists = (held.shape, held.is_blank) if isinstance(held, ListValue) else None
     return [part.shape for part in value.parts], lists
 
 

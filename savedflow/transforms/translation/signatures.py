@@ -14,7 +14,7 @@ from savedflow.serializer.graph.specs import TensorSpec
 from savedflow.serializer.snapshot import FetchedModel, Snapshot
 from savedflow.transforms.translation import schemas, writing
 from savedflow.transforms.translation.engine import WRITES, Translator
-from savedflow.transforms.translation.state import State
+from savedflow.transforms.translation.state import ModelState
 from savedflow.transforms.translation.values import (
     Problem,
     UntranslatableError,
@@ -43,7 +43,7 @@ class Translation:
 class _Attempt:
     def __init__(self, signature: Any, read: FetchedModel, stored: Snapshot) -> None:
         executor, function, captured, returned = signature.closure()
-        self.g = g = Translator(State(executor, read.tensors, stored.tensors))
+        self.g = g = Translator(ModelState(executor, read.tensors, stored.tensors))
         self.inputs = {name: Value(s.type, s.shape) for name, s in signature.inputs.items()}
         specs = dict(signature.outputs)
         self.outputs: dict[str, Value] = {}

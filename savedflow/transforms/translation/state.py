@@ -18,7 +18,7 @@ def _place(array: Array | DeferredTensor) -> object:
     return array.__array_interface__["data"][0], array.shape, array.strides, array.dtype
 
 
-class State:
+class ModelState:
     """A variable that holds the array read from a stored tensor becomes that tensor again.
 
     So the translation keeps none of the loaded weights, and they stream when it is written.

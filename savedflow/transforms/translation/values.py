@@ -91,7 +91,7 @@ class Value:
     @property
     def parts(self) -> "list[Value]":
         """The ONNX values that stand for it."""
-        return [self.held.log, self.held.slots] if isinstance(self.held, TensorList) else [self]
+        return [self.held.log, self.held.slots] if isinstance(self.held, ListValue) else [self]
 
     def size(self, axis: int) -> int:
         """The length of an axis, which must be known."""
@@ -113,7 +113,7 @@ class Value:
 
 
 @dataclass(frozen=True)
-class TensorList:
+class ListValue:
     """Every item that was written, in order, and for each element its place there or -1.
 
     Attributes:

@@ -21,7 +21,7 @@ EXPORT_AGAIN = (
 
 
 @dataclass(frozen=True, eq=False)
-class Change:
+class SiteChange:
     site: Site
     old: Vocabulary
     new: Vocabulary
@@ -66,7 +66,7 @@ class Change:
         return self.report.is_change
 
 
-def checked_change(site: Site, new: Vocabulary) -> Change:
+def checked_change(site: Site, new: Vocabulary) -> SiteChange:
     old = site.vocabulary
     if new.invert not in (None, old.invert) and is_count(old.tokens) and is_count(old.values):
         old = replace(old, tokens=old.values, values=old.tokens, invert=new.invert)
@@ -85,7 +85,7 @@ def checked_change(site: Site, new: Vocabulary) -> Change:
         raise refusal(old, f"{cause}, so its mask or its count of unknown tokens has changed")
     if new.is_bins and not (np.diff(new.tokens, prepend=new.tokens[0]) >= 0).all():
         raise refusal(old, "has bin boundaries in the checkpoint that are not in order", _REPAIR)
-    change = Change(site, old, new)
+    change = SiteChange(site, old, new)
     if repeated := change.repeated():
         token, count = repeated
         raise refusal(old, f"has the token {token!r:.80} {count} times in the checkpoint", _REPAIR)

@@ -11,7 +11,7 @@ import numpy as np
 
 from savedflow.serializer.collecting import reachable
 from savedflow.serializer.dtypes import Array
-from savedflow.serializer.formats.savedmodel.graph_edits import TOP, Value
+from savedflow.serializer.formats.savedmodel.graph_edits import TOP, Wire
 from savedflow.serializer.formats.savedmodel.object_graph import ConstantObject
 from savedflow.serializer.graph.ir import Node, Output, Shape
 from savedflow.serializer.graph.specs import Dims
@@ -23,12 +23,12 @@ _CALLS = ("PartitionedCall", "If", "Case", "While")
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class FlowStep:
     """A node of ``function``."""
 
     function: str
     node: Node
-    inputs: tuple[Value, ...]
+    inputs: tuple[Wire, ...]
 
     @property
     def op(self) -> str:
@@ -44,8 +44,8 @@ class Step:
         layers = re.findall("^__inference_(.+)_layer_call", self.function)
         return (*layers, *self.node.name.split("/"))
 
-    def output(self, position: int = 0) -> Value:
-        return Value(self.function, self.node.name, position)
+    def output(self, position: int = 0) -> Wire:
+        return Wire(self.function, self.node.name, position)
 
 
 class Flow:
@@ -59,19 +59,19 @@ class Flow:
 
     def __init__(self, side: Side) -> None:
         self.side, self.meta = side, side.serving.meta_graphs[0]
-        self.steps: list[Step] = []
-        self.users: defaultdict[Value, list[Step]] = defaultdict(list)
-        self.copies: defaultdict[Value, list[Value]] = defaultdict(list)
-        self.feeders: defaultdict[Value, list[Value]] = defaultdict(list)
-        self.shapes: dict[Value, Dims] = {}
-        self._makers: dict[tuple[str, str], Step] = {}
+        self.steps: list[FlowStep] = []
+        self.users: defaultdict[Wire, list[FlowStep]] = defaultdict(list)
+        self.copies: defaultdict[Wire, list[Wire]] = defaultdict(list)
+        self.feeders: defaultdict[Wire, list[Wire]] = defaultdict(list)
+        self.shapes: dict[Wire, Dims] = {}
+        self._makers: dict[tuple[str, str], FlowStep] = {}
         restored = side.serving.restored[self.meta].items()
-        self.keys = {Value(TOP, name): keys[0] for name, keys in restored if len(keys) == 1}
+        self.keys = {Wire(TOP, name): keys[0] for name, keys in restored if len(keys) == 1}
         self._add(TOP, self.meta.nodes.values())
         arguments = []
         for name, function in self.meta.library.functions.items():
             self._add(name, function.nodes)
-            own = [Value(name, argument.name) for argument in function.inputs]
+            own = [Wire(name, argument.name) for argument in function.inputs]
             shapes: Any = function.attrs.get("_input_shapes")
             self._note_shapes(own, shapes)
             arguments += own
@@ -81,7 +81,7 @@ class Flow:
     def _add(self, function: str, nodes: Iterable[Node]) -> None:
         library = self.meta.library
         for node in nodes:
-            step = Step(function, node, _values(function, node.inputs))
+            step = FlowStep(function, node, _values(function, node.inputs))
             self._makers[function, node.name] = step
             shapes = step.attrs.get("_output_shapes", ())
             self._note_shapes(map(step.output, range(len(shapes))), shapes)
@@ -89,7 +89,7 @@ class Flow:
                 self._link(step.inputs, map(step.output, range(len(step.inputs))))
             elif node.op.endswith(_CALLS) or node.op in library.functions:
                 for callee in map(library.function, library.callees(node)):
-                    arguments = [Value(callee.name, argument.name) for argument in callee.inputs]
+                    arguments = [Wire(callee.name, argument.name) for argument in callee.inputs]
                     self._link(reversed(step.inputs), reversed(arguments))
                     results = _values(callee.name, callee.returns)
                     if not node.op.endswith("While") or callee.name == step.attrs["body"].name:
@@ -99,10 +99,10 @@ class Flow:
                 for value in dict.fromkeys(step.inputs):
                     self.users[value].append(step)
 
-    def _note_shapes(self, values: Iterable[Value], shapes: Iterable[Shape] | None) -> None:
+    def _note_shapes(self, values: Iterable[Wire], shapes: Iterable[Shape] | None) -> None:
         self.shapes.update(zip(values, (shape.dims for shape in shapes or ()), strict=False))
 
-    def _link(self, sources: Iterable[Value], targets: Iterable[Value]) -> None:
+    def _link(self, sources: Iterable[Wire], targets: Iterable[Wire]) -> None:
         for source, target in zip(sources, targets, strict=False):
             self.copies[source].append(target)
             self.feeders[target].append(source)
@@ -116,54 +116,54 @@ class Flow:
                 self._link([handles[variable.key]], [_object(variable.node)])
         for number, node in enumerate(objects.nodes if objects else ()):
             if isinstance(node.kind, ConstantObject):
-                self._link([Value(TOP, node.kind.operation)], [_object(number)])
+                self._link([Wire(TOP, node.kind.operation)], [_object(number)])
         for name, captures in objects.captures.items() if objects else ():
             inputs = library.functions[name].inputs if name in library.functions else ()
             for number, argument in zip(reversed(captures), reversed(inputs), strict=False):
-                value = Value(name, argument.name)
+                value = Wire(name, argument.name)
                 given = [x for x in self.feeders.get(value, ()) if x.function == TOP]
                 if _object(number) not in self.feeders:
                     self._link(given, [_object(number)])
                 self._link([_object(number)], [value])
 
-    def maker(self, value: Value) -> Step | None:
+    def maker(self, value: Wire) -> FlowStep | None:
         return self._makers.get((value.function, value.node))
 
-    def origins(self, value: Value) -> list[Value]:
+    def origins(self, value: Wire) -> list[Wire]:
         """The tensors of which ``value`` is a copy, or else itself."""
         return [each for each in self.copied(value) if each not in self.feeders]
 
-    def copied(self, value: Value) -> Iterator[Value]:
+    def copied(self, value: Wire) -> Iterator[Wire]:
         return reachable([value], lambda each: self.feeders.get(each, ()))
 
-    def is_stored(self, value: Value) -> bool:
+    def is_stored(self, value: Wire) -> bool:
         return value in self.keys or self.constant(value) is not None
 
-    def makers(self, value: Value) -> list[Step]:
+    def makers(self, value: Wire) -> list[FlowStep]:
         return [step for step in map(self.maker, self.origins(value)) if step]
 
-    def takers(self, value: Value) -> Iterator[Step]:
+    def takers(self, value: Wire) -> Iterator[FlowStep]:
         """The steps that take ``value``, or a copy of it."""
         for each in reachable([value], lambda each: self.copies.get(each, ())):
             yield from self.users.get(each, ())
 
-    def constant(self, value: Value) -> Array | None:
+    def constant(self, value: Wire) -> Array | None:
         """The content of a ``Const`` node."""
         step = self.maker(value)
         content = step.node.attrs.get("value") if step and step.op == "Const" else None
         return content if isinstance(content, np.ndarray) else None
 
-    def content(self, value: Value) -> Array | None:
+    def content(self, value: Wire) -> Array | None:
         """That of a constant or a variable."""
         key = self.keys.get(value)
         return self.side.read(key) if key in self.side.tensors else self.constant(value)
 
-    def layer_of(self, step: Step) -> str | None:
+    def layer_of(self, step: FlowStep) -> str | None:
         """The name of the innermost layer around a step, among those that Keras described."""
         names = {layer.get("name") for layer in self.side.layers.values()}
         return next((name for name in reversed(step.path[:-1]) if name in names), None)
 
-    def of_object(self, number: int) -> list[Value]:
+    def of_object(self, number: int) -> list[Wire]:
         return self.origins(_object(number))
 
     @functools.cached_property
@@ -176,9 +176,9 @@ class Flow:
         return {TOP, *(name for node in nodes for name in library.callees(node))}
 
 
-def _values(function: str, outputs: Iterable[Output]) -> tuple[Value, ...]:
-    return tuple(Value(function, output.node, output.position) for output in outputs)
+def _values(function: str, outputs: Iterable[Output]) -> tuple[Wire, ...]:
+    return tuple(Wire(function, output.node, output.position) for output in outputs)
 
 
-def _object(number: int | str) -> Value:
-    return Value(_OBJECTS, str(number))
+def _object(number: int | str) -> Wire:
+    return Wire(_OBJECTS, str(number))

@@ -13,7 +13,7 @@ from savedflow.transforms.matching import baked, rules
 from savedflow.transforms.matching.choices import Choices, patterns
 from savedflow.transforms.matching.guessing import likeliest_of_any_size
 from savedflow.transforms.matching.sides import Side
-from savedflow.transforms.vocabularies.changes import Change, checked_change
+from savedflow.transforms.vocabularies.changes import SiteChange, checked_change
 from savedflow.transforms.vocabularies.flow import Flow
 from savedflow.transforms.vocabularies.pairing import named_alike, pair
 from savedflow.transforms.vocabularies.reading import offered_by
@@ -45,10 +45,10 @@ class Following:
         values = dict(self._values(template, idf))
         return tuple(change.report for change in changes), refitted(flow, changes, values)
 
-    def compare(self) -> list[Change]:
+    def compare(self) -> list[SiteChange]:
         return self._changes(Flow(self._template))
 
-    def _changes(self, flow: Flow) -> list[Change]:
+    def _changes(self, flow: Flow) -> list[SiteChange]:
         if len(flow.side.serving.meta_graphs) > 1 or flow.meta.object_graph is None:
             raise MismatchError(
                 f"Only a TensorFlow 2 template can take vocabularies.\n{_LEAVE_OUT}"

@@ -15,14 +15,14 @@ from savedflow.transforms.matching.architecture import (
     model_layers,
 )
 from savedflow.transforms.matching.sides import Side
-from savedflow.transforms.vocabularies.changes import Change
+from savedflow.transforms.vocabularies.changes import SiteChange
 from savedflow.transforms.vocabularies.sizes import Sizes
 
 _SHAPES = ("build_config", "build_input_shape", "batch_shape", "batch_input_shape", "shape")
 
 
 def keras_files(
-    template: Side, changes: Sequence[Change], variables: Mapping[str, Resize], sizes: Sizes
+    template: Side, changes: Sequence[SiteChange], variables: Mapping[str, Resize], sizes: Sizes
 ) -> dict[str, File]:
     written = {}
     if file := template.snapshot.files.get(keras_metadata.METADATA_FILE):
@@ -48,7 +48,7 @@ class _Configs:
     def __init__(
         self,
         template: Side,
-        changes: Sequence[Change],
+        changes: Sequence[SiteChange],
         variables: Mapping[str, Resize],
         sizes: Sizes,
     ) -> None:
@@ -119,7 +119,7 @@ def _replace(config: dict[str, Any], field: str, old: Any, new: Any) -> None:
         config[field] = new
 
 
-def _set_vocabulary(config: dict[str, Any], change: Change) -> None:
+def _set_vocabulary(config: dict[str, Any], change: SiteChange) -> None:
     """The table is what a layer is revived from, so a copy of the tokens is left out."""
     new = change.new
     if config.get("vocabulary_size") is not None:

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from savedflow.serializer.dtypes import Array
-from savedflow.serializer.formats.savedmodel.graph_edits import GraphEdits, Resize, Value
+from savedflow.serializer.formats.savedmodel.graph_edits import GraphEdits, Resize, Wire
 from savedflow.serializer.formats.savedmodel.graph_patches import GraphDraft
 from savedflow.serializer.snapshot import ArrayTensor, Snapshot, Tensor, graph_of
 from savedflow.serializer.storage.files import File, MemoryFile
-from savedflow.transforms.vocabularies.changes import Change, refusal
+from savedflow.transforms.vocabularies.changes import SiteChange, refusal
 from savedflow.transforms.vocabularies.flow import Flow
 from savedflow.transforms.vocabularies.keras_configs import keras_files
 from savedflow.transforms.vocabularies.sizes import Sizes
@@ -17,7 +17,7 @@ from savedflow.transforms.vocabularies.sizes import Sizes
 _WHOLE_LINE_AND_NUMBER = {-2, -1}
 
 
-def refitted(flow: Flow, changes: Sequence[Change], values: Mapping[str, Tensor]) -> Snapshot:
+def refitted(flow: Flow, changes: Sequence[SiteChange], values: Mapping[str, Tensor]) -> Snapshot:
     """``values`` take the place of the template's, and may have other shapes."""
     side, contents = flow.side, _Contents(flow)
     for change in changes:
@@ -50,9 +50,9 @@ class _Contents:
         self.edits = GraphEdits()
         self.tensors: dict[str, Tensor] = {}
         self.files: dict[str, File] = {}
-        self._taken: dict[Value | str, tuple[Change, Array]] = {}
+        self._taken: dict[Wire | str, tuple[SiteChange, Array]] = {}
 
-    def put(self, change: Change) -> None:
+    def put(self, change: SiteChange) -> None:
         site, new = change.site, change.new
         if site.fill is None:
             boundaries = {"boundaries": tuple(new.tokens.tolist())}
@@ -66,13 +66,13 @@ class _Contents:
         for value in site.idf if new.idf_weights is not None else ():
             self._value(change, value, np.asarray(new.idf_weights))
 
-    def _take(self, change: Change, place: Value | str, content: Array) -> None:
+    def _take(self, change: SiteChange, place: Wire | str, content: Array) -> None:
         other, known = self._taken.setdefault(place, (change, content))
         if known is not content and not np.array_equal(known, content):
             cause = f"shares its vocabulary with {other.old.name!r} only in the template"
             raise refusal(change.old, cause)
 
-    def _value(self, change: Change, value: Value, content: Array) -> None:
+    def _value(self, change: SiteChange, value: Wire, content: Array) -> None:
         old = self._flow.content(value)
         assert old is not None
         content = content.astype(old.dtype, copy=False)
@@ -86,7 +86,7 @@ class _Contents:
         else:
             self.edits.constants[value] = content
 
-    def _asset(self, change: Change, path: str) -> None:
+    def _asset(self, change: SiteChange, path: str) -> None:
         new, fill = change.new, change.site.fill
         assert fill
         self._take(change, path, new.tokens)

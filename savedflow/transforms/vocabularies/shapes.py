@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 
 from savedflow.serializer.collecting import grouped
-from savedflow.serializer.formats.savedmodel.graph_edits import Resize, Sizes, Value, common
-from savedflow.transforms.vocabularies.flow import Flow, Step
+from savedflow.serializer.formats.savedmodel.graph_edits import Resize, Sizes, Wire, common
+from savedflow.transforms.vocabularies.flow import Flow, FlowStep
 
 GATHERS = ("GatherV2", "ResourceGather")
 
@@ -29,10 +29,10 @@ class Shapes:
         served: For each shape that changes in a signature, what all tensors of that shape become.
     """
 
-    def __init__(self, flow: Flow, seeds: Mapping[Value, Resize]) -> None:
+    def __init__(self, flow: Flow, seeds: Mapping[Wire, Resize]) -> None:
         self._flow, self._seeds = flow, seeds
-        self._measured: dict[Value, set[int]] = {}
-        self.resized: dict[Value, Resize] = {}
+        self._measured: dict[Wire, set[int]] = {}
+        self.resized: dict[Wire, Resize] = {}
         for value, resize in seeds.items():
             self._set(value, resize)
         self._spread()
@@ -41,7 +41,7 @@ class Shapes:
             self._set(value, resize)
         self._spread()
 
-    def _handed_to_layers(self) -> Iterator[tuple[Value, Resize]]:
+    def _handed_to_layers(self) -> Iterator[tuple[Wire, Resize]]:
         """A layer's own trace takes what the whole model hands to the same nodes."""
         flow, unknown = self._flow, set(self._flow.open_inputs)
         served = (step for step in flow.steps if step.function in flow.served)
@@ -61,7 +61,7 @@ class Shapes:
             found = [self.resized[x].of(old) if x in self.resized else old for x in twins]
             yield value, Resize(old, common(found) if found else self.served[old])
 
-    def now(self, value: Value) -> Sizes | None:
+    def now(self, value: Wire) -> Sizes | None:
         return self.resized[value].new if value in self.resized else self._flow.shapes.get(value)
 
     def _by_old_shape(self) -> dict[Sizes, Sizes]:
@@ -74,7 +74,7 @@ class Shapes:
         )
         return {old: common(new) for old, new in batches.items() if set(new) != {old}}
 
-    def _set(self, value: Value, resize: Resize) -> bool:
+    def _set(self, value: Wire, resize: Resize) -> bool:
         """Also for each copy. Says whether that is news."""
         if resize.old == resize.new or self.resized.get(value) == resize:
             return False
@@ -92,7 +92,7 @@ class Shapes:
                 for value, resize in self._results(step):
                     is_moving |= self._set(value, resize)
 
-    def _results(self, step: Step) -> Iterator[tuple[Value, Resize]]:
+    def _results(self, step: FlowStep) -> Iterator[tuple[Wire, Resize]]:
         given = [self.resized[value] for value in step.inputs if value in self.resized]
         origins = (x for value in step.inputs for x in self._flow.origins(value))
         measured = (
@@ -108,12 +108,12 @@ class Shapes:
                 kept = zip(old, new, strict=True)
                 yield value, Resize(old, tuple(None if a == b in measured else b for a, b in kept))
 
-    def _outputs(self, step: Step) -> Iterator[tuple[Value, Sizes]]:
+    def _outputs(self, step: FlowStep) -> Iterator[tuple[Wire, Sizes]]:
         for value in map(step.output, range(len(step.attrs.get("_output_shapes", ())))):
             if (old := self._flow.shapes[value]) is not None:
                 yield value, old
 
-    def _infer(self, step: Step, old: Sizes) -> Sizes:
+    def _infer(self, step: FlowStep, old: Sizes) -> Sizes:
         inputs = [self._resize(value) for value in step.inputs]
         if step.op in GATHERS and not step.node.attrs.get("batch_dims") and self.is_by_rows(step):
             table, ids = inputs[:2]
@@ -138,7 +138,7 @@ class Shapes:
             new = [b if a in (1, *inputs[0].old) else None for a, b in zip(old, new, strict=True)]
         return tuple(new)
 
-    def _resize(self, value: Value) -> Resize | None:
+    def _resize(self, value: Wire) -> Resize | None:
         old = self._flow.shapes.get(value)
         return self.resized.get(value) or (None if old is None else Resize(old, old))
 
@@ -147,11 +147,11 @@ class Shapes:
         found = {b for x in inputs if x for a, b in zip(*x, strict=True) if a == size}
         return None if len(found) > 1 else next(iter(found), size)
 
-    def is_by_rows(self, gather: Step) -> bool:
+    def is_by_rows(self, gather: FlowStep) -> bool:
         axis = self._flow.constant(gather.inputs[2]) if gather.op == "GatherV2" else 0
         return axis is not None and bool(axis == 0)
 
-    def lost_size(self, step: Step) -> int | None:
+    def lost_size(self, step: FlowStep) -> int | None:
         """A changed size that goes into a step which may depend on it, and does not come out."""
         sizes = (self.resized[x].changes for x in step.inputs if x in self.resized)
         lost = next((old for changes in sizes for old, _ in changes), None)
@@ -160,7 +160,7 @@ class Shapes:
         is_kept = not outputs or any(value in self.resized for value in outputs)
         return lost if is_opaque or not (is_kept or step.op in _CONSUMING) else None
 
-    def disagreement(self, step: Step) -> tuple[int, int, int] | None:
+    def disagreement(self, step: FlowStep) -> tuple[int, int, int] | None:
         """Two sizes that must be equal and no longer are, after the one that both had."""
         inputs = [x for x in map(self._resize, step.inputs) if x and x.old]
         if step.op in _PRODUCTS[:3] and len(inputs) == 2:
@@ -177,7 +177,7 @@ class Shapes:
         return None
 
 
-def _contracted(product: Step) -> tuple[int, int]:
+def _contracted(product: FlowStep) -> tuple[int, int]:
     """The axis of each operand that is summed over."""
     attrs = product.node.attrs
     left, right = (attrs.get(f"transpose_{a}") or attrs.get(f"adj_{x}") for a, x in ("ax", "by"))

@@ -10,9 +10,9 @@ from savedflow.engine.runtime.kernels.tables import file_columns
 from savedflow.serializer.collecting import grouped, reachable
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.formats.checkpoints.vocabularies import Vocabulary
-from savedflow.serializer.formats.savedmodel.graph_edits import TOP, Value
+from savedflow.serializer.formats.savedmodel.graph_edits import TOP, Wire
 from savedflow.serializer.formats.savedmodel.object_graph import ResourceObject
-from savedflow.transforms.vocabularies.flow import Flow, Step
+from savedflow.transforms.vocabularies.flow import Flow, FlowStep
 
 FROM_FILE = "InitializeTableFromTextFileV2"
 COUNTS = ("DenseBincount", "RaggedBincount", "SparseBincount")
@@ -34,10 +34,10 @@ class Site:
     """
 
     vocabulary: Vocabulary
-    uses: list[Step]
-    fill: Step | None = None
+    uses: list[FlowStep]
+    fill: FlowStep | None = None
     asset: str | None = None
-    idf: list[Value] = field(default_factory=list)
+    idf: list[Wire] = field(default_factory=list)
     layer: int | None = None
 
 
@@ -58,7 +58,7 @@ def is_count(array: Array) -> bool:
     return array.dtype.kind == "i" and bool((np.diff(array) == 1).all())
 
 
-def _table(flow: Flow, table: Step, fill: Step) -> Site | None:
+def _table(flow: Flow, table: FlowStep, fill: FlowStep) -> Site | None:
     uses = [step for step in flow.takers(table.output()) if step.op == "LookupTableFindV2"]
     path, layers = _owners(flow, table.output())
     origins = [origin for value in fill.inputs[1:] for origin in flow.origins(value)]
@@ -100,15 +100,15 @@ def _table(flow: Flow, table: Step, fill: Step) -> Site | None:
     return Site(vocabulary, uses, fill, asset, idf, layers[-1] if layers else None)
 
 
-def _assets(flow: Flow) -> Iterator[tuple[Value, str]]:
+def _assets(flow: Flow) -> Iterator[tuple[Wire, str]]:
     """The tensors that hold each asset's path. TensorFlow puts it into a variable first."""
     for asset in flow.meta.assets:
-        fed = Value(TOP, asset.tensor.node)
+        fed = Wire(TOP, asset.tensor.node)
         holders = (step.inputs[0] for step in flow.takers(fed) if step.op == "AssignVariableOp")
         yield from ((value, asset.path) for value in (fed, *holders))
 
 
-def _owners(flow: Flow, handle: Value) -> tuple[tuple[str, ...], list[int]]:
+def _owners(flow: Flow, handle: Wire) -> tuple[tuple[str, ...], list[int]]:
     """The path of attributes to a table, and the Keras layers on the way, the model first."""
     objects = flow.meta.object_graph
     for number, path in objects.paths.items() if objects else ():
@@ -123,15 +123,15 @@ def _owners(flow: Flow, handle: Value) -> tuple[tuple[str, ...], list[int]]:
     return (), []
 
 
-def _scope(step: Step) -> tuple[str, ...]:
+def _scope(step: FlowStep) -> tuple[str, ...]:
     return tuple(step.node.name.split("/")[:-1])
 
 
-def _idf_weights(flow: Flow, find: Step) -> Iterator[Value]:
+def _idf_weights(flow: Flow, find: FlowStep) -> Iterator[Wire]:
     """What the layer multiplies its counts by."""
     layer = _scope(find)[:-1]
 
-    def within(step: Step) -> Iterator[Step]:
+    def within(step: FlowStep) -> Iterator[FlowStep]:
         takers = flow.takers(step.output())
         return (
             x for x in takers if x.function == find.function and _scope(x)[: len(layer)] == layer

@@ -7,9 +7,9 @@ import numpy as np
 from savedflow.serializer.collecting import grouped, reachable
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import MismatchError
-from savedflow.serializer.formats.savedmodel.graph_edits import GraphEdits, Resize, Value
-from savedflow.transforms.vocabularies.changes import EXPORT_AGAIN, Change, refusal
-from savedflow.transforms.vocabularies.flow import Flow, Step
+from savedflow.serializer.formats.savedmodel.graph_edits import GraphEdits, Resize, Wire
+from savedflow.transforms.vocabularies.changes import EXPORT_AGAIN, SiteChange, refusal
+from savedflow.transforms.vocabularies.flow import Flow, FlowStep
 from savedflow.transforms.vocabularies.shapes import GATHERS, Shapes
 from savedflow.transforms.vocabularies.sites import COUNTS
 
@@ -42,7 +42,7 @@ class Sizes:
     def __init__(
         self,
         flow: Flow,
-        changes: Sequence[Change],
+        changes: Sequence[SiteChange],
         variables: Mapping[str, Resize],
         edits: GraphEdits,
     ) -> None:
@@ -50,7 +50,7 @@ class Sizes:
         self._ids = grouped((value, change) for change in changes for value in self._ids_of(change))
         self._buckets = {change: self._unknown_ids(change) for change in changes}
         self._explained: set[tuple[int, int | None]] = set()
-        self._checks: set[Step] = set()
+        self._checks: set[FlowStep] = set()
         self.depths: dict[tuple[str | None, int], int] = {}
         seeds = edits.shapes | {x: variables[k] for x, k in flow.keys.items() if k in variables}
         encoders = (step for step in flow.steps if step.op in _DEPTHS)
@@ -71,11 +71,11 @@ class Sizes:
             if step not in self._checks:
                 self._prove(step)
 
-    def _ids_of(self, change: Change) -> Iterator[Value]:
+    def _ids_of(self, change: SiteChange) -> Iterator[Wire]:
         """The tensors that hold its ids, perhaps rearranged."""
         flow = self._flow
 
-        def onward(value: Value) -> Iterator[Value]:
+        def onward(value: Wire) -> Iterator[Wire]:
             yield from flow.copies.get(value, ())
             for step in flow.users.get(value, ()):
                 is_index = step.op in GATHERS and value != step.inputs[0]
@@ -86,7 +86,7 @@ class Sizes:
         gives_ids = change.old.has_ids and not change.old.invert
         return reachable((step.output() for step in change.site.uses if gives_ids), onward)
 
-    def _unknown_ids(self, change: Change) -> int:
+    def _unknown_ids(self, change: SiteChange) -> int:
         """Moves the ids of unknown tokens, where they come after the others, and counts them."""
         flow, old, count = self._flow, change.old, 0
         if not old.has_ids or old.invert or old.is_bins or old.values.min():
@@ -103,7 +103,7 @@ class Sizes:
                     count = buckets[0]
         return count
 
-    def _patch(self, step: Step, at: int, sizes: Mapping[int, int], axes: int = 1) -> bool:
+    def _patch(self, step: FlowStep, at: int, sizes: Mapping[int, int], axes: int = 1) -> bool:
         """Replace these sizes among the first ``axes`` numbers of an input, if it is a constant."""
         content = self._flow.constant(step.inputs[at])
         if content is None or content.dtype.kind != "i" or not content.size:
@@ -114,10 +114,12 @@ class Sizes:
             self._edits.operands[step.output(), at] = new
         return any(size in sizes for size in content.flat[:axes].tolist())
 
-    def _behind(self, step: Step, at: int, ops: Sequence[str]) -> Iterator[tuple[Step, int]]:
+    def _behind(
+        self, step: FlowStep, at: int, ops: Sequence[str]
+    ) -> Iterator[tuple[FlowStep, int]]:
         """This input, and those of the ``ops`` that compute it."""
 
-        def earlier(use: tuple[Step, int]) -> Iterator[tuple[Step, int]]:
+        def earlier(use: tuple[FlowStep, int]) -> Iterator[tuple[FlowStep, int]]:
             value = use[0].inputs[use[1]]
             for maker in filter(None, map(self._flow.maker, self._flow.copied(value))):
                 if maker.op in (*ops, "Cast"):
@@ -126,7 +128,7 @@ class Sizes:
 
         return reachable([(step, at)], earlier)
 
-    def _encoder(self, step: Step) -> dict[Value, Resize]:
+    def _encoder(self, step: FlowStep) -> dict[Wire, Resize]:
         uses = list(self._behind(step, _DEPTHS[step.op], ("Maximum", "Minimum")))
         given = (self._flow.constant(user.inputs[at]) for user, at in uses)
         depth = max((int(x) for x in given if x is not None and not x.ndim), default=None)
@@ -159,7 +161,7 @@ class Sizes:
         sizes = tuple(new if at == axis and n else n for at, n in enumerate(old))
         return {step.output(): Resize(old, sizes)}
 
-    def _range_checks(self, encoder: Step) -> Iterator[Step]:
+    def _range_checks(self, encoder: FlowStep) -> Iterator[FlowStep]:
         """tf-keras' ``CategoryEncoding`` asserts that its width is greater than any id."""
         flow = self._flow
         for step in flow.steps:
@@ -170,7 +172,7 @@ class Sizes:
                 if ops == {"Max", "Greater", "LogicalAnd", "Assert"}:
                     yield step
 
-    def _gather(self, step: Step) -> None:
+    def _gather(self, step: FlowStep) -> None:
         flow, (table, ids) = self._flow, step.inputs[:2]
         origins = flow.origins(table)
         keys = [flow.keys[origin] for origin in origins if origin in flow.keys]
@@ -193,7 +195,7 @@ class Sizes:
                     for user, at in self._behind(add, 1, ("StridedSlice",)):
                         self._patch(user, at, {before: rows})
 
-    def _check_rows(self, change: Change, name: str, before: int, rows: int) -> None:
+    def _check_rows(self, change: SiteChange, name: str, before: int, rows: int) -> None:
         """A table with rows to spare may keep its size. One that was rounded up may be again."""
         old, new = (x.size + self._buckets[change] for x in (change.old, change.new))
         spare = before - old
@@ -204,7 +206,7 @@ class Sizes:
             cause = f"has {new} {what} in the checkpoint, but {name!r} has {rows} rows there, {had}"
             raise refusal(change.old, cause, _SAME_MOMENT)
 
-    def _reshape(self, step: Step) -> None:
+    def _reshape(self, step: FlowStep) -> None:
         if not (resize := self.shapes.resized.get(step.inputs[0])) or not resize.changes:
             return
         options = grouped(zip(*resize, strict=True))
@@ -231,7 +233,7 @@ class Sizes:
                     f"{_SAME_MOMENT} If the model's code has changed, export the template again.",
                 )
 
-    def _prove(self, step: Step) -> None:
+    def _prove(self, step: FlowStep) -> None:
         resized = [self.shapes.resized[x] for x in step.inputs if x in self.shapes.resized]
         is_served = step.function in self._flow.served
         if resized and is_served and (found := self.shapes.disagreement(step)):
@@ -259,7 +261,7 @@ class Sizes:
                 if number in sizes and number > 2:
                     raise self._built_in(number, step)
 
-    def _constants(self, step: Step) -> Iterator[Array]:
+    def _constants(self, step: FlowStep) -> Iterator[Array]:
         """Those that reach a step as they were, and not as an axis."""
         signature = self._flow.meta.library.signature(step.op)
         has_axis = bool(signature and signature.inputs and signature.inputs[-1].name in _AXES)
@@ -271,11 +273,11 @@ class Sizes:
                         found = map(self._flow.constant, self._flow.origins(user.inputs[at]))
                         yield from (x for x in found if x is not None and x.dtype.kind in "if")
 
-    def _nearest(self, size: float) -> Change:
+    def _nearest(self, size: float) -> SiteChange:
         growing = [change for change in self._changes if change.growth] or self._changes
         return min(growing, key=lambda change: abs(change.old.size - size))
 
-    def _built_in(self, size: float, step: Step) -> MismatchError:
+    def _built_in(self, size: float, step: FlowStep) -> MismatchError:
         near = self._nearest(size)
         return refusal(
             near.old,

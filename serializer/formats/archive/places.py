@@ -15,7 +15,7 @@ from savedflow.serializer.storage.files import File
 GROUP_PATH = f"{ARCHIVE_VARIABLES}/zarr.json"
 
 
-class Place(NamedTuple):
+class ArrayPlace(NamedTuple):
     """All of ``array``, or with no ``chunk_rows`` the ``size`` bytes from ``offset`` in it."""
 
     dtype: DType
@@ -34,7 +34,7 @@ def chunk_path(array: str, number: int, rank: int) -> str:
     return f"{ARCHIVE_VARIABLES}/{array}/c.{number}" + ".0" * (rank - 1)
 
 
-def encode_places(places: Mapping[str, Place], compression: Compression) -> dict[str, Any]:
+def encode_places(places: Mapping[str, ArrayPlace], compression: Compression) -> dict[str, Any]:
     variables = {}
     for key, place in sorted(places.items()):
         entry = {"dtype": place.dtype.name, "shape": place.shape, "array": place.array}
@@ -45,7 +45,7 @@ def encode_places(places: Mapping[str, Place], compression: Compression) -> dict
     return {"compression": compression, "variables": variables}
 
 
-def read_places(group: File) -> tuple[dict[str, Place], Compression]:
+def read_places(group: File) -> tuple[dict[str, ArrayPlace], Compression]:
     limits.check_limit(group.size, limits.MAX_JSON_BYTES, group.name, "bytes")
     try:
         attributes = json.loads(group.read())["attributes"]
@@ -61,9 +61,9 @@ def read_places(group: File) -> tuple[dict[str, Place], Compression]:
     return places, compression
 
 
-def _place(group: File, key: str, entry: Mapping[str, Any]) -> Place:
+def _place(group: File, key: str, entry: Mapping[str, Any]) -> ArrayPlace:
     numbers = [entry.get(name, 0) for name in ("chunk_rows", "offset", "size")]
     if not all(type(number) is int and number >= 0 for number in numbers):
         raise ValueError(f"the place of {key!r} is not made of counts")
     shape = checked_shape(entry["shape"], group, key)
-    return Place(DType[entry["dtype"]], shape, str(entry["array"]), *numbers)
+    return ArrayPlace(DType[entry["dtype"]], shape, str(entry["array"]), *numbers)

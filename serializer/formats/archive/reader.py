@@ -9,7 +9,12 @@ import cramjam
 import numpy as np
 
 from savedflow.serializer.dtypes import Array, DType
-from savedflow.serializer.formats.archive.places import GROUP_PATH, Place, chunk_path, read_places
+from savedflow.serializer.formats.archive.places import (
+    GROUP_PATH,
+    ArrayPlace,
+    chunk_path,
+    read_places,
+)
 from savedflow.serializer.formats.tensors.ranges import RawTensor
 from savedflow.serializer.snapshot import Tensor, byte_view
 from savedflow.serializer.storage.files import File
@@ -66,7 +71,7 @@ def _is_text(dtype: DType) -> bool:
 
 
 class _ChunkedTensor(Tensor):
-    def __init__(self, place: Place, chunks: list[File]) -> None:
+    def __init__(self, place: ArrayPlace, chunks: list[File]) -> None:
         self.dtype, self.shape, self.origin = place.dtype, place.shape, chunks[0].name
         self._chunk_rows, self._chunks = place.chunk_rows, chunks
 
@@ -84,7 +89,7 @@ class _ChunkedTensor(Tensor):
 
 
 class _PackedObjects(Tensor):
-    def __init__(self, place: Place, pack: File) -> None:
+    def __init__(self, place: ArrayPlace, pack: File) -> None:
         self.dtype, self.shape, self.origin = place.dtype, place.shape, pack.name
         self._place, self._pack, self.stored_bytes = place, pack, place.size
 

@@ -13,7 +13,7 @@ import cramjam
 import numpy as np
 
 from savedflow.serializer.formats.archive.places import (
-    Place,
+    ArrayPlace,
     chunk_path,
     encode_places,
     metadata_path,
@@ -56,7 +56,7 @@ class EncodedChunk(NamedTuple):
 
     files: dict[str, Iterable[Buffer]]
     receipts: list[RangeReceipt]
-    places: dict[str, Place]
+    places: dict[str, ArrayPlace]
 
 
 class _WideChunk:
@@ -93,7 +93,7 @@ def encode_chunk(chunk: Chunk, compression: Compression) -> EncodedChunk:
     return (_encode_rows if chunk.chunk_rows else _encode_pack)(chunk, compression)
 
 
-def encode_group(places: Mapping[str, Place], compression: Compression) -> bytes:
+def encode_group(places: Mapping[str, ArrayPlace], compression: Compression) -> bytes:
     attributes = encode_places(places, compression)
     return json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}).encode()
 
@@ -115,7 +115,7 @@ def _encode_rows(chunk: Chunk, compression: Compression) -> EncodedChunk:
     chunks = (chunk.chunk_rows, *tensor.shape[1:])
     metadata = _array_metadata(tensor.shape, chunks, _stored_dtype(tensor), compression)
     files[metadata_path(chunk.array)] = [metadata]
-    place = Place(tensor.dtype, tensor.shape, chunk.array, chunk.chunk_rows)
+    place = ArrayPlace(tensor.dtype, tensor.shape, chunk.array, chunk.chunk_rows)
     return EncodedChunk(files, receipts, {part.key: place})
 
 
@@ -124,7 +124,9 @@ def _encode_pack(chunk: Chunk, compression: Compression) -> EncodedChunk:
     for part in chunk.parts:
         _, data, receipt = read_range(part)
         tensor = part.tensor
-        places[part.key] = Place(tensor.dtype, tensor.shape, chunk.array, 0, len(packed), len(data))
+        places[part.key] = ArrayPlace(
+            tensor.dtype, tensor.shape, chunk.array, 0, len(packed), len(data)
+        )
         receipts.append(receipt)
         packed += data
     packed = packed or bytearray(1)  # a chunk cannot be empty

@@ -86,7 +86,7 @@ class Label:
 
 
 @dataclass(frozen=True)
-class Change:
+class LoggedChange:
     version: int | None = None
     label: str = ""
     previous: int | None = None
@@ -109,7 +109,7 @@ class State:
     discarded: tuple[RemovedVersion, ...] = ()
     abandoned: tuple[str, ...] = ()
     provenance: Provenance | None = None
-    change: Change | None = None
+    change: LoggedChange | None = None
     labels: tuple[Label, ...] = ()
     holds: Mapping[str, int] = field(default_factory=dict)
     format: int = 1
@@ -223,8 +223,8 @@ def _state(log: Log, message: manifest_pb2.Record) -> State:
     )
 
 
-def _change(stored: manifest_pb2.Change) -> Change:
-    return Change(
+def _change(stored: manifest_pb2.Change) -> LoggedChange:
+    return LoggedChange(
         stored.version if stored.HasField("version") else None,
         stored.label,
         stored.previous if stored.HasField("previous") else None,

@@ -23,7 +23,7 @@ TOP = ""  # stands for the name of a function, and means the top-level graph
 Sizes = tuple[int | None, ...]
 
 
-class Value(NamedTuple):
+class Wire(NamedTuple):
     """A result of a node, or an argument, of one function."""
 
     function: str
@@ -66,10 +66,10 @@ class GraphEdits:
         variables: The new shapes of nodes of the object graph.
     """
 
-    constants: dict[Value, Array] = field(default_factory=dict)
-    operands: dict[tuple[Value, int], Array] = field(default_factory=dict)
-    attrs: dict[Value, Mapping[str, Any]] = field(default_factory=dict)
-    shapes: dict[Value, Resize] = field(default_factory=dict)
+    constants: dict[Wire, Array] = field(default_factory=dict)
+    operands: dict[tuple[Wire, int], Array] = field(default_factory=dict)
+    attrs: dict[Wire, Mapping[str, Any]] = field(default_factory=dict)
+    shapes: dict[Wire, Resize] = field(default_factory=dict)
     variables: dict[int, Resize] = field(default_factory=dict)
 
     def apply(self, meta: MetaGraph) -> None:
@@ -83,7 +83,7 @@ class GraphEdits:
         for function in message.graph_def.library.function:
             self._function(meta, function)
 
-    def _resize(self, value: Value, shapes: Iterable[Any]) -> None:
+    def _resize(self, value: Wire, shapes: Iterable[Any]) -> None:
         if resize := self.shapes.get(value):
             _set_shapes(shapes, resize)
 
@@ -105,7 +105,7 @@ class GraphEdits:
                     inputs[at] = constant.name + colon + port
                 constant.attr["value"].tensor.CopyFrom(encode_tensor(content))
         for name, node in named.items():
-            value = Value(function, name)
+            value = Wire(function, name)
             for key, attr in encode_attrs(self.attrs.get(value, {})).items():
                 node.attr[key].CopyFrom(attr)
             if value in self.constants:
@@ -114,12 +114,12 @@ class GraphEdits:
                 self._resize(value, [node.attr["shape"].shape])
             for key in node.attr.keys() & {"_output_shapes", "output_shapes"}:
                 for position, shape in enumerate(node.attr[key].list.shape):
-                    self._resize(Value(function, name, position), [shape])
+                    self._resize(Wire(function, name, position), [shape])
 
     def _function(self, meta: MetaGraph, stored: Any) -> None:
         name = stored.signature.name
         function = meta.library.function(name)
-        arguments = [Value(name, argument.name) for argument in function.inputs]
+        arguments = [Wire(name, argument.name) for argument in function.inputs]
         results = [_value(name, output) for output in function.returns]
         listed = stored.attr["_input_shapes"].list.shape if "_input_shapes" in stored.attr else ()
         if trace := meta.message.object_graph_def.concrete_functions.get(name):
@@ -134,7 +134,7 @@ class GraphEdits:
             self._resize(value, _shapes_in(result))
         self._nodes(name, stored.node_def)
 
-    def _specs(self, values: Sequence[Value], structure: Message) -> None:
+    def _specs(self, values: Sequence[Wire], structure: Message) -> None:
         """Unless each tensor has one spec, specs are told apart by their shapes alone."""
         resizes = [self.shapes.get(value) for value in values]
         shapes = list(_shapes_in(structure)) if any(resizes) else []
@@ -147,8 +147,8 @@ class GraphEdits:
                 shape.CopyFrom(encode_shape(common(options)))
 
 
-def _value(function: str, output: Output) -> Value:
-    return Value(function, output.node, output.position)
+def _value(function: str, output: Output) -> Wire:
+    return Wire(function, output.node, output.position)
 
 
 def _set_shapes(shapes: Iterable[Any], resize: Resize) -> None:

@@ -40,7 +40,7 @@ def _feature(message: example_pb2.Feature | None) -> Feature:
     return Feature(_KINDS[kind], getattr(message, kind).value[:]) if kind else _ABSENT
 
 
-class Examples:
+class ExampleBatch:
     """A batch of examples, read one feature at a time."""
 
     def __init__(self, records: Sequence[bytes]) -> None:
@@ -51,7 +51,7 @@ class Examples:
         return [_feature(features.get(name)) for features in self._maps]
 
 
-class SequenceExamples(Examples):
+class SequenceExamples(ExampleBatch):
     """A batch of sequence examples, whose context is read as an example's features are."""
 
     def __init__(self, records: Sequence[bytes]) -> None:

@@ -14,7 +14,7 @@ from savedflow.serializer.dtypes import DType
 from savedflow.serializer.graph.ir import Output
 from savedflow.transforms.translation import writing
 from savedflow.transforms.translation.engine import Translator
-from savedflow.transforms.translation.state import State
+from savedflow.transforms.translation.state import ModelState
 from savedflow.transforms.translation.values import Value
 from support.oracle import assert_same, row, run_theirs
 from support.sessions import decode, v1
@@ -33,7 +33,7 @@ def translated(compute, x, shape):
         theirs = session.run(fetches, {fed: x})
     library, nodes = decode(graph)
     ends = [Output.parse(fed.name)], [Output.parse(y.name) for y in fetches]
-    g, value = Translator(State(Executor(library))), Value(DType.of(x.dtype), shape)
+    g, value = Translator(ModelState(Executor(library))), Value(DType.of(x.dtype), shape)
     results = g.call(prune(library, nodes, *ends, []), [value])
     for got, want in zip(run_values(g, {"x": value}, results, {"x": x}), theirs, strict=True):
         assert_same(got, np.asarray(want), 1e-4)

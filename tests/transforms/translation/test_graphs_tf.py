@@ -16,7 +16,7 @@ import tensorflow as tf
 from savedflow.engine.runtime.pruning import function_ops
 from savedflow.serializer.graph.tensors import to_array
 from savedflow.transforms.translation.engine import Translator
-from savedflow.transforms.translation.state import State
+from savedflow.transforms.translation.state import ModelState
 from savedflow.transforms.translation.values import UntranslatableError, Value
 from support.sessions import Twins, open_twins, v1
 from support.translation import IN_GRAPHS, RefusedError, run_values
@@ -34,7 +34,7 @@ class TranslatedTwins(Twins):
         self.matched, self.refused = matched, refused
 
     def run(self, function, arrays):
-        g = Translator(State(self.executor))
+        g = Translator(ModelState(self.executor))
         pairs = list(zip(function.inputs, arrays, strict=True))
         inputs = {a.name: Value(a.dtype, (None,) * array.ndim) for a, array in pairs}
         try:

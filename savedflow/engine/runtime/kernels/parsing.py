@@ -14,7 +14,7 @@ from savedflow.engine.runtime.kernels.rows import coordinates, flatten, row_spli
 from savedflow.engine.runtime.registry import kernel
 from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.formats.serving.tf_examples import (
-    Examples,
+    ExampleBatch,
     Feature,
     SequenceExamples,
     read_tensor,
@@ -47,7 +47,7 @@ def _fixed(key: bytes, rows: Sequence[Sequence[Any]], dtype: DType, dims: Sequen
     return flatten(rows, dtype.numpy).reshape(len(rows), *dims)
 
 
-def _dense(examples: Examples, key: bytes, default: Array, shape: Shape) -> Array:
+def _dense(examples: ExampleBatch, key: bytes, default: Array, shape: Shape) -> Array:
     features = examples.feature(key)
     dtype, dims = DType.of(default.dtype), shape.dims or ()
     rows, fallback = _values(key, features, dtype), default.ravel().tolist()
@@ -90,7 +90,7 @@ def _records(serialized: Array) -> list[bytes]:
 
 
 def _features(
-    examples: Examples,
+    examples: ExampleBatch,
     batched: bool,
     sparse: Iterable[tuple[bytes, DType]],
     dense: Iterable[tuple[bytes, Array, Shape]],
@@ -131,7 +131,7 @@ def _parse_example_v2(
     ragged_split_types: Sequence[DType],
 ) -> _Outputs:
     return _features(
-        Examples(_records(serialized)),
+        ExampleBatch(_records(serialized)),
         serialized.ndim == 1,
         _specs(sparse_keys, sparse_types),
         _specs(dense_keys, defaults, dense_shapes),
@@ -152,7 +152,7 @@ def _parse_example(
 ) -> _Outputs:
     require_rank(serialized, 1, "serialized")
     sparse, dense = _specs(sparse_keys, sparse_types), _specs(dense_keys, defaults, dense_shapes)
-    return _features(Examples(_records(serialized)), True, sparse, dense)[:4]
+    return _features(ExampleBatch(_records(serialized)), True, sparse, dense)[:4]
 
 
 @kernel("ParseSingleExample")
@@ -161,7 +161,7 @@ def _parse_single_example(serialized: Array, defaults: list[Array], *, node: Nod
     sparse = _specs(*_attrs(node, "sparse_keys", "sparse_types"))
     keys, shapes = _attrs(node, "dense_keys", "dense_shapes")
     dense = _specs(keys, defaults, shapes)
-    return _features(Examples(_records(serialized)), False, sparse, dense)[:4]
+    return _features(ExampleBatch(_records(serialized)), False, sparse, dense)[:4]
 
 
 def _attrs(node: Node, *names: str) -> list[Any]:

@@ -42,7 +42,7 @@ def _band(k: Value | None) -> tuple[int, int]:
     return ends[0], ends[-1]
 
 
-class _Packing:
+class _BandPacking:
     """How a band of a matrix is stored as rows of one length, the highest diagonal first."""
 
     def __init__(self, g: Builder, matrix: Value, k: Value | None, align: bytes) -> None:
@@ -78,7 +78,7 @@ def _matrix_diag_part(
     *,
     align: bytes = _LEFT,
 ) -> Value:
-    band = _Packing(g, x, k, align)
+    band = _BandPacking(g, x, k, align)
     numbers = np.arange(band.high, band.low - 1, -1)[:, None]
     d = g.constant(band.low if band.low == band.high else numbers)
     start, length = band.extent(d)
@@ -93,7 +93,7 @@ def _matrix_diag_part(
 def _matrix_set_diag(
     g: Builder, x: Value, diagonal: Value, k: Value | None = None, *, align: bytes = _LEFT
 ) -> Value:
-    band = _Packing(g, x, k, align)
+    band = _BandPacking(g, x, k, align)
     d = _diagonal_numbers(g, band.rows, band.columns)
     step = g.op("Min", arange(g, band.columns), arange(g, band.rows, 1))
     row_start = g.op("Mul", g.op("Sub", band.high, d), band.longest)

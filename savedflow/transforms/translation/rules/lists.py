@@ -12,7 +12,7 @@ from savedflow.transforms.translation import flow
 from savedflow.transforms.translation.builder import Builder
 from savedflow.transforms.translation.registry import rule
 from savedflow.transforms.translation.values import (
-    TensorList,
+    ListValue,
     UntranslatableError,
     Value,
     common_shape,
@@ -22,8 +22,8 @@ from savedflow.transforms.translation.values import (
 _UNSET = "An element that was never written must have a shape that the graph states."
 
 
-def _list(value: Value) -> TensorList:
-    if not isinstance(value.held, TensorList):
+def _list(value: Value) -> ListValue:
+    if not isinstance(value.held, ListValue):
         raise UntranslatableError("its list is not made by the signature")
     return value.held
 
@@ -32,31 +32,31 @@ def _dims(shape: Value | None) -> Dims:
     return shape.sizes() if shape and shape.shape else None  # a scalar stands for an unknown rank
 
 
-def _blank(g: Builder, length: Value, dtype: DType, shape: Dims) -> TensorList:
+def _blank(g: Builder, length: Value, dtype: DType, shape: Dims) -> ListValue:
     log = g.op("SequenceEmpty", dtype=dtype)
-    return TensorList(log, g.full([length], -1, DType.int64), shape, is_blank=True)
+    return ListValue(log, g.full([length], -1, DType.int64), shape, is_blank=True)
 
 
-def _resized(g: Builder, held: TensorList, length: Value) -> TensorList:
+def _resized(g: Builder, held: ListValue, length: Value) -> ListValue:
     more = g.full([length], -1, DType.int64)
     slots = g.op("Slice", g.op("Concat", held.slots, more, axis=0), [0], g.vector([length]))
     return replace(held, slots=slots, rows=None)
 
 
-def _length(g: Builder, held: TensorList) -> Value:
+def _length(g: Builder, held: ListValue) -> Value:
     return g.op("Size", held.slots)
 
 
-def _written(g: Builder, held: TensorList, index: Value, item: Value, *, grow: bool) -> TensorList:
+def _written(g: Builder, held: ListValue, index: Value, item: Value, *, grow: bool) -> ListValue:
     if grow:
         held = _resized(g, held, g.op("Max", _length(g, held), g.op("Add", g.int64(index), 1)))
     place = g.vector([g.op("SequenceLength", held.log)])
     slots = g.op("ScatterElements", held.slots, g.vector([index]), place)
     shape = (refined_shape if held.is_blank else common_shape)(item.shape, held.shape)
-    return TensorList(g.op("SequenceInsert", held.log, item), slots, shape)
+    return ListValue(g.op("SequenceInsert", held.log, item), slots, shape)
 
 
-def _scattered(g: Builder, held: TensorList, indices: Value, rows: Value, *, grow: bool) -> Value:
+def _scattered(g: Builder, held: ListValue, indices: Value, rows: Value, *, grow: bool) -> Value:
     def write(number: Value, so_far: Value) -> Value:
         index, row = g.op("Gather", indices, number), g.op("Gather", rows, number)
         return _written(g, _list(so_far), index, row, grow=grow).value()
@@ -64,7 +64,7 @@ def _scattered(g: Builder, held: TensorList, indices: Value, rows: Value, *, gro
     return flow.repeat(g, g.op("Size", indices), held.value(), write)
 
 
-def _zeros(g: Builder, held: TensorList, shape: Value | None, leading: list[int]) -> Value:
+def _zeros(g: Builder, held: ListValue, shape: Value | None, leading: list[int]) -> Value:
     """Zeros for an unset element: of the stated shape, where sizes that nobody knows are 0."""
     fill = b"" if held.log.dtype is DType.string else 0
     known = refined_shape(held.shape, _dims(shape))
@@ -78,7 +78,7 @@ def _zeros(g: Builder, held: TensorList, shape: Value | None, leading: list[int]
     return zeros
 
 
-def _item(g: Builder, held: TensorList, index: Value, shape: Value | None) -> Value:
+def _item(g: Builder, held: ListValue, index: Value, shape: Value | None) -> Value:
     if held.rows:
         return g.op("Gather", held.rows, index)
     known, slot = (
@@ -108,7 +108,7 @@ def _zeros_like(g: Builder, x: Value) -> Value:
     return g.full(g.shape(x), b"" if x.dtype is DType.string else 0, x.dtype)
 
 
-def _stacked(g: Builder, held: TensorList, indices: Value | None, shape: Value | None) -> Value:
+def _stacked(g: Builder, held: ListValue, indices: Value | None, shape: Value | None) -> Value:
     """A last row of zeros serves the slots that hold -1."""
     if held.rows:
         return g.op("Gather", held.rows, indices) if indices else held.rows
@@ -125,7 +125,7 @@ def _stacked(g: Builder, held: TensorList, indices: Value | None, shape: Value |
     return g.op("Gather", rows, g.op("Gather", held.slots, indices) if indices else held.slots)
 
 
-def _joined(g: Builder, held: TensorList, stated: Dims) -> tuple[Value, Value]:
+def _joined(g: Builder, held: ListValue, stated: Dims) -> tuple[Value, Value]:
     held = replace(held, shape=refined_shape(held.shape, stated and (None, *stated[1:])))
 
     def append(index: Value, items: Value) -> Value:
@@ -168,7 +168,7 @@ def _from_tensor(g: Builder, rows: Value, shape: Value) -> Value:
 def _pieces(g: Builder, x: Value, lengths: Value, shape: Dims) -> Value:
     log, count = g.op("SplitToSequence", x, lengths, axis=0), g.op("Size", lengths)
     shape = refined_shape(shape, x.shape and (None, *x.shape[1:]))
-    return TensorList(log, g.op("Range", 0, count, 1), shape).value()
+    return ListValue(log, g.op("Range", 0, count, 1), shape).value()
 
 
 @rule("TensorListSplit")

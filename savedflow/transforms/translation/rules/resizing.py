@@ -39,7 +39,7 @@ def _round_half_up(g: Builder, x: Value) -> Value:
 
 
 @dataclass(frozen=True)
-class _Grid:
+class _PixelGrid:
     """Where the ``count`` output pixels of one axis lie among its ``length`` input pixels."""
 
     g: Builder
@@ -61,19 +61,19 @@ class _Grid:
         return g.int64(g.op("Clip", positions, 0, _float(g, calc(g, "Sub", self.length, 1))))
 
 
-def _grids(g: Builder, images: Value, size: Value, align_corners: bool = False) -> list[_Grid]:
+def _grids(g: Builder, images: Value, size: Value, align_corners: bool = False) -> list[_PixelGrid]:
     counts = items(g, size if size.shape == (2,) else g.reshape(size, [2]))
-    return [_Grid(g, g.size(images, 1 + n), counts[n], align_corners) for n in (0, 1)]
+    return [_PixelGrid(g, g.size(images, 1 + n), counts[n], align_corners) for n in (0, 1)]
 
 
-def _resize(g: Builder, images: Value, grids: list[_Grid], **attrs: str) -> Value:
+def _resize(g: Builder, images: Value, grids: list[_PixelGrid], **attrs: str) -> Value:
     x, counts = channels_first(g, with_rank(g, images, 4), 4), [grid.count for grid in grids]
     sizes = [*dims(g, x)[:2], *counts]
     y = g.op("Resize", x, None, None, g.vector(sizes), shape=known(sizes), **attrs)
     return channels_last(g, y)
 
 
-def _only_repeats(grid: _Grid, shift: float) -> bool:
+def _only_repeats(grid: _PixelGrid, shift: float) -> bool:
     """Whether each pixel is repeated equally often, even after rounding."""
     length, count = grid.length, grid.count
     if grid.align_corners or isinstance(length, Value) or isinstance(count, Value):
@@ -140,7 +140,7 @@ def _cubic(a: float) -> Callable[[Builder, Value], Value]:
 def _bicubic(
     g: Builder, images: Value, size: Value, *, align_corners: bool, half_pixel_centers: bool
 ) -> Value:
-    def taps(grid: _Grid) -> _Taps:
+    def taps(grid: _PixelGrid) -> _Taps:
         shift, offsets = 0.5 * half_pixel_centers, [-1, 0, 1, 2]
         positions = g.op("Sub", g.op("Mul", grid.steps(shift), grid.scale), shift)
         whole = g.op("Floor", positions)
@@ -162,7 +162,7 @@ def _run_from(g: Builder, first: Value, count: Value) -> Value:
 
 @rule("ResizeArea")
 def _area(g: Builder, images: Value, size: Value, *, align_corners: bool) -> Value:
-    def taps(grid: _Grid) -> _Taps:
+    def taps(grid: _PixelGrid) -> _Taps:
         scale = grid.scale
         start, end = (g.op("Mul", grid.steps(shift), scale) for shift in (0, 1))
         places = _run_from(g, g.op("Floor", start), g.op("Add", g.op("Ceil", scale), 1))
@@ -214,7 +214,7 @@ def _scale_and_translate(
         raise UntranslatableError(f"its filter {kernel_type.decode()!r} is unknown")
     radius, weigh = _FILTERS[kernel_type.lower()]
 
-    def taps(axis: int, grid: _Grid) -> _Taps:
+    def taps(axis: int, grid: _PixelGrid) -> _Taps:
         step, length = g.op("Reciprocal", g.op("Gather", scale, axis)), _float(g, grid.length)
         stretch = g.op("Max", step, 1) if antialias else _float(g, 1)
         moved, reach = (
@@ -236,7 +236,7 @@ def _scale_and_translate(
     return _resample(g, images, list(map(taps, (0, 1), _grids(g, images, size))))
 
 
-def _crop_positions(grid: _Grid, boxes: Value, axis: int) -> Value:
+def _crop_positions(grid: _PixelGrid, boxes: Value, axis: int) -> Value:
     """For each box, where its pixels fall on the image along one axis."""
     g = grid.g
     start, stop = (g.op("Gather", boxes, [axis + n], axis=1) for n in (0, 2))
