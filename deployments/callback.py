@@ -80,7 +80,7 @@ class UploadCheckpoint(keras.callbacks.Callback):  # type: ignore[misc]
     _implements_predict_batch_hooks = _implements_test_batch_hooks
 
     def _send(self) -> None:
-        from savedflow.frameworks.keras_vocabularies import vocabularies  # imports Keras
+        from savedflow.frameworks.keras_answering.vocabularies import vocabularies  # imports Keras
 
         place = self._folder / f"epoch-{self._unsent}.weights.h5"
         answers = self._examiner.answers() if self._examiner else None
@@ -106,11 +106,11 @@ class _Examiner:
     """Follows one call of ``fit``. A model that is not built yet is left alone until it is."""
 
     def __init__(self, model: Any, examples: Any) -> None:
-        from savedflow.frameworks import keras_answering  # imports TensorFlow
+        from savedflow.frameworks.keras_answering import asking  # imports TensorFlow
 
-        self._question = functools.cache(lambda: keras_answering.Question(model, examples))
-        self._averages = keras_answering.Averages(model)
-        if keras_answering.is_built(model):
+        self._question = functools.cache(lambda: asking.Question(model, examples))
+        self._averages = asking.Averages(model)
+        if asking.is_built(model):
             self._question()
 
     def note_step(self) -> None:

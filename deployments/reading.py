@@ -14,7 +14,7 @@ from savedflow.deployments.problems import Keys, explain, place_of
 from savedflow.deployments.secrets import expand
 from savedflow.releases.options import Gates
 from savedflow.releases.request import Releasing
-from savedflow.releases.stages import Rollout, Stage
+from savedflow.releases.rollouts.stages import Rollout, Stage
 from savedflow.releases.watching.watcher import check_destination
 from savedflow.serializer.arguments import did_you_mean
 from savedflow.serializer.errors import InvalidArgumentError, NotFoundError, SavedflowError

@@ -31,8 +31,8 @@ from savedflow.jobs.stages import roll_out
 from savedflow.releases.causes import Cause
 from savedflow.releases.events import iso
 from savedflow.releases.log import look
-from savedflow.releases.stages import Rollout, StageStep, find_step
-from savedflow.releases.stepping import Answer
+from savedflow.releases.rollouts.stages import Rollout, StageStep, find_step
+from savedflow.releases.rollouts.stepping import Answer
 from savedflow.serializer.errors import InvalidArgumentError, NotFoundError
 
 _STATES = {"done": "RolledOut", "returned": "Returned", "stopped": "Stopped"}

@@ -22,11 +22,11 @@ from google.protobuf.message import DecodeError
 from savedflow.protos import manifest_pb2
 from savedflow.serializer.dtypes import DType
 from savedflow.serializer.errors import NotFoundError, SavedflowError, StorageError
-from savedflow.serializer.formats import checkpoints
+from savedflow.serializer.formats import checkpoints, coding
 from savedflow.serializer.formats.archive import places, reader
 from savedflow.serializer.formats.records import logs, manifest, sealing
 from savedflow.serializer.formats.savedmodel import bundle
-from savedflow.serializer.formats.savedmodel.bundle import coding, objects, table
+from savedflow.serializer.formats.savedmodel.bundle import objects, table
 from savedflow.serializer.formats.tensors.checksums import crc32c
 from savedflow.serializer.snapshot import Snapshot, Tensor
 from savedflow.serializer.storage.files import File, MemoryFile

@@ -2,18 +2,9 @@
 
 from typing import Any
 
-from savedflow.releases import (
-    finishing,
-    numbering,
-    preparing,
-    promoting,
-    rechecking,
-    retention,
-    returning,
-    stages,
-    stepping,
-    withdrawing,
-)
+from savedflow.releases import retention, withdrawing
+from savedflow.releases.publication import finishing, numbering, preparing, rechecking
+from savedflow.releases.rollouts import promoting, returning, stages, stepping
 from savedflow.tasks.defining import short_name, step_task
 
 

@@ -1,7 +1,7 @@
 """The tasks that write a model."""
 
 from savedflow.releases.converting import open_checked
-from savedflow.releases.preparing import StagingTarget
+from savedflow.releases.publication.preparing import StagingTarget
 from savedflow.releases.translating import translate_model
 from savedflow.serializer.write import commits, plans, writing
 from savedflow.steps import converting, factories, tracing

@@ -2,7 +2,7 @@
 
 from savedflow.flows.presenting.markdown import page, table, text
 from savedflow.releases.log import View
-from savedflow.releases.stages import Rollout, StageStep
+from savedflow.releases.rollouts.stages import Rollout, StageStep
 
 
 def question(rollout: Rollout, step: StageStep, view: View) -> tuple[str, str]:

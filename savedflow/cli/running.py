@@ -13,8 +13,7 @@ from savedflow.jobs.reading import load_on_demand
 from savedflow.serializer.errors import DestinationExistsError, InvalidArgumentError
 from savedflow.serializer.formats.serving import examples
 from savedflow.serializer.formats.serving.example_files import read_requests
-
-_DEFAULT = "serving_default"
+from savedflow.serializer.graph.signatures import default_key
 
 
 def run(
@@ -53,9 +52,8 @@ def run(
             "Leave it out to print each answer on a line."
         )
     signatures = load_on_demand(common.location(model), label, split_tags(tags)).signatures
-    lone = next(iter(signatures)) if len(signatures) == 1 else _DEFAULT
     for request in asked:
-        call = signatures[signature or request.signature or lone]
+        call = signatures[signature or request.signature or default_key(signatures)]
         outputs = call(**request.feeds(call.inputs, call.defaults))
         if target is None:
             print(examples.encode_response(outputs, request))

@@ -1,1 +1,1 @@
-"""TensorFlow and Keras adapters. Each is imported only when a model needs it."""
+"""Adapters for TensorFlow, Keras, PyTorch and onnxruntime, each imported only when needed."""

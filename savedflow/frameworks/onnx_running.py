@@ -12,7 +12,8 @@ from savedflow.serializer.errors import InvalidArgumentError, UnsupportedError
 from savedflow.serializer.extras import require
 from savedflow.serializer.formats.names import ONNX_GRAPH
 from savedflow.serializer.formats.onnx import layout
-from savedflow.serializer.formats.onnx.graphs import SIGNATURE, OnnxGraph
+from savedflow.serializer.formats.onnx.graphs import OnnxGraph
+from savedflow.serializer.graph.signatures import DEFAULT_SIGNATURE
 from savedflow.serializer.options import ProgressCallback, RestoreOptions
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.storage.files import LocalFolder
@@ -30,7 +31,7 @@ class OnnxSignature:
     """
 
     def __init__(self, snapshot: Snapshot, progress: ProgressCallback | None = None) -> None:
-        signature = layout.served_graphs(snapshot)[0].signatures[SIGNATURE]
+        signature = layout.served_graphs(snapshot)[0].signatures[DEFAULT_SIGNATURE]
         self.inputs = {name: feed.spec for name, feed in signature.feeds.items()}
         self.outputs = {name: value.spec for name, value in signature.outputs.items()}
         self.defaults: Mapping[str, Array] = {}
@@ -40,7 +41,7 @@ class OnnxSignature:
     def __call__(self, /, **inputs: Any) -> dict[str, Any]:
         if inputs.keys() != self.inputs.keys():
             raise InvalidArgumentError(
-                f"{SIGNATURE!r} takes {sorted(self.inputs)}, but was given {sorted(inputs)}."
+                f"{DEFAULT_SIGNATURE!r} takes {sorted(self.inputs)}, but was given {sorted(inputs)}."
             )
         arrays = {n: s.convert(inputs[n], f"The input {n!r}") for n, s in self.inputs.items()}
         try:
@@ -58,7 +59,7 @@ class OnnxModel:
     """What ``savedflow.load`` gives for an ONNX model."""
 
     def __init__(self, snapshot: Snapshot, progress: ProgressCallback | None = None) -> None:
-        self.signatures = Signatures({SIGNATURE: OnnxSignature(snapshot, progress)})
+        self.signatures = Signatures({DEFAULT_SIGNATURE: OnnxSignature(snapshot, progress)})
 
 
 def restore(

@@ -7,18 +7,11 @@ from typing import TypeVar
 from savedflow.jobs.calls import call_of
 from savedflow.jobs.runner import Runner, run
 from savedflow.jobs.writing import write
-from savedflow.releases import (
-    finishing,
-    numbering,
-    preparing,
-    promoting,
-    rechecking,
-    returning,
-    withdrawing,
-)
+from savedflow.releases import withdrawing
 from savedflow.releases.history import History, read_history
 from savedflow.releases.mirrors import SyncError
 from savedflow.releases.outcomes import PromotionReport, PublishReport, RollbackReport
+from savedflow.releases.publication import finishing, numbering, preparing, rechecking
 from savedflow.releases.refusals import noting_refusals
 from savedflow.releases.request import (
     PinRequest,
@@ -29,6 +22,7 @@ from savedflow.releases.request import (
     SyncRequest,
 )
 from savedflow.releases.retention import set_pin
+from savedflow.releases.rollouts import promoting, returning
 from savedflow.releases.syncing import Sync, SyncReport
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.storage.location import Location, LocationLike, StorageOptions

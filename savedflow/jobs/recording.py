@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from savedflow.frameworks import pytorch_values
+from savedflow.frameworks import torch_values
 from savedflow.jobs.runner import run
 from savedflow.serializer.arguments import wrong_type
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats.answers import PRECISIONS, Answers, answers_place, encode_answers
-from savedflow.serializer.formats.savedmodel.meta_graphs import SPARSE_PARTS
+from savedflow.serializer.graph.signatures import SPARSE_PARTS
 from savedflow.serializer.graph.tensors import to_array
 from savedflow.serializer.storage.location import Location, LocationLike, StorageOptions
 from savedflow.serializer.storage.replacing import replace_file
@@ -40,7 +40,7 @@ def record_answers(
     if not isinstance(signature, str | None):
         raise wrong_type("signature", signature, "a signature's name")
     if _holds_pytorchs(outputs):
-        outputs = dict(pytorch_values.named_outputs(outputs))
+        outputs = dict(torch_values.named_outputs(outputs))
     if isinstance(inputs, tuple | list) and _holds_pytorchs(inputs):
         if len(inputs) > 1:
             raise wrong_type("inputs", inputs, "one tensor, or a dict of them by argument name")
@@ -89,7 +89,7 @@ def write_answers(checkpoint: Location, answers: Answers) -> Location:
 
 
 def _holds_pytorchs(given: Any) -> bool:
-    return any(pytorch_values.is_tensor(value) for _, value in pytorch_values.named_outputs(given))
+    return any(torch_values.is_tensor(value) for _, value in torch_values.named_outputs(given))
 
 
 def _arrays(side: str, given: Any) -> dict[str, Array]:
@@ -115,8 +115,8 @@ def _coarsest(dtypes: Collection[str]) -> str | None:
 
 def _dense_parts(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     """Sparse and ragged tensors, under the names that a signature gives their parts."""
-    if pytorch_values.is_tensor(value):
-        yield name, pytorch_values.as_array(value)
+    if torch_values.is_tensor(value):
+        yield name, torch_values.as_array(value)
     elif hasattr(value, "dense_shape"):
         yield from ((f"{name}_{part}", getattr(value, part)) for part in SPARSE_PARTS)
     elif hasattr(value, "row_splits"):

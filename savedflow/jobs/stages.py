@@ -4,8 +4,8 @@ import logging
 from collections.abc import Callable
 
 from savedflow.jobs.runner import Runner
-from savedflow.releases.stages import Rollout, StageStep, find_step
-from savedflow.releases.stepping import Answer, take_step
+from savedflow.releases.rollouts.stages import Rollout, StageStep, find_step
+from savedflow.releases.rollouts.stepping import Answer, take_step
 
 
 def roll_out(

@@ -12,6 +12,7 @@ from savedflow.releases.request import ChosenGates
 from savedflow.releases.translating import translate_model
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats import names
+from savedflow.serializer.graph.signatures import DEFAULT_SIGNATURE
 from savedflow.serializer.options import Compression, Tags
 from savedflow.serializer.snapshot import Layout, Snapshot
 from savedflow.serializer.storage.location import Location, LocationLike
@@ -148,7 +149,7 @@ def converted(runner: Runner, request: ConvertRequest) -> Snapshot:
     options["gates"] = replace(gates, examples=None)
     snapshot = runner.run(open_checked, request.source, **options)
     if snapshot.graph_name == names.ONNX_GRAPH:
-        if examples or request.signature not in (None, "serving_default") or request.tags:
+        if examples or request.signature not in (None, DEFAULT_SIGNATURE) or request.tags:
             raise InvalidArgumentError(
                 f"{snapshot.origin} is ONNX already, so it is only copied. Leave out the "
                 "signature, tags and examples."

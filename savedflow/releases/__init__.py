@@ -1,1 +1,1 @@
-"""Numbered versions for TF Serving: gates, the log that decides, retention and mirrors."""
+"""Numbered versions for a server: gates, the log that decides, retention and mirrors."""

@@ -10,8 +10,9 @@ from savedflow.serializer.formats.records.manifest import FileEntry, Lineage, Ma
 from savedflow.serializer.formats.savedmodel.checkpoint_graph import GRAPH_KEY
 from savedflow.serializer.formats.savedmodel.graph_identity import same_graph
 from savedflow.serializer.formats.savedmodel.keras_keys import read_key_table
-from savedflow.serializer.formats.savedmodel.meta_graphs import MetaGraph, Signature
+from savedflow.serializer.formats.savedmodel.meta_graphs import MetaGraph
 from savedflow.serializer.formats.tensors.reading import read_receipts, tensor_digest
+from savedflow.serializer.graph.signatures import Signature
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.sources import graph_of, require_model, stored_manifest
 from savedflow.serializer.storage.files import block_hashes

@@ -19,12 +19,9 @@ from savedflow.serializer.errors import (
 from savedflow.serializer.extras import require
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.answers import PRECISIONS, Answers, encode_answers, read_answers
-from savedflow.serializer.formats.savedmodel.meta_graphs import (
-    Signature,
-    read_meta_graphs,
-    select_meta_graph,
-)
+from savedflow.serializer.formats.savedmodel.meta_graphs import read_meta_graphs, select_meta_graph
 from savedflow.serializer.formats.serving.examples import Example
+from savedflow.serializer.graph.signatures import DEFAULT_SIGNATURE, Signature, default_key
 from savedflow.serializer.options import RestoreOptions, Tags, tag_set
 from savedflow.serializer.snapshot import Snapshot, Translated
 from savedflow.serializer.storage.files import MemoryFile
@@ -32,8 +29,6 @@ from savedflow.steps import loading
 
 if TYPE_CHECKING:
     from savedflow.transforms.translation.trials import Trial
-
-_DEFAULT = "serving_default"
 
 
 def translate_model(
@@ -106,7 +101,7 @@ def _translate(
 
 
 def _chosen(origin: str, signatures: Mapping[str, Any], wanted: str | None) -> str:
-    key = wanted or (next(iter(signatures)) if len(signatures) == 1 else _DEFAULT)
+    key = wanted or default_key(signatures)
     if not signatures:
         raise InvalidArgumentError(f"{origin} has no signature to translate. Save it with one.")
     if key not in signatures:
@@ -135,7 +130,7 @@ def _faults(
     from savedflow.transforms.translation.trials import with_weights_fed
 
     (model, weights), options = with_weights_fed(made), RestoreOptions("numpy")
-    call = loading.load_snapshot(model, options).signatures[_DEFAULT]
+    call = loading.load_snapshot(model, options).signatures[DEFAULT_SIGNATURE]
     for origin, inputs, expected in trials:
         try:
             found: Mapping[str, Array] = call(**inputs, **weights)

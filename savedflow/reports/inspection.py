@@ -19,8 +19,9 @@ from savedflow.serializer.formats.savedmodel.keras_metadata import (
     embedded_keras_metadata,
     read_keras_metadata,
 )
-from savedflow.serializer.formats.savedmodel.meta_graphs import MetaGraph, Signature, SignatureValue
+from savedflow.serializer.formats.savedmodel.meta_graphs import MetaGraph
 from savedflow.serializer.formats.savedmodel.stored_variables import stored_variables
+from savedflow.serializer.graph.signatures import Signature, SignatureValue
 from savedflow.serializer.report import Report
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.sources import graph_of, open_source, require_model, stored_manifest

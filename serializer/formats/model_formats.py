@@ -9,7 +9,7 @@ from typing import Protocol, cast
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.savedmodel.bundle.index import Entry
-from savedflow.serializer.formats.savedmodel.meta_graphs import Signature
+from savedflow.serializer.graph.signatures import Signature
 from savedflow.serializer.snapshot import Layout, Snapshot, Tensor
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import savedflow as sf
-from savedflow.releases import promoting, returning
 from savedflow.releases.glance import glance
 from savedflow.releases.request import PromoteRequest, RollbackRequest
+from savedflow.releases.rollouts import promoting, returning
 from savedflow.serializer import errors
 from support.versions import EXAMPLES, Scorer, children, publish, score
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import savedflow as sf
-from savedflow.releases import numbering
+from savedflow.releases.publication import numbering
 from savedflow.serializer import errors
 from savedflow.serializer.formats import names
 from savedflow.serializer.snapshot import ArrayTensor

@@ -11,8 +11,8 @@ import savedflow as sf
 from savedflow.jobs.runner import THREADS
 from savedflow.jobs.stages import roll_out
 from savedflow.releases.causes import Cause
-from savedflow.releases.stages import Rollout, Stage, find_step
-from savedflow.releases.stepping import Answer, take_step
+from savedflow.releases.rollouts.stages import Rollout, Stage, find_step
+from savedflow.releases.rollouts.stepping import Answer, take_step
 from savedflow.serializer.errors import InvalidArgumentError
 from support.versions import EXAMPLES, children, publish, score
 

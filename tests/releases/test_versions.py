@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import savedflow as sf
-from savedflow.releases import folders, numbering
+from savedflow.releases import folders
 from savedflow.releases.cleaning import clean_base
+from savedflow.releases.publication import numbering
 from savedflow.serializer import errors
 from savedflow.serializer.formats import names
 from savedflow.serializer.storage.location import Location

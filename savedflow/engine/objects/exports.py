@@ -19,9 +19,8 @@ from savedflow.serializer.formats.savedmodel.meta_graphs import INIT_SIGNATURE
 from savedflow.serializer.formats.savedmodel.object_graph import FunctionSpec
 from savedflow.serializer.graph import nesting
 from savedflow.serializer.graph.ir import Argument, Function, FunctionRef, Node, Output, Shape
+from savedflow.serializer.graph.signatures import DEFAULT_SIGNATURE
 from savedflow.serializer.graph.specs import Spec, TensorSpec
-
-DEFAULT_KEY = "serving_default"
 
 _FullArgSpec = namedtuple("FullArgSpec", inspect.FullArgSpec._fields)  # type: ignore[misc]
 _log = logging.getLogger("savedflow")
@@ -38,7 +37,9 @@ class Export:
 
 def chosen_functions(signatures: Any) -> dict[str, Any]:
     """``signatures`` is a function, or a mapping from key to function."""
-    chosen = dict(signatures) if isinstance(signatures, Mapping) else {DEFAULT_KEY: signatures}
+    chosen = (
+        dict(signatures) if isinstance(signatures, Mapping) else {DEFAULT_SIGNATURE: signatures}
+    )
     for key, function in chosen.items():
         if not isinstance(key, str) or key in ("", INIT_SIGNATURE):
             raise InvalidArgumentError(f"{key!r} cannot name a signature. Use another string.")

@@ -18,6 +18,7 @@ from savedflow.serializer.formats.savedmodel import meta_graphs
 from savedflow.serializer.formats.savedmodel.stored_variables import stored_variables
 from savedflow.serializer.graph import nesting
 from savedflow.serializer.graph.ir import Function, Node, Output, Shape
+from savedflow.serializer.graph.signatures import Signature
 from savedflow.serializer.graph.specs import Dims, OpaqueSpec, Spec, TensorSpec
 from savedflow.serializer.snapshot import FetchedModel
 from savedflow.serializer.sources import open_source
@@ -28,7 +29,7 @@ from savedflow.serializer.storage.location import Location, LocationLike, Storag
 class GraphSignature(LoadedSignature):
     """An output of a composite type that savedflow does not know is the list of its parts."""
 
-    def __init__(self, name: str, stored: meta_graphs.Signature, session: GraphSession) -> None:
+    def __init__(self, name: str, stored: Signature, session: GraphSession) -> None:
         super().__init__(name, stored.defaults)
         self._stored, self._session = stored, session
 

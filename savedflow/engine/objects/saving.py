@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from savedflow.engine.objects.exports import DEFAULT_KEY, chosen_functions
+from savedflow.engine.objects.exports import chosen_functions
 from savedflow.engine.objects.gathering import SIGNATURES, Gathering, is_optimizer
 from savedflow.engine.objects.graph_model import GraphModel
 from savedflow.engine.objects.module import FUNCTIONS, LoadedObject, Module, is_tracked, links
@@ -15,6 +15,7 @@ from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats.names import ASSETS, GRAPH_NAMES, WARMUP
 from savedflow.serializer.formats.savedmodel import keras_metadata
 from savedflow.serializer.garbage import collecting_afterwards
+from savedflow.serializer.graph.signatures import DEFAULT_SIGNATURE
 from savedflow.serializer.options import TraceOptions
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.storage.files import File, MemoryFile
@@ -87,7 +88,7 @@ def _implied(gathering: Gathering) -> dict[str, Any]:
     children = gathering.entries[0].children
     call = gathering.entries[children["__call__"]].obj if "__call__" in children else None
     usable = isinstance(call, FUNCTIONS) and getattr(call, "traces", True)
-    return {DEFAULT_KEY: call} if usable else {}
+    return {DEFAULT_SIGNATURE: call} if usable else {}
 
 
 def _other_files(stored: StoredModel, gathering: Gathering) -> dict[str, File]:

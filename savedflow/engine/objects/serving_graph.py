@@ -15,14 +15,9 @@ from savedflow.engine.objects.variable import Variable
 from savedflow.engine.tracing.session import Trace, unique_name
 from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.formats.savedmodel.checkpoint_graph import GRAPH_KEY
-from savedflow.serializer.formats.savedmodel.meta_graphs import (
-    AssetFile,
-    Endpoint,
-    SaverOps,
-    Signature,
-    SignatureValue,
-)
+from savedflow.serializer.formats.savedmodel.meta_graphs import AssetFile, SaverOps
 from savedflow.serializer.graph.ir import AttrValue, Function, Node, Output, Shape
+from savedflow.serializer.graph.signatures import Endpoint, Signature, SignatureValue
 from savedflow.serializer.graph.specs import TensorSpec
 from savedflow.serializer.snapshot import ArrayTensor
 

@@ -16,6 +16,7 @@ from savedflow.serializer.formats.savedmodel.meta_graphs import (
     select_meta_graph,
 )
 from savedflow.serializer.formats.savedmodel.object_graph import ObjectGraph
+from savedflow.serializer.graph.signatures import DEFAULT_SIGNATURE
 from savedflow.serializer.options import RestoreOptions
 from savedflow.serializer.snapshot import FetchedModel
 from savedflow.serializer.storage.files import MemoryFile, damaged, missing
@@ -58,7 +59,7 @@ def read_catalog(model: FetchedModel, options: RestoreOptions) -> Catalog:
 
 def _not_keras(origin: str, meta_graph: MetaGraph) -> NotAModelError:
     keys = sorted(meta_graph.signatures)
-    key = "serving_default" if "serving_default" in keys or not keys else keys[0]
+    key = DEFAULT_SIGNATURE if DEFAULT_SIGNATURE in keys or not keys else keys[0]
     call = f"savedflow.load(source).signatures[{key!r}](...)"
     return NotAModelError(
         f"{origin} holds no Keras layers: it never was a Keras model, or model.export() wrote it "

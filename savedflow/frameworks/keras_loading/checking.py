@@ -17,6 +17,7 @@ from savedflow.frameworks.keras_loading.traced_layers import TracedLayer
 from savedflow.frameworks.keras_loading.traces import Args, fresh, plain, run_concrete
 from savedflow.frameworks.keras_loading.weights import all_layers
 from savedflow.frameworks.keras_saving.anatomy import dense, numbered
+from savedflow.serializer.graph.signatures import DEFAULT_SIGNATURE
 
 _TOLERANCE = 5e-4
 _HALF_TOLERANCE = 4e-2
@@ -103,7 +104,7 @@ def find_reference(saved: SavedLayer) -> SavedCall | None:
 
 def _default_signature(saved: SavedLayer) -> SavedCall | None:
     """Without traces, Keras 2 leaves only the signature, keyed by the names of the layers."""
-    signature = saved.node.signatures.get("serving_default")
+    signature = saved.node.signatures.get(DEFAULT_SIGNATURE)
     if signature is None or not saved.keras2:
         return None
     by_name = signature.structured_input_signature[1]

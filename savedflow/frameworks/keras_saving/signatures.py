@@ -16,6 +16,7 @@ from savedflow.frameworks.preserving import preserved
 from savedflow.frameworks.private_names import FrameworkVersionError
 from savedflow.frameworks.refusals import unbuilt
 from savedflow.serializer.errors import InvalidArgumentError, TracingError
+from savedflow.serializer.graph.signatures import DEFAULT_SIGNATURE
 
 _GENERATED_NAME = re.compile(r"(keras_tensor|input_layer)(_\d+)?")
 
@@ -37,9 +38,9 @@ class ServingFunctions:
 def trace_serving(model: Any, signatures: Any) -> ServingFunctions:
     if signatures is None:
         serve = _serve(model)
-        return ServingFunctions({"serve": serve, "serving_default": serve}, serve)
+        return ServingFunctions({"serve": serve, DEFAULT_SIGNATURE: serve}, serve)
     if not isinstance(signatures, Mapping):
-        signatures = {"serving_default": signatures}
+        signatures = {DEFAULT_SIGNATURE: signatures}
     traced = {key: _retraced(model, key, function) for key, function in signatures.items()}
     try:
         return ServingFunctions(traced, _serve(model))

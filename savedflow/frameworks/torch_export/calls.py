@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from savedflow.frameworks.pytorch_values import named_outputs
+from savedflow.frameworks.torch_values import named_outputs
 from savedflow.serializer.errors import InvalidArgumentError, TracingError
 
 _FORMS = (

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from savedflow.serializer.formats.savedmodel.meta_graphs import Signature
+from savedflow.serializer.graph.signatures import Signature
 from savedflow.serializer.graph.specs import Dims, OpaqueSpec, Spec, TensorSpec, fits
 
 

@@ -12,12 +12,12 @@ from savedflow.releases.gates.warming import Caller, SignatureCall, warmup_calls
 from savedflow.releases.gates.warming import Outputs as Outputs
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import InvalidArgumentError, SavedflowError
-from savedflow.serializer.formats.savedmodel.meta_graphs import Signature
 from savedflow.serializer.formats.serving.example_files import read_requests
 from savedflow.serializer.formats.serving.examples import Example
 from savedflow.serializer.formats.serving.warmup import can_warm, encode_warmup
 from savedflow.serializer.formats.tensors.finite import count_not_finite
 from savedflow.serializer.graph import nesting
+from savedflow.serializer.graph.signatures import Signature, default_key
 from savedflow.serializer.storage.location import Location, StorageOptions
 
 
@@ -43,8 +43,7 @@ def read_examples(given: Any, options: StorageOptions | None) -> list[Example]:
 
 
 def signature_key(example: Example, signatures: Mapping[str, Signature]) -> str:
-    lone = next(iter(signatures)) if len(signatures) == 1 else "serving_default"
-    key = example.signature or lone
+    key = example.signature or default_key(signatures)
     if key not in signatures:
         raise InvalidArgumentError(
             f"{example.origin} calls the signature {key!r}, but the model has: "

@@ -17,8 +17,8 @@ from savedflow.serializer.errors import (
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.answers import Answers, read_answers
 from savedflow.serializer.formats.records.bases import GateResult
-from savedflow.serializer.formats.savedmodel.meta_graphs import Signature
 from savedflow.serializer.formats.serving.examples import Example
+from savedflow.serializer.graph.signatures import Signature
 from savedflow.serializer.snapshot import AnswersStatus
 
 

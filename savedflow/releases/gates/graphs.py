@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Protocol, cast
 
 from savedflow.releases.contents import Contents
-from savedflow.serializer.formats.savedmodel.meta_graphs import Signature
+from savedflow.serializer.graph.signatures import Signature
 
 Findings = Callable[[], Iterable[str]]  # one sentence for each fault
 

@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeAlias
 
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import TransientStorageError
-from savedflow.serializer.formats.savedmodel.meta_graphs import Signature
 from savedflow.serializer.formats.serving.warmup import MOST_REQUESTS
+from savedflow.serializer.graph.signatures import Signature
 
 Outputs: TypeAlias = Mapping[str, list[Array]]  # each output's dense parts
 Caller: TypeAlias = Callable[[str, Mapping[str, Array]], Outputs]

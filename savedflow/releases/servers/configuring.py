@@ -7,9 +7,9 @@ from savedflow.releases.log import View
 from savedflow.releases.servers.files import files_beside
 from savedflow.serializer.errors import CorruptModelError, NotAModelError
 from savedflow.serializer.formats import names
-from savedflow.serializer.formats.savedmodel.meta_graphs import Signature
 from savedflow.serializer.formats.serving.triton_config import Config
 from savedflow.serializer.formats.serving.triton_tensors import declared
+from savedflow.serializer.graph.signatures import Signature
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.sources import open_source
 from savedflow.serializer.storage.files import MemoryFile

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from savedflow.releases.admission import written_of
 from savedflow.releases.folders import has_graph
 from savedflow.releases.log import look
 from savedflow.releases.options import Gates
+from savedflow.releases.publication.admission import written_of
 from savedflow.releases.watching.finding import Checkpoint
 from savedflow.releases.watching.journal import Journal
 from savedflow.releases.watching.outcomes import Handled

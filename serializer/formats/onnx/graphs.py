@@ -12,13 +12,17 @@ from savedflow.serializer.formats.onnx.tensor_protos import (
     inner_graphs,
     inner_initializers,
 )
-from savedflow.serializer.formats.savedmodel.meta_graphs import Endpoint, Signature, SignatureValue
 from savedflow.serializer.graph.ir import Output
+from savedflow.serializer.graph.signatures import (
+    DEFAULT_SIGNATURE,
+    Endpoint,
+    Signature,
+    SignatureValue,
+)
 from savedflow.serializer.graph.specs import TensorSpec
 from savedflow.serializer.snapshot import Tensor
 from savedflow.serializer.storage.files import MemoryFile
 
-SIGNATURE = "serving_default"
 _STOCK_DOMAINS = ("", "ai.onnx", "ai.onnx.ml", "com.microsoft")
 
 
@@ -33,7 +37,7 @@ class OnnxGraph:
         weights |= {item.values.name for item in graph.sparse_initializer}
         inputs = _values(info for info in graph.input if info.name not in weights)
         self.signatures: Mapping[str, Signature] = {
-            SIGNATURE: Signature(inputs, _values(graph.output))
+            DEFAULT_SIGNATURE: Signature(inputs, _values(graph.output))
         }
 
     @functools.cached_property

@@ -5,18 +5,18 @@ import contextlib
 from onnx import helper, shape_inference
 from onnx.checker import ValidationError
 
-from savedflow.serializer.formats.onnx.graphs import SIGNATURE, OnnxGraph
+from savedflow.serializer.formats.onnx.graphs import OnnxGraph
 from savedflow.serializer.formats.onnx.layout import stays_in_graph
 from savedflow.serializer.formats.onnx.models import model_of
 from savedflow.serializer.formats.onnx.tensor_protos import put_data
-from savedflow.serializer.formats.savedmodel.meta_graphs import Signature
+from savedflow.serializer.graph.signatures import DEFAULT_SIGNATURE, Signature
 from savedflow.serializer.snapshot import Snapshot
 
 
 def inferred_signature(snapshot: Snapshot) -> Signature:
     """Only the small constants are read. The other weights count as inputs of their shape."""
     model = model_of(snapshot)
-    graph, stated = model.graph, OnnxGraph(model).signatures[SIGNATURE]
+    graph, stated = model.graph, OnnxGraph(model).signatures[DEFAULT_SIGNATURE]
     inputs = {info.name for info in graph.input}
     for position, weight in reversed(list(enumerate(graph.initializer))):
         tensor = snapshot.tensors[weight.name]
@@ -29,4 +29,4 @@ def inferred_signature(snapshot: Snapshot) -> Signature:
         del graph.initializer[position]
     with contextlib.suppress(shape_inference.InferenceError, ValidationError):
         model = shape_inference.infer_shapes(model)
-    return Signature(stated.inputs, OnnxGraph(model).signatures[SIGNATURE].outputs)
+    return Signature(stated.inputs, OnnxGraph(model).signatures[DEFAULT_SIGNATURE].outputs)

@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError
 from onnx import ModelProto
 
 from savedflow.serializer import limits
-from savedflow.serializer.formats.savedmodel.bundle.coding import read_varint, varint
+from savedflow.serializer.formats.coding import read_varint, varint
 from savedflow.serializer.formats.tensors.ranges import FileRange
 from savedflow.serializer.storage.files import File
 from savedflow.serializer.storage.streams import open_stream

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple, TypeVar
 
@@ -10,7 +9,7 @@ from google.protobuf.message import DecodeError, Message
 
 from savedflow.protos import object_graph_pb2
 from savedflow.protos import saved_model_pb2 as pb
-from savedflow.serializer.dtypes import Array, DType
+from savedflow.serializer.dtypes import DType
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats.savedmodel.graph_protos import decode_library, decode_nodes
 from savedflow.serializer.formats.savedmodel.object_graph import ObjectGraph
@@ -18,60 +17,14 @@ from savedflow.serializer.formats.savedmodel.structure_protos import decode_stru
 from savedflow.serializer.formats.savedmodel.tensor_protos import decode_shape, decode_tensor
 from savedflow.serializer.graph.ir import Node, Output
 from savedflow.serializer.graph.library import Library
-from savedflow.serializer.graph.specs import SparseSpec, Spec, TensorSpec
+from savedflow.serializer.graph.signatures import SPARSE_PARTS, Endpoint, Signature, SignatureValue
+from savedflow.serializer.graph.specs import SparseSpec, TensorSpec
 from savedflow.serializer.storage.files import damaged
 
 INIT_SIGNATURE = "__saved_model_init_op"
 _TRAIN_SIGNATURE = "__saved_model_train_op"
 INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
-SPARSE_PARTS = ("indices", "values", "dense_shape")
 _M = TypeVar("_M", bound=Message)
-
-
-class Endpoint(NamedTuple):
-    """One dense tensor of the top-level graph."""
-
-    tensor: Output
-    spec: TensorSpec
-
-
-@dataclass(frozen=True)
-class SignatureValue:
-    """An input or output. A sparse, ragged or other composite one has several ``parts``."""
-
-    spec: Spec
-    parts: tuple[Endpoint, ...]
-
-    def keywords(self, name: str) -> list[str]:
-        """The keyword by which each part is passed, if the input is called ``name``."""
-        if isinstance(self.spec, TensorSpec):
-            return [name]
-        if isinstance(self.spec, SparseSpec):
-            return [f"{name}_{part}" for part in SPARSE_PARTS]
-        return [f"{name}_component_{number}" for number in range(len(self.parts))]
-
-
-@dataclass(frozen=True)
-class Signature:
-    """``inputs`` and ``outputs`` are sorted by name."""
-
-    inputs: Mapping[str, SignatureValue]
-    outputs: Mapping[str, SignatureValue]
-    method: str = ""
-    defaults: Mapping[str, Array] = field(default_factory=dict)
-
-    @property
-    def feeds(self) -> dict[str, Endpoint]:
-        """The dense inputs, by the keyword that a call uses."""
-        return {
-            keyword: part
-            for name, value in self.inputs.items()
-            for keyword, part in zip(value.keywords(name), value.parts, strict=True)
-        }
-
-    @property
-    def fetches(self) -> list[Output]:
-        return [part.tensor for value in self.outputs.values() for part in value.parts]
 
 
 class AssetFile(NamedTuple):

@@ -11,7 +11,7 @@ from savedflow.protos.tensor_pb2 import TensorProto, TensorShapeProto, VariantTe
 from savedflow.serializer import limits
 from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.errors import CorruptModelError, UnsupportedError, corrupt_graph
-from savedflow.serializer.formats.savedmodel.bundle.coding import read_varint, read_varints
+from savedflow.serializer.formats.coding import read_varint, read_varints
 from savedflow.serializer.graph.ir import ListConstant, Shape
 from savedflow.serializer.graph.specs import Dims
 

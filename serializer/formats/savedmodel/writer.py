@@ -10,18 +10,15 @@ from savedflow.serializer.formats.savedmodel.graph_protos import encode_graph
 from savedflow.serializer.formats.savedmodel.meta_graphs import (
     INIT_COLLECTIONS,
     INIT_SIGNATURE,
-    SPARSE_PARTS,
     AssetFile,
-    Endpoint,
     SaverOps,
-    Signature,
-    SignatureValue,
 )
 from savedflow.serializer.formats.savedmodel.structure_protos import encode_structure
 from savedflow.serializer.formats.savedmodel.tensor_protos import encode_shape, encode_tensor
 from savedflow.serializer.graph.ir import Node
 from savedflow.serializer.graph.library import Library
 from savedflow.serializer.graph.ops import OpSignature, Port
+from savedflow.serializer.graph.signatures import SPARSE_PARTS, Endpoint, Signature, SignatureValue
 from savedflow.serializer.graph.specs import SparseSpec, TensorSpec
 
 _WRITER = "savedflow"  # stands where TensorFlow records its version

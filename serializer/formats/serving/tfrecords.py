@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from savedflow.serializer.errors import InvalidArgumentError
-from savedflow.serializer.formats.savedmodel.bundle.coding import stored_checksum
+from savedflow.serializer.formats.coding import stored_checksum
 
 _LENGTH, _CHECKSUM = 8, 4
 _HEADER = _LENGTH + _CHECKSUM

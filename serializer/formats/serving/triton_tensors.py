@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from savedflow.serializer.dtypes import DType
 from savedflow.serializer.errors import UnsupportedError, some
-from savedflow.serializer.formats.savedmodel.meta_graphs import Signature
 from savedflow.serializer.formats.serving.text_protos import Message, quoted
 from savedflow.serializer.formats.serving.triton_config import Config
+from savedflow.serializer.graph.signatures import Signature
 from savedflow.serializer.graph.specs import TensorSpec
 
 _TYPES = {

@@ -8,10 +8,10 @@ from google.protobuf.message import DecodeError
 from savedflow.protos.serving_pb2 import PredictionLog
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import InvalidArgumentError, SavedflowError
-from savedflow.serializer.formats.savedmodel.meta_graphs import Signature
 from savedflow.serializer.formats.savedmodel.tensor_protos import decode_tensor, encode_tensor
 from savedflow.serializer.formats.serving.examples import Example
 from savedflow.serializer.formats.serving.tfrecords import decode_records, encode_records
+from savedflow.serializer.graph.signatures import Signature
 from savedflow.serializer.graph.specs import TensorSpec
 
 MOST_REQUESTS = 1000  # with more, the server fails to load the version

@@ -7,7 +7,7 @@ from savedflow.protos import bundle_pb2
 from savedflow.serializer import limits
 from savedflow.serializer.dtypes import DType
 from savedflow.serializer.errors import InvalidArgumentError
-from savedflow.serializer.formats.savedmodel.bundle.coding import masked
+from savedflow.serializer.formats.coding import masked
 from savedflow.serializer.formats.savedmodel.bundle.table import encode_table
 
 VERSION = 1

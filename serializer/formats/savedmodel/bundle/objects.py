@@ -12,7 +12,7 @@ import google_crc32c
 
 from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.errors import UnsupportedError
-from savedflow.serializer.formats.savedmodel.bundle.coding import (
+from savedflow.serializer.formats.coding import (
     masked,
     read_varint,
     read_varints,

@@ -11,8 +11,8 @@ from savedflow.protos.bundle_pb2 import BundleEntryProto, BundleHeaderProto
 from savedflow.serializer import limits
 from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.errors import NotFoundError, UnsupportedError
+from savedflow.serializer.formats.coding import unmasked
 from savedflow.serializer.formats.savedmodel.bundle import objects, partitions
-from savedflow.serializer.formats.savedmodel.bundle.coding import unmasked
 from savedflow.serializer.formats.savedmodel.bundle.index import HEADER_KEY, VERSION, shard_suffix
 from savedflow.serializer.formats.savedmodel.bundle.table import decode_table
 from savedflow.serializer.formats.tensors.checksums import crc32c

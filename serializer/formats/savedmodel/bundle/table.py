@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 import cramjam
 
 from savedflow.serializer import limits
-from savedflow.serializer.formats.savedmodel.bundle.coding import (
+from savedflow.serializer.formats.coding import (
     read_varint,
     stored_checksum,
     varint,

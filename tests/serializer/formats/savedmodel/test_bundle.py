@@ -19,8 +19,9 @@ from savedflow.serializer.errors import (
     SavedflowError,
     UnsupportedError,
 )
+from savedflow.serializer.formats import coding
 from savedflow.serializer.formats.savedmodel import bundle
-from savedflow.serializer.formats.savedmodel.bundle import coding, partitions, table
+from savedflow.serializer.formats.savedmodel.bundle import partitions, table
 from savedflow.serializer.storage.files import MemoryFile
 from support.sources import assert_holds, open_bundle, summary, value, write_bundle
 

@@ -12,10 +12,10 @@ from savedflow.releases.gates.running import GateRunner, Live
 from savedflow.releases.log import Run, View, look, read_entry, read_state
 from savedflow.releases.options import Gates
 from savedflow.releases.outcomes import PublishReport, RefusedError, storable
-from savedflow.releases.promoting import Promotion
 from savedflow.releases.request import PromoteRequest
-from savedflow.releases.returning import trail_back
-from savedflow.releases.stages import Rollout, StageStep, next_step
+from savedflow.releases.rollouts.promoting import Promotion
+from savedflow.releases.rollouts.returning import trail_back
+from savedflow.releases.rollouts.stages import Rollout, StageStep, next_step
 from savedflow.serializer.errors import CorruptModelError
 from savedflow.serializer.formats.records.bases import GateResult, LoggedChange, State
 from savedflow.serializer.sources import open_source

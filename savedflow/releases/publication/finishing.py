@@ -9,7 +9,7 @@ from savedflow.releases.cleaning import discard_idle
 from savedflow.releases.contents import Contents
 from savedflow.releases.log import look
 from savedflow.releases.outcomes import PublishReport
-from savedflow.releases.preparing import Publication
+from savedflow.releases.publication.preparing import Publication
 from savedflow.releases.retention import apply_retention
 from savedflow.serializer.errors import ConflictError, DestinationExistsError
 from savedflow.serializer.sources import open_source, version_folders

@@ -4,21 +4,26 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from savedflow.releases.admission import admit, check_format, chosen_server, ordering_step
 from savedflow.releases.contents import Contents
 from savedflow.releases.gates.examples import read_examples
 from savedflow.releases.gates.expectations import Expectation, Verdict, expectation
 from savedflow.releases.gates.running import GateRunner
 from savedflow.releases.labels import check_spelling
 from savedflow.releases.log import Run, View, reconcile
-from savedflow.releases.origins import inheriting
 from savedflow.releases.outcomes import PublishReport, raise_if_failed
+from savedflow.releases.publication.admission import (
+    admit,
+    check_format,
+    chosen_server,
+    ordering_step,
+)
+from savedflow.releases.publication.origins import inheriting
+from savedflow.releases.publication.retracing import traced_digest
+from savedflow.releases.publication.translating import translate_version
+from savedflow.releases.publication.warmup import with_warmup
 from savedflow.releases.request import PublishRequest
-from savedflow.releases.retracing import traced_digest
 from savedflow.releases.servers.configuring import configured
 from savedflow.releases.servers.table import Server
-from savedflow.releases.servers.translating import translate_version
-from savedflow.releases.warmup import with_warmup
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.model_formats import ONNX, SAVED_MODEL

@@ -6,7 +6,7 @@ from savedflow.releases.gates.running import Live
 from savedflow.releases.history import answers_status
 from savedflow.releases.log import View, look, read_entry
 from savedflow.releases.outcomes import PublishReport, raise_if_failed
-from savedflow.releases.preparing import Publication
+from savedflow.releases.publication.preparing import Publication
 from savedflow.serializer.formats.records.bases import State
 
 

@@ -7,14 +7,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from savedflow.releases import folders
-from savedflow.releases.admission import (
-    admit,
-    check_format,
-    chosen_server,
-    is_reconfigured,
-    ordering_step,
-    same_as,
-)
 from savedflow.releases.gates.running import Live
 from savedflow.releases.log import View, look
 from savedflow.releases.outcomes import (
@@ -24,8 +16,16 @@ from savedflow.releases.outcomes import (
     raise_if_failed,
     storable,
 )
-from savedflow.releases.preparing import Publication
-from savedflow.releases.retracing import traced_digest
+from savedflow.releases.publication.admission import (
+    admit,
+    check_format,
+    chosen_server,
+    is_reconfigured,
+    ordering_step,
+    same_as,
+)
+from savedflow.releases.publication.preparing import Publication
+from savedflow.releases.publication.retracing import traced_digest
 from savedflow.serializer.errors import (
     ConflictError,
     InvalidArgumentError,

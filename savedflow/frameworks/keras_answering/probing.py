@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from savedflow.frameworks.keras_vocabularies import layers_with_vocabularies, read_vocabulary
+from savedflow.frameworks.keras_answering.vocabularies import (
+    layers_with_vocabularies,
+    read_vocabulary,
+)
 from savedflow.serializer.collecting import reachable
 from savedflow.serializer.dtypes import Array
 

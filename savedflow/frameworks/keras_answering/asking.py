@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from savedflow.frameworks import keras_internals
-from savedflow.frameworks.keras_probing import with_newest_tokens
+from savedflow.frameworks.keras_answering.probing import with_newest_tokens
 from savedflow.frameworks.keras_saving import anatomy
 from savedflow.frameworks.keras_saving.signatures import input_names
 from savedflow.frameworks.preserving import preserved
@@ -32,6 +32,10 @@ class Question:
         output_names: Likewise.
         dtypes: Those that the layers compute in.
     """
+
+    _function: Any
+    _given: Any
+    _variables: Sequence[Any]
 
     def __init__(self, model: Any, examples: Any) -> None:
         if isinstance(model, keras.Model) and keras.backend.backend() != "tensorflow":

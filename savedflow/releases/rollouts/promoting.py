@@ -15,7 +15,7 @@ from savedflow.releases.outcomes import (
     describe_failure,
     gate_result,
 )
-from savedflow.releases.preparing import Publication
+from savedflow.releases.publication.preparing import Publication
 from savedflow.releases.request import PromoteRequest
 from savedflow.releases.retention import no_such_version
 from savedflow.reports.verification import verify

@@ -1,4 +1,4 @@
-"""The integers and checksums that both the index and the shards use."""
+"""Varints and masked checksums, as in bundles, TFRecords and protobuf messages."""
 
 import google_crc32c
 

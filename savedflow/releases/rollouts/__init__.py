@@ -1,0 +1,1 @@
+"""Moving a label forward or back, by hand or in timed stages."""
