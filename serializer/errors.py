@@ -86,3 +86,7 @@ def some(names: Iterable[str], most: int = 5) -> str:
     """For a message: the first few, and how many are left out."""
     listed = list(names)
     return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if listed[most:] else "")
+
+
+def some_quoted(names: Iterable[str], most: int = 5) -> str:
+    return some(map(repr, names), most)

@@ -41,7 +41,8 @@ class OnnxSignature:
     def __call__(self, /, **inputs: Any) -> dict[str, Any]:
         if inputs.keys() != self.inputs.keys():
             raise InvalidArgumentError(
-                f"{DEFAULT_SIGNATURE!r} takes {sorted(self.inputs)}, but was given {sorted(inputs)}."
+                f"{DEFAULT_SIGNATURE!r} takes {sorted(self.inputs)}, "
+                f"but was given {sorted(inputs)}."
             )
         arrays = {n: s.convert(inputs[n], f"The input {n!r}") for n, s in self.inputs.items()}
         try:

@@ -10,7 +10,12 @@ from savedflow.jobs.runner import run
 from savedflow.serializer.arguments import wrong_type
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import InvalidArgumentError
-from savedflow.serializer.formats.answers import PRECISIONS, Answers, answers_place, encode_answers
+from savedflow.serializer.formats.answers import (
+    Answers,
+    answers_place,
+    coarsest,
+    encode_answers,
+)
 from savedflow.serializer.graph.signatures import SPARSE_PARTS
 from savedflow.serializer.graph.tensors import to_array
 from savedflow.serializer.storage.location import Location, LocationLike, StorageOptions
@@ -46,7 +51,7 @@ def record_answers(
             raise wrong_type("inputs", inputs, "one tensor, or a dict of them by argument name")
         inputs = inputs[0]
     given = _arrays("output", outputs)
-    precision = _coarsest({array.dtype.name for array in given.values()})
+    precision = _low_precision({array.dtype.name for array in given.values()})
     answers = Answers(_storable(_arrays("input", inputs)), _storable(given), signature, precision)
     if not any(array.size for array in answers.outputs.values()):
         raise InvalidArgumentError("`outputs` is empty. Record the answers to one or more inputs.")
@@ -76,7 +81,7 @@ def answers_by_position(
     return Answers(
         named("input", input_names[0], inputs),
         named("output", output_names[0], outputs),
-        precision=_coarsest(dtypes),
+        precision=_low_precision(dtypes),
         averaged=named("output", output_names[0], averaged) if averaged else {},
         aliases=aliases,
     )
@@ -109,8 +114,8 @@ def _storable(arrays: Mapping[str, Array]) -> dict[str, Array]:
     return {k: a.astype(np.float32) if a.dtype.isbuiltin == 2 else a for k, a in arrays.items()}
 
 
-def _coarsest(dtypes: Collection[str]) -> str | None:
-    return next((name for name in PRECISIONS[:-1] if name in dtypes), None)
+def _low_precision(dtypes: Collection[str]) -> str | None:
+    return None if (name := coarsest(dtypes)) == "float32" else name
 
 
 def _dense_parts(name: str, value: Any) -> Iterator[tuple[str, Any]]:

@@ -11,7 +11,7 @@ from savedflow.releases.gates.examples import read_examples
 from savedflow.releases.request import ChosenGates
 from savedflow.releases.translating import translate_model
 from savedflow.serializer.errors import InvalidArgumentError
-from savedflow.serializer.formats import names
+from savedflow.serializer.formats.model_formats import is_onnx
 from savedflow.serializer.graph.signatures import DEFAULT_SIGNATURE
 from savedflow.serializer.options import Compression, Tags
 from savedflow.serializer.snapshot import Layout, Snapshot
@@ -148,7 +148,7 @@ def converted(runner: Runner, request: ConvertRequest) -> Snapshot:
     examples = read_examples(gates.examples, request.storage_options)
     options["gates"] = replace(gates, examples=None)
     snapshot = runner.run(open_checked, request.source, **options)
-    if snapshot.graph_name == names.ONNX_GRAPH:
+    if is_onnx(snapshot):
         if examples or request.signature not in (None, DEFAULT_SIGNATURE) or request.tags:
             raise InvalidArgumentError(
                 f"{snapshot.origin} is ONNX already, so it is only copied. Leave out the "
@@ -172,7 +172,7 @@ def build(runner: Runner, factory: Factory, **options: Any) -> Snapshot:
 
 
 def store(runner: Runner, snapshot: Snapshot, place: Location, request: Storing) -> SaveReport:
-    if request.layout == "onnx" and snapshot.graph_name != names.ONNX_GRAPH:
+    if request.layout == "onnx" and not is_onnx(snapshot):
         snapshot = runner.run(translate_model, snapshot)
     plan = runner.run(plans.plan, snapshot, place, **request.passed_to(plans.plan))
     return write(plan, runner)

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping
+from typing import Any
 
 from savedflow.releases.outcomes import Changes
 from savedflow.serializer.formats import names
@@ -12,10 +13,13 @@ from savedflow.serializer.formats.savedmodel.graph_identity import same_graph
 from savedflow.serializer.formats.savedmodel.keras_keys import read_key_table
 from savedflow.serializer.formats.savedmodel.meta_graphs import MetaGraph
 from savedflow.serializer.formats.tensors.reading import read_receipts, tensor_digest
+from savedflow.serializer.garbage import note_cycles
 from savedflow.serializer.graph.signatures import Signature
+from savedflow.serializer.options import RestoreOptions, Runtime
 from savedflow.serializer.snapshot import Snapshot
 from savedflow.serializer.sources import graph_of, require_model, stored_manifest
 from savedflow.serializer.storage.files import block_hashes
+from savedflow.steps.loading import load_snapshot
 
 SERVE = "serve"
 
@@ -87,6 +91,11 @@ class Contents:
     @functools.cached_property
     def digest(self) -> str:
         return self.manifest.digest(without=self.seeds)
+
+    def load(self, runtime: Runtime) -> Any:
+        """The running model, whose weights may stay in storage."""
+        note_cycles(sum(tensor.nbytes for tensor in self.snapshot.tensors.values()))
+        return load_snapshot(self.snapshot, RestoreOptions(runtime, frozenset(self.meta.tags)))
 
     def describe_signatures(self) -> dict[str, dict[str, dict[str, str]]]:
         return {

@@ -7,7 +7,6 @@ from typing import Any
 
 from savedflow.releases.contents import Contents
 from savedflow.releases.gates.answers import AnswersGate
-from savedflow.releases.gates.custom import load_contents
 from savedflow.releases.gates.expectations import Expectation, expectation
 from savedflow.releases.gates.graphs import graph_gates
 from savedflow.releases.options import Gates
@@ -59,7 +58,7 @@ def open_checked(
     contents = Contents(snapshot)
     verdict = expectation(contents, gates)
     if isinstance(verdict, Expectation):
-        load = functools.partial(load_contents, contents, gates.runtime)
+        load = functools.partial(contents.load, gates.runtime)
         verdict = AnswersGate(verdict, snapshot, graph_gates(contents), gates).judge(load)
     if verdict is None:
         return snapshot

@@ -14,11 +14,16 @@ from savedflow.serializer.errors import (
     InvalidArgumentError,
     MismatchError,
     UnsupportedError,
-    some,
+    some_quoted,
 )
 from savedflow.serializer.extras import require
 from savedflow.serializer.formats import names
-from savedflow.serializer.formats.answers import PRECISIONS, Answers, encode_answers, read_answers
+from savedflow.serializer.formats.answers import (
+    Answers,
+    coarsest,
+    encode_answers,
+    read_answers,
+)
 from savedflow.serializer.formats.savedmodel.meta_graphs import read_meta_graphs, select_meta_graph
 from savedflow.serializer.formats.serving.examples import Example
 from savedflow.serializer.graph.signatures import DEFAULT_SIGNATURE, Signature, default_key
@@ -96,8 +101,7 @@ def _translate(
         answers=made.answers if answers else "unchecked",
         translation=Translated(key, checked_on or "generated inputs"),
     )
-    used = {"float32", *(dtype.name for dtype in translation.dtypes)}
-    return made, trials, next(name for name in PRECISIONS if name in used)
+    return made, trials, coarsest({dtype.name for dtype in translation.dtypes})
 
 
 def _chosen(origin: str, signatures: Mapping[str, Any], wanted: str | None) -> str:
@@ -107,7 +111,7 @@ def _chosen(origin: str, signatures: Mapping[str, Any], wanted: str | None) -> s
     if key not in signatures:
         raise InvalidArgumentError(
             f"{origin} has no signature {key!r}. Choose the one to translate (--signature): "
-            f"{some(map(repr, signatures))}."
+            f"{some_quoted(signatures)}."
         )
     return key
 

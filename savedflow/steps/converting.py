@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from savedflow.serializer.errors import DestinationExistsError, InvalidArgumentError, MismatchError
 from savedflow.serializer.formats import names
+from savedflow.serializer.formats.model_formats import is_onnx
 from savedflow.serializer.match_report import MatchReport
 from savedflow.serializer.options import Matching, RestoreOptions
 from savedflow.serializer.snapshot import Snapshot
@@ -120,7 +121,7 @@ def recognize(
 ) -> "Recognition":
     """How the ONNX model ``source`` was made from the checkpoint."""
     model = _opened(source)
-    if template is not None or model.graph_name != names.ONNX_GRAPH:
+    if template is not None or not is_onnx(model):
         raise InvalidArgumentError(
             "`made_from` (--made-from) makes a template of an ONNX model. Give that model as the "
             "source, and no `template`."

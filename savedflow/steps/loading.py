@@ -8,7 +8,7 @@ from savedflow.serializer.arguments import checking_options
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.formats.checkpoints.contents import weight_file
-from savedflow.serializer.formats.model_formats import ONNX, format_of
+from savedflow.serializer.formats.model_formats import is_onnx
 from savedflow.serializer.formats.savedmodel import graph_file
 from savedflow.serializer.formats.savedmodel.checkpoint_graph import GRAPH_KEY
 from savedflow.serializer.formats.tensors.deferred import defer
@@ -93,13 +93,9 @@ def read_metadata(
         return Reading(snapshot, chosen, {}, (), Progress(progress))
     else:
         snapshot = trace_keras_file(snapshot, custom_objects)
-    if _is_onnx(snapshot):  # onnxruntime reads files, which restore_objects copies
+    if is_onnx(snapshot):  # onnxruntime reads files, which restore_objects copies
         return Reading(snapshot, chosen, {}, (), Progress(), progress)
     return prepare_reading(snapshot, chosen, progress)
-
-
-def _is_onnx(snapshot: Snapshot) -> bool:
-    return format_of(snapshot.graph_name) is ONNX
 
 
 def trace_keras_file(stored: Snapshot, custom_objects: Mapping[str, Any] | None) -> Snapshot:
@@ -153,7 +149,7 @@ def restore_objects(
     """Verify what was read, build the model on its runtime, and run its initializers."""
     if reading.snapshot.graph is None:
         return _keras_model(reading.snapshot, reading.options.custom_objects)
-    if _is_onnx(reading.snapshot):
+    if is_onnx(reading.snapshot):
         return load_snapshot(reading.snapshot, reading.options, reading.callback)
     return revive(fetched_model(reading, receipts, assets), reading.options)
 
@@ -162,7 +158,7 @@ def load_snapshot(
     snapshot: Snapshot, options: RestoreOptions, progress: ProgressCallback | None = None
 ) -> Any:
     """The running model, for a step during which it stays in storage."""
-    if _is_onnx(snapshot):
+    if is_onnx(snapshot):
         from savedflow.frameworks.onnx_running import restore
 
         return restore(snapshot, options, progress)

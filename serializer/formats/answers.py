@@ -1,6 +1,6 @@
 """The answers file: a few inputs, and what the trainer's model gave for them, as a ``.npz``."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -23,6 +23,11 @@ _LENGTHS = "lengths/"
 _SIDES = ("inputs", "outputs", "averaged", "aliases")
 _TEXTS = ("signature", "precision")
 _KEYS = "inputs/NAME, outputs/NAME and optionally signature"
+
+
+def coarsest(dtypes: Container[object]) -> str:
+    """The precision of a model that computes in the types of these names."""
+    return next((name for name in PRECISIONS if name in dtypes), PRECISIONS[-1])
 
 
 @dataclass(frozen=True, repr=False)

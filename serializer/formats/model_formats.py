@@ -96,3 +96,7 @@ FORMATS: Mapping[str, ModelFormat] = {row.layout: row for row in (SAVED_MODEL, O
 
 def format_of(graph_name: str) -> ModelFormat:
     return next(row for row in FORMATS.values() if graph_name in row.graph_names)
+
+
+def is_onnx(snapshot: Snapshot) -> bool:
+    return format_of(snapshot.graph_name) is ONNX

@@ -12,7 +12,7 @@ from savedflow.serializer.errors import (
     AccessDeniedError,
     NotAModelError,
     UnfinishedModelError,
-    some,
+    some_quoted,
 )
 from savedflow.serializer.formats.checkpoints import trainers
 from savedflow.serializer.formats.checkpoints.contents import (
@@ -99,7 +99,7 @@ def main_file_in(root: Location, listing: Mapping[str, Stat]) -> str | None:
     weights = [name for name in weights if reader_of(name) in sharded] or weights
     if len(weights) > 1:
         raise NotAModelError(
-            f"{root} holds several checkpoints ({some(map(repr, sorted(weights)))}) and no "
+            f"{root} holds several checkpoints ({some_quoted(sorted(weights))}) and no "
             "`checkpoint` file that says which is the latest. Give the one that you want."
         )
     return weights[0] if weights else None

@@ -9,7 +9,7 @@ from savedflow.serializer.errors import (
     NotAModelError,
     NotFoundError,
     UnfinishedModelError,
-    some,
+    some_quoted,
 )
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.checkpoints.readers import (
@@ -208,7 +208,7 @@ def _refusal(place: Location, stat: Stat | None, listing: Mapping[str, Stat]) ->
         return NotAModelError(f"{place} is only a part of an archive. Give {place.parent}.")
     if stat and not stat.is_dir:
         return NotAModelError(f"{place} is no kind of file that savedflow reads. {_forms()}")
-    found = f"it holds {some(map(repr, sorted(listing)))}" if listing else "it is empty"
+    found = f"it holds {some_quoted(sorted(listing))}" if listing else "it is empty"
     return NotAModelError(f"{place} is not a model or a checkpoint: {found}. {_forms()}")
 
 

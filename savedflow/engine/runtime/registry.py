@@ -42,6 +42,12 @@ class Kernel:
 _kernels: dict[str, Kernel] = {}
 
 
+def import_families(package: str) -> None:
+    """Each of its modules registers its kernels or rules as it is imported."""
+    for family in pkgutil.iter_modules(importlib.import_module(package).__path__):
+        importlib.import_module(f"{package}.{family.name}")
+
+
 def keywords_of(function: Callable[..., Any]) -> tuple[str, ...]:
     parameters = inspect.signature(function).parameters.values()
     return tuple(p.name for p in parameters if p.kind is p.KEYWORD_ONLY)
@@ -68,8 +74,7 @@ def kernel(
 @functools.cache
 def kernels() -> Mapping[str, Kernel]:
     """Every kernel by op, with the built-in families imported."""
-    for family in pkgutil.iter_modules(importlib.import_module(_FAMILIES).__path__):
-        importlib.import_module(f"{_FAMILIES}.{family.name}")
+    import_families(_FAMILIES)
     return _kernels
 
 

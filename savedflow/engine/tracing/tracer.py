@@ -1,15 +1,14 @@
 """The value that stands in for an array while tracing, and sends NumPy's calls to the rules."""
 
 import functools
-import importlib
 import operator
-import pkgutil
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
 
+from savedflow.engine.runtime.registry import import_families
 from savedflow.engine.tracing.arraylike import ArrayLike, unwrap
 from savedflow.engine.tracing.blame import refusal
 from savedflow.engine.tracing.builder import GraphValue, active
@@ -42,8 +41,7 @@ registered: dict[Any, TracingRule] = {}
 @functools.cache
 def rules() -> Mapping[Any, TracingRule]:
     """Every rule by its NumPy function, or by its name for one of SciPy's ufuncs."""
-    for family in pkgutil.iter_modules(importlib.import_module(_FAMILIES).__path__):
-        importlib.import_module(f"{_FAMILIES}.{family.name}")
+    import_families(_FAMILIES)
     return registered
 
 

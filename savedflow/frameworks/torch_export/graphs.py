@@ -12,6 +12,7 @@ from onnxscript import ir
 
 from savedflow.frameworks.torch_export.calls import Examples, Served
 from savedflow.serializer.errors import TracingError
+from savedflow.serializer.formats.onnx.tensor_protos import ELEMENT_TYPES
 from savedflow.serializer.snapshot import ArrayTensor, Tensor
 
 _TRACED_ROWS = 2  # PyTorch takes a size of 1 to be fixed
@@ -49,7 +50,7 @@ def trace(
     tensors, paths = _take_initializers(model.graph)
     graph = ir.to_proto(model)
     for name, tensor in tensors.items():
-        kind = onnx.helper.np_dtype_to_tensor_dtype(tensor.dtype.numpy)
+        kind = ELEMENT_TYPES[tensor.dtype]
         graph.graph.initializer.add(name=name, data_type=kind, dims=tensor.shape)
     _clear_notes(graph)
     return graph, tensors, paths

@@ -4,7 +4,7 @@ The inputs may be private, so nothing here quotes one, or an op's message, which
 """
 
 import contextlib
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
@@ -14,7 +14,6 @@ import numpy as np
 from savedflow.engine.runtime.program import NodeError
 from savedflow.releases.contents import Contents
 from savedflow.releases.gates import closeness, examples
-from savedflow.releases.gates.custom import load_contents
 from savedflow.releases.gates.expectations import Expectation, Verdict
 from savedflow.releases.gates.graphs import GraphGates
 from savedflow.releases.options import Gates
@@ -28,10 +27,10 @@ from savedflow.serializer.errors import (
     SavedflowError,
     StorageError,
     UnsupportedError,
-    some,
+    some_quoted,
 )
-from savedflow.serializer.formats.answers import PRECISIONS
-from savedflow.serializer.formats.names import ONNX_GRAPH
+from savedflow.serializer.formats.answers import coarsest
+from savedflow.serializer.formats.model_formats import is_onnx
 from savedflow.serializer.formats.records.bases import GateResult
 from savedflow.serializer.match_report import TAKE_VOCABULARIES
 from savedflow.serializer.snapshot import Snapshot
@@ -98,9 +97,9 @@ class AnswersGate:
             return self._verdict([self._unsteady()])
         if not findings:
             return None
-        guess = f"The likeliest values were guessed for {_some(self._guessed)}; try --map."
+        guess = f"The likeliest values were guessed for {some_quoted(self._guessed)}; try --map."
         causes = [guess, _CAUSES] if self._guessed else [_CAUSES]
-        if self._source.template and self._source.template.graph_name == ONNX_GRAPH:
+        if self._source.template and is_onnx(self._source.template):
             causes = [_ONNX_CAUSES]
         if self._source.match and self._source.match.outdated:
             causes.append(TAKE_VOCABULARIES)
@@ -109,9 +108,11 @@ class AnswersGate:
     def _agreement(self, is_blind: bool) -> Verdict:
         expected, warnings = self._expected, []
         if expected.unrecorded:
-            warnings.append(f"No answers were recorded for {_some(expected.unrecorded)}.")
+            warnings.append(f"No answers were recorded for {some_quoted(expected.unrecorded)}.")
         if self._source.match and (layers := self._source.match.outdated):
-            other = f"The answers agree, but the checkpoint has other tokens for {_some(layers)}."
+            other = (
+                f"The answers agree, but the checkpoint has other tokens for {some_quoted(layers)}."
+            )
             return self._verdict([other, TAKE_VOCABULARIES])
         if self._guessed and (unseen := self._unconfirmed()):
             return self._verdict([unseen])
@@ -121,11 +122,13 @@ class AnswersGate:
                 "prove nothing. Record inputs whose outputs training has changed."
             )
             if self._guessed:
-                return self._verdict([blind, f"The values for {_some(self._guessed)} are a guess."])
+                return self._verdict(
+                    [blind, f"The values for {some_quoted(self._guessed)} are a guess."]
+                )
             return Verdict(self._result([blind], warns=True), tuple(warnings))
         if self._guessed:
             warnings.append(
-                f"Names left a doubt about {_some(self._guessed)}. The likeliest values were "
+                f"Names left a doubt about {some_quoted(self._guessed)}. The likeliest values were "
                 "taken, and the answers confirm them."
             )
         return Verdict(self._result([]), tuple(warnings))
@@ -137,14 +140,15 @@ class AnswersGate:
         elsewhere = {row.variable for row in match.variables if row.key in unread} if match else ()
         if unseen := [name for name in self._guessed if name in elsewhere]:
             return (
-                f"The values for {_some(unseen)} are a guess, and the answers cannot confirm it: "
-                f"the signature {expected.key!r} does not read them. Name each value with --map."
+                f"The values for {some_quoted(unseen)} are a guess, and the answers cannot "
+                f"confirm it: the signature {expected.key!r} does not read them. Name each value "
+                "with --map."
             )
         if expected.unrecorded:
             return (
-                f"The values for {_some(self._guessed)} are a guess, and {expected.origin} has no "
-                f"answers for {_some(expected.unrecorded)}. Record every output, or name each "
-                "value with --map."
+                f"The values for {some_quoted(self._guessed)} are a guess, and {expected.origin} "
+                f"has no answers for {some_quoted(expected.unrecorded)}. Record every output, or "
+                "name each value with --map."
             )
         return None
 
@@ -154,7 +158,7 @@ class AnswersGate:
         if self._source.template is None or (match and match.has_new_tokens and not match.guessed):
             return False
         try:
-            model = load_contents(Contents(self._source.template), self._gates.runtime)
+            model = Contents(self._source.template).load(self._gates.runtime)
             made = self._source.translation  # the template has its signature under the old key
             return not self._findings(
                 self._parts(self._call(model, made.signature if made else None))
@@ -197,8 +201,9 @@ class AnswersGate:
         if found.squeeze().shape == recorded.squeeze().shape:
             found = found.reshape(recorded.shape)
         used = (self._expected.precision, recorded.dtype.name, self._graph.narrowest_float)
-        precision = next(name for name in PRECISIONS if name in used)
-        return closeness.disagreement(found, recorded, precision, self._gates.answers_tolerance)
+        return closeness.disagreement(
+            found, recorded, coarsest(used), self._gates.answers_tolerance
+        )
 
     def _unsteady(self) -> str:
         return (
@@ -212,7 +217,3 @@ class AnswersGate:
 
     def _result(self, findings: list[str], *, warns: bool = False) -> GateResult:
         return gate_result(self._gates.answers_gate, findings, self._gates.waive, warns=warns)
-
-
-def _some(names: Collection[str]) -> str:
-    return some(map(repr, names))

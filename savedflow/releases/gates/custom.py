@@ -10,17 +10,9 @@ import numpy as np
 from savedflow.releases.contents import Contents
 from savedflow.releases.options import Check, as_metrics
 from savedflow.serializer.errors import InvalidArgumentError
-from savedflow.serializer.garbage import note_cycles
-from savedflow.serializer.options import RestoreOptions, Runtime
+from savedflow.serializer.options import Runtime
 from savedflow.serializer.storage.location import Location
-from savedflow.steps import loading
 from savedflow.steps.factories import find_function
-
-
-def load_contents(contents: Contents, runtime: Runtime) -> Any:
-    options = RestoreOptions(runtime, frozenset(contents.meta.tags))
-    note_cycles(sum(tensor.nbytes for tensor in contents.snapshot.tensors.values()))
-    return loading.load_snapshot(contents.snapshot, options)
 
 
 class Version:
@@ -43,7 +35,7 @@ class Version:
     @functools.cached_property
     def model(self) -> Any:
         """What ``savedflow.load`` gives, on the gates' runtime."""
-        return load_contents(self._contents, self._runtime)
+        return self._contents.load(self._runtime)
 
 
 class Candidate:

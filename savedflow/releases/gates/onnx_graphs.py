@@ -8,7 +8,7 @@ import numpy as np
 from savedflow.releases.contents import Contents
 from savedflow.releases.gates.finite import not_finite
 from savedflow.releases.gates.graphs import Findings
-from savedflow.serializer.dtypes import DType
+from savedflow.serializer.formats.answers import coarsest
 from savedflow.serializer.formats.onnx.graphs import OnnxGraph
 from savedflow.serializer.formats.tensors.reading import scan_tensor
 from savedflow.serializer.snapshot import Tensor
@@ -22,8 +22,7 @@ class OnnxGates:
 
     @functools.cached_property
     def narrowest_float(self) -> str:
-        types = self._graph.computed_types()
-        return next((t.name for t in (DType.bfloat16, DType.float16) if t in types), "float32")
+        return coarsest({dtype.name for dtype in self._graph.computed_types()})
 
     def keeps_state(self, key: str) -> bool:
         return False

@@ -11,7 +11,8 @@ from savedflow.releases.gates import tables
 from savedflow.releases.gates.finite import not_finite
 from savedflow.releases.gates.graphs import Findings
 from savedflow.serializer.dtypes import DType
-from savedflow.serializer.errors import some
+from savedflow.serializer.errors import some_quoted
+from savedflow.serializer.formats.answers import coarsest
 from savedflow.serializer.formats.savedmodel.meta_graphs import MetaGraph
 from savedflow.serializer.formats.savedmodel.stored_variables import (
     VARIABLE_OPS,
@@ -51,7 +52,7 @@ class StaticGates:
     @functools.cached_property
     def narrowest_float(self) -> str:
         types = {node.attrs.get(name) for node in self._nodes for name in ("T", "DstT")}
-        return next((t.name for t in (DType.bfloat16, DType.float16) if t in types), "float32")
+        return coarsest({dtype.name for dtype in types if isinstance(dtype, DType)})
 
     def _prune(
         self, name: str, feeds: Sequence[Output], fetches: Sequence[Output], target: str | None
@@ -202,7 +203,7 @@ class StaticGates:
     def _writes(self) -> Iterator[str]:
         for function in self._signatures:
             if written := sorted(self._resources(self._uses[function.name].writes)):
-                yield f"The {function.name} writes {some(map(repr, written), 3)}."
+                yield f"The {function.name} writes {some_quoted(written, 3)}."
 
 
 class StaticGate(NamedTuple):

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from savedflow.releases.contents import Contents
 from savedflow.releases.gates.answers import AnswersGate
-from savedflow.releases.gates.custom import load_contents
 from savedflow.releases.gates.expectations import Expectation, Verdict
 from savedflow.releases.gates.static import STATIC_GATES, StaticGates
 from savedflow.releases.options import Gates
@@ -50,6 +49,6 @@ def _judge_source(
     )
     raise_if_failed(replace(draft, gates=results))
     if isinstance(answers, Expectation):
-        load = functools.partial(load_contents, contents, gates.runtime)
+        load = functools.partial(contents.load, gates.runtime)
         verdict = AnswersGate(answers, contents.snapshot, static, gates).judge(load)
         raise_if_failed(replace(draft, gates=(*results, verdict.result), answers=verdict.status))

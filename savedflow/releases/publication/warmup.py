@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from savedflow.releases.contents import Contents
 from savedflow.releases.gates import examples
-from savedflow.releases.gates.custom import load_contents
 from savedflow.releases.options import Gates
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import TransientStorageError
@@ -30,7 +29,7 @@ def with_warmup(
     The ``examples`` gate runs the first and third, unless it is waived.
     """
     snapshot, signatures = contents.snapshot, contents.signatures
-    model = functools.cache(lambda: load_contents(contents, gates.runtime))
+    model = functools.cache(lambda: contents.load(gates.runtime))
 
     def call(key: str, inputs: Mapping[str, Array]) -> examples.Outputs:
         return examples.call(model(), gates.runtime, key, inputs)

@@ -5,9 +5,9 @@ import posixpath
 from collections.abc import Mapping
 
 from savedflow.serializer.errors import NotAModelError, NotFoundError
-from savedflow.serializer.formats import names
 from savedflow.serializer.formats.checkpoints import trainers
 from savedflow.serializer.formats.checkpoints.readers import reader_of
+from savedflow.serializer.formats.model_formats import is_onnx
 from savedflow.serializer.sources import open_source
 from savedflow.serializer.storage.backend import Stat
 from savedflow.serializer.storage.location import Location
@@ -34,7 +34,7 @@ class Selection:
         found = None if self.pytorch else next(theirs, None)
         if found and self._template:
             with contextlib.suppress(NotFoundError, NotAModelError):
-                self.pytorch = open_source(self._template).graph_name == names.ONNX_GRAPH
+                self.pytorch = is_onnx(open_source(self._template))
                 self._template = None
         self.left_out = None if self.pytorch else found
 

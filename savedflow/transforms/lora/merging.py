@@ -12,7 +12,7 @@ import numpy as np
 
 from savedflow.serializer.collecting import grouped
 from savedflow.serializer.dtypes import DType
-from savedflow.serializer.errors import InvalidArgumentError, MismatchError, some
+from savedflow.serializer.errors import InvalidArgumentError, MismatchError, some_quoted
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.checkpoints.contents import weight_file
 from savedflow.serializer.formats.onnx.models import model_of
@@ -109,12 +109,12 @@ class _Places:
         if not fitting:
             fewest = min(sorted(lacking.values()), key=len)
             raise MismatchError(
-                f"The adapter {adapter.origin} changes {some(map(repr, fewest))}, "
+                f"The adapter {adapter.origin} changes {some_quoted(fewest)}, "
                 f"which {origin} does not have. Make the template from the model that was "
                 "adapted, as it was before get_peft_model."
             )
         if fitting[0] and fitting[1:]:
-            raise adapter.refusal(f"would fit {some(map(repr, fitting))} in {origin} equally")
+            raise adapter.refusal(f"would fit {some_quoted(fitting)} in {origin} equally")
         self._start = fitting[0]
 
     def _of(self, name: str) -> list[str]:

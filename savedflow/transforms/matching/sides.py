@@ -11,7 +11,7 @@ from savedflow.serializer.collecting import grouped
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import NotAModelError
 from savedflow.serializer.formats.checkpoints.contents import weight_file
-from savedflow.serializer.formats.names import ONNX_GRAPH
+from savedflow.serializer.formats.model_formats import is_onnx
 from savedflow.serializer.formats.savedmodel import keras_metadata
 from savedflow.serializer.formats.savedmodel.checkpoint_graph import (
     GRAPH_KEY,
@@ -287,7 +287,7 @@ def filled(
 def open_template(place: Location) -> Values:
     """A ``Side``, unless it is an ONNX model."""
     snapshot = open_source(place)
-    if snapshot.graph_name == ONNX_GRAPH:
+    if is_onnx(snapshot):
         return Values(snapshot)
     if snapshot.graph is None:
         raise NotAModelError(

@@ -6,13 +6,11 @@ What it cannot translate exactly, it refuses with ``UntranslatableError``.
 """
 
 import functools
-import importlib
-import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from savedflow.engine.runtime.registry import keywords_of
+from savedflow.engine.runtime.registry import import_families, keywords_of
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _FAMILIES = "savedflow.transforms.translation.rules"
@@ -45,6 +43,5 @@ def rule(*ops: str, differs: str = "", picky: bool = False) -> Callable[[_F], _F
 
 @functools.cache
 def rules() -> Mapping[str, Rule]:
-    for family in pkgutil.iter_modules(importlib.import_module(_FAMILIES).__path__):
-        importlib.import_module(f"{_FAMILIES}.{family.name}")
+    import_families(_FAMILIES)
     return _rules

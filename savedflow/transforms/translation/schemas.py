@@ -9,6 +9,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from savedflow.serializer.dtypes import Array, DType
+from savedflow.serializer.formats.onnx.tensor_protos import DTYPES, ELEMENT_TYPES
 from savedflow.transforms.translation.values import UntranslatableError, Value
 
 OPSETS = {"": 20, "ai.onnx.ml": 4}  # onnxruntime has had both since 1.17
@@ -28,7 +29,7 @@ def schema(op: str) -> Any:
 def element_type(dtype: DType) -> int:
     if dtype.name.startswith(_UNUSABLE) or dtype.name.endswith(("int4", "int2")):
         raise UntranslatableError(f"ONNX does not compute with {dtype}")
-    return int(helper.np_dtype_to_tensor_dtype(dtype.numpy))
+    return ELEMENT_TYPES[dtype]
 
 
 def tensor_proto(array: Array) -> onnx.TensorProto:
@@ -107,5 +108,5 @@ def _value(proto: onnx.TypeProto) -> Value:
     is_sequence = proto.HasField("sequence_type")
     tensor = (proto.sequence_type.elem_type if is_sequence else proto).tensor_type
     dims = tuple(d.dim_value if d.HasField("dim_value") else None for d in tensor.shape.dim)
-    dtype = DType.of(helper.tensor_dtype_to_np_dtype(tensor.elem_type))
+    dtype = DTYPES[tensor.elem_type]
     return Value(dtype, dims if tensor.HasField("shape") else None, is_sequence=is_sequence)

@@ -8,7 +8,7 @@ from typing import Any
 from savedflow.engine.runtime.cells import TableCell
 from savedflow.serializer.collecting import grouped
 from savedflow.serializer.dtypes import Array, DType
-from savedflow.serializer.errors import SavedflowError, UnsupportedError, some
+from savedflow.serializer.errors import SavedflowError, UnsupportedError, some_quoted
 from savedflow.serializer.formats.onnx.models import snapshot_of
 from savedflow.serializer.graph.specs import TensorSpec
 from savedflow.serializer.snapshot import FetchedModel, Snapshot
@@ -85,7 +85,7 @@ def _listed(problems: Iterable[Problem]) -> list[str]:
     """A node's name starts with that of its layer."""
     places = grouped(((p.op, p.cause), posixpath.dirname(p.node) or p.node) for p in problems)
     return [
-        f"{op}, in {some(map(repr, dict.fromkeys(layers)))}: {cause}."
+        f"{op}, in {some_quoted(dict.fromkeys(layers))}: {cause}."
         for (op, cause), layers in sorted(places.items())
     ]
 
@@ -106,7 +106,7 @@ def translate(
         others = (name for name in signatures if name != key)
         fit = [name for name in others if _would_translate(signatures[name], read, stored)]
         if fit:
-            remedy = f"Choose a signature that translates (--signature): {some(map(repr, fit))}."
+            remedy = f"Choose a signature that translates (--signature): {some_quoted(fit)}."
         elif any(WRITES in fault for fault in attempt.faults):
             remedy = "Export a signature that only reads them, as with training=False."
         elif all(_NAMED_TWICE in fault for fault in attempt.faults):

@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from onnx import helper
 
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import ExecutionError, InvalidArgumentError
-from savedflow.serializer.formats.onnx.models import model_of, snapshot_of
+from savedflow.serializer.formats.onnx.models import make_inputs, model_of, snapshot_of
 from savedflow.serializer.formats.tensors.deferred import defer
 from savedflow.serializer.graph.specs import TensorSpec
 from savedflow.serializer.snapshot import Snapshot
@@ -84,10 +83,6 @@ def with_weights_fed(snapshot: Snapshot) -> tuple[Snapshot, dict[str, Array]]:
     """
     plain = {k: t for k, t in snapshot.tensors.items() if t.dtype.numpy.isbuiltin == 1}
     large, model = defer(plain), model_of(snapshot)
-    for position, weight in reversed(list(enumerate(model.graph.initializer))):
-        if weight.name in large:
-            fed = helper.make_tensor_value_info(weight.name, weight.data_type, weight.dims)
-            model.graph.input.append(fed)
-            del model.graph.initializer[position]
+    make_inputs(model, large)
     rest = {name: tensor for name, tensor in snapshot.tensors.items() if name not in large}
     return snapshot_of(model, snapshot.origin, rest), {k: t.array for k, t in large.items()}

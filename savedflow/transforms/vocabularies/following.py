@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from savedflow.serializer.errors import MismatchError, some
+from savedflow.serializer.errors import MismatchError, some, some_quoted
 from savedflow.serializer.formats.checkpoints.vocabularies import Vocabulary
 from savedflow.serializer.match_report import VocabularyChange
 from savedflow.serializer.options import Matching
@@ -78,7 +78,7 @@ class Following:
             spare = [repr(item.name) for item in offered if item not in pairs.values()]
             others = f" It has those of {some(spare)}." if spare else ""
             raise MismatchError(
-                f"The checkpoint has no vocabulary for the layer {some(map(repr, lacking))}."
+                f"The checkpoint has no vocabulary for the layer {some_quoted(lacking)}."
                 f"{others}\n{_NAME if spare else f'{_STORE} {_NAME}' if offered else _STORE}"
             )
         return pairs

@@ -1,10 +1,10 @@
 """Between ``ModelProto`` messages and snapshots."""
 
 import posixpath
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import NoReturn
 
-from onnx import ModelProto, TensorProto
+from onnx import ModelProto, TensorProto, helper
 
 from savedflow.serializer import limits
 from savedflow.serializer.errors import InvalidArgumentError, NotFoundError
@@ -81,6 +81,17 @@ def _split(
         clear_data(proto)
         proto.raw_data = data.read()
     return MemoryFile(owner.name, model.SerializeToString(deterministic=True)), tensors
+
+
+def make_inputs(model: ModelProto, weights: Container[str]) -> None:
+    """Turn these initializers into inputs of their type and shape."""
+    graph, inputs = model.graph, {info.name for info in model.graph.input}
+    for position, weight in reversed(list(enumerate(graph.initializer))):
+        if weight.name in weights:
+            if weight.name not in inputs:
+                fed = helper.make_tensor_value_info(weight.name, weight.data_type, weight.dims)
+                graph.input.append(fed)
+            del graph.initializer[position]
 
 
 def check_size(size: int, origin: str) -> None:

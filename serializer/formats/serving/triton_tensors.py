@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from savedflow.serializer.dtypes import DType
-from savedflow.serializer.errors import UnsupportedError, some
+from savedflow.serializer.errors import UnsupportedError, some_quoted
 from savedflow.serializer.formats.serving.text_protos import Message, quoted
 from savedflow.serializer.formats.serving.triton_config import Config
 from savedflow.serializer.graph.signatures import Signature
@@ -58,8 +58,8 @@ def declared(
         given = {entry.word("name"): entry for entry in config.top.below(side)}
         if unknown := given.keys() - specs.keys() - earlier.keys():
             warnings.append(
-                f"{config.origin} declared the {side} {some(map(repr, sorted(unknown)))}, which is "
-                f"left out, since the model has: {some(map(repr, specs))}."
+                f"{config.origin} declared the {side} {some_quoted(sorted(unknown))}, which is "
+                f"left out, since the model has: {some_quoted(specs)}."
             )
         entries, is_right = [], len(given) == len(config.top.below(side))
         for name in (name for name in specs if name in given or name not in internal):
