@@ -24,7 +24,7 @@ def pipeline_id(name: str) -> str:
 def checkpoint_written(checkpoint: LocationLike, *, pipeline: str | None = None) -> bool:
     """Start the pipelines that watch this checkpoint's location. Gives whether the event was sent.
 
-    A failure is logged and never raised: the pipeline's next sweep finds the checkpoint. Name the
+    A failure is logged and never raised: the pipeline's next run finds the checkpoint. Name the
     ``pipeline`` if it knows the location by another path or URL than the trainer does.
     """
     try:
@@ -33,7 +33,8 @@ def checkpoint_written(checkpoint: LocationLike, *, pipeline: str | None = None)
         _send(resource, place)
     except Exception as error:
         _logger.warning(
-            "The event for %s was not sent, so it waits for the pipeline's next sweep: %s",
+            "Prefect's event for %s was not sent. `savedflow watch` needs none, and a pipeline "
+            "finds the checkpoint on its next run. %s",
             redact(str(checkpoint)),
             redact(f"{type(error).__name__}: {error}"),
         )

@@ -45,7 +45,8 @@ def export(
         factory: module:function or file.py:function. It returns the model, or the model and its
             signatures, or a PyTorch module and a batch of its inputs.
         destination: A path or URL.
-        layout: zarr, the default, is the archive; savedmodel is what TensorFlow loads.
+        layout: zarr, the default, is savedflow's archive; savedmodel is for TensorFlow; onnx is a
+            folder with a model.onnx, to which a TensorFlow model is translated.
         overwrite: Replace a model at the destination.
         compression: Compress an archive's chunks.
         drop_optimizer: Leave out a Keras model's optimizer state and compile settings.
@@ -92,7 +93,8 @@ def convert(
     Args:
         source: A model, a serving base path, a Keras file, or with --template a checkpoint.
         destination: A path or URL. A name that ends in .keras gives a Keras 3 file.
-        layout: zarr, the default, is the archive; savedmodel is what TensorFlow loads.
+        layout: zarr, the default, is savedflow's archive; savedmodel is for TensorFlow; onnx is a
+            folder with a model.onnx, to which a TensorFlow model is translated.
         overwrite: Replace a model at the destination.
         compression: Compress an archive's chunks.
         signature: The one to translate to ONNX, if not the only one or serving_default.
@@ -100,7 +102,7 @@ def convert(
         examples: A .json, .npz or TFRecord file of requests on which a translation is checked.
         made_from: The checkpoint that the source, an ONNX model, was exported from. The result is
             a template for others like it.
-        recursive: Convert every SavedModel and archive under the source, to the same paths under
+        recursive: Convert every stored model under the source, to the same paths under
             the destination. Those that are already there are skipped.
         dry_run: With --template or --made-from, print the match, and write nothing.
         no_sync: Do not wait for the disk. A power cut may then lose the model.
@@ -149,6 +151,8 @@ def _describe(report: SaveReport) -> None:
         f"Wrote {report.destination} ({report.layout}): {report.tensors} tensors, "
         f"{size(report.bytes)}, in {report.seconds:.1f} s."
     )
+    if report.destination.endswith(".onnx") and report.layout != "onnx":
+        say("Despite its name, onnxruntime cannot open this. For that, give --layout onnx.")
 
 
 def _describe_tree(report: TreeReport) -> None:

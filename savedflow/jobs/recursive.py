@@ -38,7 +38,9 @@ def convert_tree(runner: Runner, source: Location, request: ConvertRequest) -> T
     nested = source != destination and source.contains(destination)
     paths = [p for p in _model_paths(source) if not (nested and destination.contains(source / p))]
     if not paths:
-        raise NotAModelError(f"There is no SavedModel or archive under {source}. Check the path.")
+        raise NotAModelError(
+            f"There is no SavedModel, ONNX model or archive under {source}. Check the path."
+        )
     outcomes = []
     for path in paths:
         model, target = (root / path if path else root for root in (source, destination))

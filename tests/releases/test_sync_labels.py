@@ -11,6 +11,7 @@ import savedflow as sf
 from savedflow.releases import syncing
 from savedflow.releases.mirrors import SyncError
 from savedflow.releases.request import SyncRequest
+from savedflow.releases.servers.status import status_url
 from savedflow.serializer import errors
 from support import models, web
 from support.command import savedflow
@@ -174,3 +175,10 @@ def test_an_unusable_address_is_refused_before_anything_is_copied(base, folder, 
     with pytest.raises(errors.InvalidArgumentError, match="REST API"):
         sf.sync(base, folder, server=address)
     assert not folder.exists()
+
+
+@pytest.mark.parametrize("kind", ["triton", "tf-serving"])
+def test_a_kind_of_server_is_not_taken_for_a_host(kind):
+    with pytest.raises(errors.InvalidArgumentError, match="not its kind"):
+        status_url(kind, "ranker")
+    assert status_url(f"{kind}:8501", "ranker") == f"http://{kind}:8501/v1/models/ranker"

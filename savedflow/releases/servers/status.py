@@ -25,6 +25,12 @@ def status_url(
 ) -> str:
     """Where the server reports on the model ``name``, unless ``server`` names the model itself."""
     server = server.strip().rstrip("/")
+    if server in SERVERS:
+        raise InvalidArgumentError(
+            "For sync, `server` is the address of a running server, as in http://localhost:8000, "
+            "and not its kind, which the base knows. Leave it out, or for a host of this name "
+            f"write http://{server}."
+        )
     try:
         parts = urlsplit(server if "://" in server else f"http://{server}")
         is_usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
