@@ -166,6 +166,9 @@ class Snapshot:
         """With another graph, tensors or assets. The old digest would pass it off as unchanged."""
         return replace(self, **parts, digest=None, manifest=None, place=None)
 
+    def warned(self, *warnings: str) -> "Snapshot":
+        return replace(self, warnings=(*self.warnings, *warnings))
+
     def __repr__(self) -> str:
         return f"Snapshot({self.origin!r}, {len(self.tensors)} tensors, {len(self.files)} files)"
 

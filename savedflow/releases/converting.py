@@ -68,5 +68,4 @@ def open_checked(
             refusal += "\nTo convert it all the same, waive the gate (--waive answers)."
         raise MismatchError(refusal)
     doubt = [verdict.result.detail] if verdict.result.detail else []
-    warnings = (*snapshot.warnings, *doubt, *verdict.warnings)
-    return replace(snapshot, answers=verdict.status, warnings=warnings)
+    return replace(snapshot, answers=verdict.status).warned(*doubt, *verdict.warnings)

@@ -28,7 +28,7 @@ def with_answers(source: Snapshot, given: Location | None = None) -> Snapshot:
         found, warning = None, f"No answers could be read. {error}"
     if not found:
         is_news = warning and warning not in source.warnings
-        return replace(source, warnings=(*source.warnings, warning)) if is_news else source
+        return source.warned(warning) if is_news else source
     place, stat = found
     limits.check_limit(stat.size, MAX_BYTES, place, "bytes")
     file = MemoryFile(str(place), place.read())

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Mapping
-from dataclasses import replace
 
 from savedflow.serializer.errors import (
     AccessDeniedError,
@@ -160,7 +159,7 @@ def _open_collection(root: Location, listing: Mapping[str, Stat]) -> Snapshot | 
                 read_base_entry(log := Log(root), log.newest()) if LOG_FOLDER in listing else None
             )
             warnings = unlabelled_warnings(root, state) if state else ()
-            return replace(snapshot, warnings=(*snapshot.warnings, *warnings))
+            return snapshot.warned(*warnings)
         if LOG_FOLDER not in listing:
             raise UnfinishedModelError(
                 f"{version}, the newest version, has no {lost_graph(version).name}. If it is "

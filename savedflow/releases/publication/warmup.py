@@ -51,6 +51,6 @@ def with_warmup(
                 f"This version has no warmup, though version {live.name} has: those requests could "
                 "not be shown to run on it. Give `examples` (--examples)."
             )
-            return replace(snapshot, warnings=(*snapshot.warnings, dropped))
+            return snapshot.warned(dropped)
     files = {names.WARMUP: MemoryFile(names.WARMUP, data)} if data else {}
     return replace(snapshot, files={**snapshot.files, **files})

@@ -33,7 +33,7 @@ def configured(snapshot: Snapshot, view: View) -> Snapshot:
     files[place.name] = config.for_folder(view.base.name).encode()
     kept = {path: file for path, file in snapshot.files.items() if not path.startswith(_PREFIX)}
     kept |= {_PREFIX + path: MemoryFile(path, data) for path, data in files.items()}
-    return replace(snapshot, files=kept, warnings=(*snapshot.warnings, *warnings))
+    return replace(snapshot, files=kept).warned(*warnings)
 
 
 def server_files(snapshot: Snapshot) -> dict[str, bytes]:

@@ -2,10 +2,9 @@
 
 import time
 from dataclasses import dataclass
-from typing import Any
 from urllib.parse import quote, urlsplit
 
-from savedflow.releases.servers.table import SERVERS, TF_SERVING, TRITON, Server
+from savedflow.releases.servers.table import SERVERS, TF_SERVING, Server
 from savedflow.serializer.errors import InvalidArgumentError
 from savedflow.serializer.storage.spelling import shown
 
@@ -82,7 +81,7 @@ class ServedModel:
             advice = "Check that it has a model of this name, whose base path is this folder."
             return Loading(f"it answers {answer.status_code}. {advice}", final=False)
         try:
-            listed = _states(answer.json(), kind)
+            listed = kind.states(answer.json())
             served = [number for number, each in listed.items() if each["state"] == "AVAILABLE"]
             own = listed.get(version, {})
             failure = own.get("state") == "END" and own.get("status", {}).get("error_message")
@@ -95,10 +94,3 @@ class ServedModel:
             return Loading(f"it failed to load it ({str(failure)[:1000]}). {instead} Roll back.")
         state = f"its state is {own['state']}" if own else "it has not seen it"
         return Loading(f"{state}. {instead} See the server's log.", final=False)
-
-
-def _states(answer: Any, kind: Server) -> dict[int, Any]:
-    """By version, as TF Serving gives them. Triton lists only those that are ready."""
-    if kind is TRITON:
-        return {int(number): {"state": "AVAILABLE"} for number in answer["versions"]}
-    return {int(each["version"]): each for each in answer["model_version_status"]}

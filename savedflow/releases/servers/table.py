@@ -1,8 +1,8 @@
 """The servers that a base can be for. Both serve its highest numbered folder."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.model_formats import ONNX, SAVED_MODEL, ModelFormat
@@ -19,6 +19,7 @@ class Server:
         format: What it loads from a version's folder.
         is_configured: It reads ``config.pbtxt`` beside the versions, of which each stores its own.
         status_path: Where its REST API describes a model, before the model's name.
+        states: From that description, the status of each version in TF Serving's form.
     """
 
     name: ServerName
@@ -27,10 +28,22 @@ class Server:
     format: ModelFormat
     is_configured: bool
     status_path: str
+    states: Callable[[Any], dict[int, Any]]
 
 
-TF_SERVING = Server("tf-serving", "", "TF Serving", SAVED_MODEL, False, "/v1/models/")
-TRITON = Server("triton", "triton", "Triton", ONNX, True, "/v2/models/")
+def _tf_serving_states(answer: Any) -> dict[int, Any]:
+    return {int(each["version"]): each for each in answer["model_version_status"]}
+
+
+def _triton_states(answer: Any) -> dict[int, Any]:
+    """It lists only those that are ready."""
+    return {int(number): {"state": "AVAILABLE"} for number in answer["versions"]}
+
+
+TF_SERVING = Server(
+    "tf-serving", "", "TF Serving", SAVED_MODEL, False, "/v1/models/", _tf_serving_states
+)
+TRITON = Server("triton", "triton", "Triton", ONNX, True, "/v2/models/", _triton_states)
 SERVERS: Mapping[str, Server] = {row.name: row for row in (TF_SERVING, TRITON)}
 
 

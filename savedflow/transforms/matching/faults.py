@@ -7,6 +7,8 @@ from savedflow.serializer.errors import some
 from savedflow.serializer.match_report import Pairing, Unused
 
 NO_VALUE = "the checkpoint has no value for it"
+NO_AVERAGES = "It holds no moving averages that can be told from its other values."
+NOTHING_FITS = "None of its values would go into the template."
 REMEDIES = {
     "different": "Use a template that was exported from the model that wrote this checkpoint.",
     "missing": "Name a value with --map, or keep the template's with --keep-variable.",

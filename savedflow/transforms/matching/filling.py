@@ -20,7 +20,13 @@ from savedflow.transforms.matching import (
 )
 from savedflow.transforms.matching.averages import StoredAverages, moving_averages
 from savedflow.transforms.matching.choices import Choices
-from savedflow.transforms.matching.faults import NO_VALUE, REMEDIES, faults
+from savedflow.transforms.matching.faults import (
+    NO_AVERAGES,
+    NO_VALUE,
+    NOTHING_FITS,
+    REMEDIES,
+    faults,
+)
 from savedflow.transforms.matching.graph_evidence import graph_differences
 from savedflow.transforms.matching.guessing import likeliest
 from savedflow.transforms.matching.quantization import mode_differences
@@ -43,7 +49,7 @@ _ANSWERS = (
     "Or record the model's answers beside the checkpoint (savedflow.record_answers): savedflow "
     "then tries the likeliest pairing, and accepts it if the answers agree."
 )
-_NO_AVERAGES = (
+_WITHOUT_AVERAGES = (
     "Leave out --moving-averages, or train with them. For Keras, the template must have the same "
     "layers frozen as in training."
 )
@@ -149,10 +155,10 @@ class Match:
         if not self._guess and (self._likely or "ambiguous" in kinds):
             remedies.append(_ANSWERS)
         if self._matching.moving_averages and not (self._averages.of or problems):
-            problems = ["It holds no moving averages that can be told from its other values."]
-            remedies = [_NO_AVERAGES]
+            problems = [NO_AVERAGES]
+            remedies = [_WITHOUT_AVERAGES]
         elif not (problems or self._values or self._matching.vocabularies == "checkpoint"):
-            problems = ["None of its values would go into the template."]
+            problems = [NOTHING_FITS]
         return MatchReport(
             source=source.snapshot.origin,
             template=template.snapshot.origin,

@@ -7,7 +7,7 @@ import numpy as np
 import re2
 
 from savedflow.serializer.dtypes import Array, DType
-from savedflow.serializer.errors import InvalidArgumentError, some
+from savedflow.serializer.errors import some
 from savedflow.serializer.formats.onnx.models import model_of
 from savedflow.serializer.formats.onnx.templates import read_record, value_digest
 from savedflow.serializer.formats.tensors.derived import DerivedTensor
@@ -15,7 +15,13 @@ from savedflow.serializer.match_report import MatchReport, Pairing, Purpose, Sta
 from savedflow.serializer.options import Matching
 from savedflow.serializer.snapshot import Snapshot, Tensor
 from savedflow.transforms.matching.choices import Choices
-from savedflow.transforms.matching.faults import NO_VALUE, REMEDIES, faults
+from savedflow.transforms.matching.faults import (
+    NO_AVERAGES,
+    NO_VALUE,
+    NOTHING_FITS,
+    REMEDIES,
+    faults,
+)
 from savedflow.transforms.matching.sides import Values, are_equal, filled
 from savedflow.transforms.matching.steps_taken import training_step
 from savedflow.transforms.onnx_filling import locating
@@ -53,16 +59,8 @@ class OnnxMatch:
     def __init__(
         self, source: Values, template: Values, matching: Matching, *, guess: bool = False
     ) -> None:
-        if matching.vocabularies != "template":
-            raise InvalidArgumentError(
-                "An ONNX template has no vocabularies. Leave that option out."
-            )
-        self._source, self._template, self._matching, self._guess = (
-            source,
-            template,
-            matching,
-            guess,
-        )
+        self._source, self._template = source, template
+        self._matching, self._guess = matching, guess
         model = model_of(template.snapshot)
         if record := read_record(model, template.snapshot.origin):
             self._is_proven, optional = True, set()
@@ -104,10 +102,10 @@ class OnnxMatch:
             problems = [f"It holds several sets of weights that could be meant: {roots}."]
             remedies = ["Name one with --root, or take the averaged one with --moving-averages."]
         elif self._matching.moving_averages and not locating.is_averaged(source, root):
-            problems = ["It holds no moving averages that can be told from its other values."]
+            problems = [NO_AVERAGES]
             remedies = ["Leave out --moving-averages, or name their place with --root."]
         elif not (problems or self._values):
-            problems = ["None of its values would go into the template."]
+            problems = [NOTHING_FITS]
         elif not self._is_proven and not self._guess:
             problems, remedies = [_UNPROVEN, *problems], [PROVE, _ANSWERS, *remedies]
         elif not self._is_proven and problems:
