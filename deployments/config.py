@@ -22,7 +22,7 @@ _SOURCES = ("factory", "model", "checkpoints")
 _NEVER_DEFAULT = (*_SOURCES, "destination")
 _ONLY_CHECKPOINTS = ("policy", "pattern", "order", "settle", "answers_timeout", "events", "convert")
 _ONLY_STORED = ("template", "matching", "clear_devices", "source_options")
-_ONLY_VERSIONS = ("server", "keep", "archive", "label", "stages", "link")
+_ONLY_VERSIONS = ("server", "signature", "keep", "archive", "label", "stages", "link")
 _CRON_FIELDS = ("minute", "hour", "day of the month", "month", "day of the week")
 _CRON_WORDS = {
     "month": "jan feb mar apr may jun jul aug sep oct nov dec",
@@ -239,6 +239,7 @@ class Pipeline(Table):
 
     destination: Text
     server: ServerName | None = None
+    signature: Text | None = None
     convert: Layout | None = None
     keep: Annotated[KeepTable, BeforeValidator(_retention)] | None = None
     gates: GatesTable | None = None

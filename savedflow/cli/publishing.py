@@ -107,6 +107,7 @@ def publish(
     /,
     *,
     server: ServerName | None = None,
+    signature: str | None = None,
     label: str | None = None,
     step: int | None = None,
     force: bool = False,
@@ -126,6 +127,7 @@ def publish(
         base: The server's base path, as a path or URL.
         server: With triton, the base is one model of a repository, and a SavedModel is translated
             to ONNX. A base keeps the server of its first publish.
+        signature: The one to translate for Triton, if not the only one or serving_default.
         label: Compare with this label's version instead of the highest, and then move the label.
         step: The training step. A lower one is refused after a higher one.
         force: Publish even what is already there, withdrawn, or older. The gates still run.
@@ -141,6 +143,7 @@ def publish(
             common.source(source),
             common.location(base),
             server=server,
+            signature=signature,
             label=label,
             step=step,
             force=force,

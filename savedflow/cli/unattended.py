@@ -45,6 +45,7 @@ def watch(
     /,
     *,
     server: ServerName | None = None,
+    signature: str | None = None,
     label: str | None = None,
     once: bool = False,
     policy: Policy = Watching.policy,
@@ -70,6 +71,7 @@ def watch(
         base: The serving base path, or with --convert the folder for the converted models.
         server: With triton, the base is one model of a repository, and a SavedModel is translated
             to ONNX. A base keeps the server of its first publish.
+        signature: The one to translate for Triton, if not the only one or serving_default.
         label: Compare with this label's version instead of the highest, and then move the label.
         once: Take what is there now, and end: with status 1 if a checkpoint was refused.
         policy: Of several new checkpoints, take only the latest (the default), or all in order.
@@ -105,6 +107,7 @@ def watch(
         source := common.source(checkpoints),
         common.location(base),
         server=server,
+        signature=signature,
         label=label,
         once=once,
         policy=policy,

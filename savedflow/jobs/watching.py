@@ -52,7 +52,7 @@ class WatchRequest(Watching, Releasing):
             raise wrong_type("stop", self.stop, "a threading.Event")
         watcher.check_destination(_adapters(self) or self.checkpoints, self.destination)
         self.check_archive(self.destination)
-        options = ("server", "keep", "metrics", "archive", "label", "link")
+        options = ("server", "signature", "keep", "metrics", "archive", "label", "link")
         for_versions = {name: getattr(self, name) for name in options}
         for_versions["examples or checks"] = self.gates.needs_a_version
         if self.convert and (given := [name for name, value in for_versions.items() if value]):

@@ -174,6 +174,9 @@ def build(runner: Runner, factory: Factory, **options: Any) -> Snapshot:
 def store(runner: Runner, snapshot: Snapshot, place: Location, request: Storing) -> SaveReport:
     if request.layout == "onnx" and not is_onnx(snapshot):
         snapshot = runner.run(translate_model, snapshot)
+    if request.layout != "onnx" and place.name.endswith(".onnx"):
+        told = f'{place} is no ONNX model. For one, add layout="onnx" (--layout onnx).'
+        snapshot = snapshot.warned(told)
     plan = runner.run(plans.plan, snapshot, place, **request.passed_to(plans.plan))
     return write(plan, runner)
 

@@ -104,7 +104,9 @@ class Mirror:
             remove_leftover(repositories.beside_repository(self._folder))
             if not self._folder.stat():
                 return self._arrive(view)
-            repositories.refuse_repository(self._base, self._folder)
+            repositories.refuse_repository(self._folder, self._base.name)
+        elif view.live is not None and not self._folder.stat():
+            repositories.refuse_stranger(self._base, self._folder, MARKS)
         return self._match(view)
 
     def _arrive(self, view: View) -> MirrorReport:

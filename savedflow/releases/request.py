@@ -39,6 +39,7 @@ class Releasing(Opening, Recorded):
     Args:
         server: With ``"triton"``, the base is one model of a repository, and a SavedModel is
             translated to ONNX. A base keeps the server of its first publish.
+        signature: The one to translate for Triton, if not the only one or ``serving_default``.
         gates: Examples, your own checks, waivers, and whether answers are required.
         metrics: Recorded with each version, beside those that checks return.
         keep: How many versions stay, or a ``Retention``. By default, all.
@@ -50,6 +51,7 @@ class Releasing(Opening, Recorded):
     """
 
     server: ServerName | None = None
+    signature: str | None = None
     gates: ChosenGates = None
     metrics: Annotated[dict[str, float] | Any, Mapping[Any, Any] | None] = None
     keep: Annotated[Retention | Any | None, int | Retention | Json | None] = None
@@ -59,7 +61,7 @@ class Releasing(Opening, Recorded):
     link: bool = False
 
     def __post_init__(self) -> None:
-        self._unset_if_empty("server", "gates", "metrics")
+        self._unset_if_empty("server", "signature", "gates", "metrics")
         super().__post_init__()
         object.__setattr__(self, "metrics", as_metrics(self.metrics))
         if self.label is not None:

@@ -38,9 +38,12 @@ def chosen_server(view: View, name: ServerName | None) -> Server:
     known, asked = server_of(view.state, view.listing), SERVERS.get(name or "")
     if known and asked and known is not asked:
         is_unnamed = view.state.layout not in ("", known.format.layout)
+        role = (
+            "was first published without a server" if is_unnamed else f"is a base for {known.title}"
+        )
         raise InvalidArgumentError(
-            f"{view.base} is a base for {'no named server' if is_unnamed else known.title}, and a "
-            f"base keeps one server and one format. Publish for {asked.title} to another base."
+            f"{view.base} {role}, and a base keeps one server and one format. "
+            f"Publish for {asked.title} to another base."
         )
     return known or asked or TF_SERVING
 

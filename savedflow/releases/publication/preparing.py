@@ -125,17 +125,13 @@ def plan_version(snapshot: Snapshot, request: PublishRequest) -> Publication:
         raise InvalidArgumentError("`tolerance` compares outputs, so give `examples` too.")
     view = reconcile(base, request.durable)
     server = chosen_server(view, request.server)
-    translates = server.format is ONNX and contents.format is SAVED_MODEL
-    check_format(view, snapshot.origin, ONNX if translates else contents.format)
-    if request.server and not translates and contents.format is not server.format:
-        raise InvalidArgumentError(
-            f"{snapshot.origin} is {contents.format.title}, which {server.title} cannot load. "
-            'Publish it for Triton, with server="triton" (--server triton).'
-        )
+    translates = _needs_translation(contents, view, server, request)
     if request.label:
         check_spelling(view, request.label)
     if translates:
-        snapshot, examples = translate_version(contents, examples, answers, gates, draft)
+        snapshot, examples = translate_version(
+            contents, request.signature, examples, answers, gates, draft
+        )
         contents = Contents(snapshot)
         answers = expectation(contents, gates)
         made = snapshot.translation
@@ -156,6 +152,26 @@ def plan_version(snapshot: Snapshot, request: PublishRequest) -> Publication:
     draft = inheriting(draft, snapshot)
     plan = plan_into(snapshot, target, callback=request.progress)
     return Publication(request, run, plan, tuple(examples), answers, draft, started, server)
+
+
+def _needs_translation(
+    contents: Contents, view: View, server: Server, request: PublishRequest
+) -> bool:
+    """Raises if the model fits neither the base nor its server."""
+    origin = contents.snapshot.origin
+    translates = server.format is ONNX and contents.format is SAVED_MODEL
+    check_format(view, origin, ONNX if translates else contents.format)
+    if request.server and not translates and contents.format is not server.format:
+        raise InvalidArgumentError(
+            f"{origin} is {contents.format.title}, which {server.title} cannot load. "
+            'Publish it for Triton, with server="triton" (--server triton).'
+        )
+    if request.signature and not translates:
+        raise InvalidArgumentError(
+            f"`signature` chooses what is translated for Triton, but {origin} would go to "
+            f"{view.base} as it is. Leave it out, or give a SavedModel and a base for Triton."
+        )
+    return translates
 
 
 def _target(run: Run, view: View, request: PublishRequest, layout: Layout) -> StagingTarget:

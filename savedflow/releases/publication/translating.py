@@ -11,13 +11,13 @@ from savedflow.releases.gates.static import STATIC_GATES, StaticGates
 from savedflow.releases.options import Gates
 from savedflow.releases.outcomes import PublishReport, gate_result, raise_if_failed
 from savedflow.releases.translating import translate_model
-from savedflow.serializer.errors import InvalidArgumentError, UnsupportedError
 from savedflow.serializer.formats.serving.examples import Example
 from savedflow.serializer.snapshot import Snapshot
 
 
 def translate_version(
     contents: Contents,
+    signature: str | None,
     examples: Sequence[Example],
     answers: Expectation | Verdict | None,
     gates: Gates,
@@ -25,14 +25,9 @@ def translate_version(
 ) -> tuple[Snapshot, list[Example]]:
     """The ONNX model, which has yet to pass the gates, and the examples as they call it."""
     _judge_source(contents, answers, gates, draft)
-    source = contents.snapshot
-    try:
-        made = translate_model(source, examples=examples, tolerance=gates.answers_tolerance)
-    except (InvalidArgumentError, UnsupportedError) as error:
-        if "--signature" not in str(error):
-            raise
-        advice = "To choose one, convert the model first (--layout onnx), and publish the result."
-        raise type(error)(f"{error}\n{advice}") from error
+    made = translate_model(
+        contents.snapshot, signature=signature, examples=examples, tolerance=gates.answers_tolerance
+    )
     own = made.translation.signature if made.translation else None
     return made, [replace(x, signature=None) if x.signature == own else x for x in examples]
 

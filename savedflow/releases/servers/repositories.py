@@ -51,16 +51,30 @@ def no_way_in(folder: Location, cause: str = "") -> InvalidArgumentError:
     )
 
 
-def refuse_repository(base: Location, folder: Location) -> None:
-    if any(
-        stat.is_dir and (folder / name / names.TRITON_CONFIG).stat()
-        for name, stat in folder.list().items()
-        if names.version_number(name) is None
-    ):
+def refuse_repository(folder: Location, model: str) -> None:
+    """Triton would take each version in it for a model."""
+    if _models_in(folder):
         raise InvalidArgumentError(
-            f"{folder} is a Triton repository, and {base} is one model. "
-            f"Give its folder, as in {folder / base.name}."
+            f"{folder} is a Triton repository, which has a folder for each model. "
+            f"Give this model's, as in {folder / model}."
         )
+
+
+def refuse_stranger(base: Location, folder: Location, marks: str) -> None:
+    """Before a mirror with no configuration is made beside those that sync fills for Triton."""
+    with contextlib.suppress(StorageError):  # the folder above may be anyone's
+        if any((model / marks).stat() for model in _models_in(folder.parent)):
+            raise InvalidArgumentError(
+                f"{base} is no base for Triton, which would not start with it in the repository "
+                f"{folder.parent}. Sync it elsewhere, or publish it to a new base with "
+                f"--server triton. If Triton loads only named models, create {folder} yourself."
+            )
+
+
+def _models_in(folder: Location) -> list[Location]:
+    listed = (name for name, stat in folder.list().items() if stat.is_dir)
+    others = (folder / name for name in listed if names.version_number(name) is None)
+    return [other for other in others if (other / names.TRITON_CONFIG).stat()]
 
 
 def pin_before_change(folder: Location, served: int, number: int, version: Location) -> None:

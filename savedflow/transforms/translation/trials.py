@@ -9,7 +9,7 @@ import numpy as np
 
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import ExecutionError, InvalidArgumentError
-from savedflow.serializer.formats.onnx.models import make_inputs, model_of, snapshot_of
+from savedflow.serializer.formats.onnx.models import with_inputs_for
 from savedflow.serializer.formats.tensors.deferred import defer
 from savedflow.serializer.graph.specs import TensorSpec
 from savedflow.serializer.snapshot import Snapshot
@@ -82,7 +82,5 @@ def with_weights_fed(snapshot: Snapshot) -> tuple[Snapshot, dict[str, Array]]:
     onnxruntime copies an initializer up to three times while it loads, and an input not at all.
     """
     plain = {k: t for k, t in snapshot.tensors.items() if t.dtype.numpy.isbuiltin == 1}
-    large, model = defer(plain), model_of(snapshot)
-    make_inputs(model, large)
-    rest = {name: tensor for name, tensor in snapshot.tensors.items() if name not in large}
-    return snapshot_of(model, snapshot.origin, rest), {k: t.array for k, t in large.items()}
+    large = defer(plain)
+    return with_inputs_for(snapshot, large), {name: t.array for name, t in large.items()}

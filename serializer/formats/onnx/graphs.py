@@ -1,7 +1,7 @@
 """An ONNX graph as a server offers it: one signature."""
 
 import functools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto
 
@@ -35,9 +35,10 @@ class OnnxGraph:
         self.model, graph = model, model.graph
         weights = {proto.name for proto in graph.initializer}
         weights |= {item.values.name for item in graph.sparse_initializer}
-        inputs = _values(info for info in graph.input if info.name not in weights)
+        inputs = {str(info.name): _spec(info) for info in graph.input if info.name not in weights}
+        outputs = {str(info.name): _spec(info) for info in graph.output}
         self.signatures: Mapping[str, Signature] = {
-            DEFAULT_SIGNATURE: Signature(inputs, _values(graph.output))
+            DEFAULT_SIGNATURE: signature_of(inputs, outputs)
         }
 
     @functools.cached_property
@@ -80,9 +81,13 @@ def _op_name(node: NodeProto) -> str:
     return f"{node.domain}.{node.op_type}" if node.domain else str(node.op_type)
 
 
-def _values(infos: Iterable[ValueInfoProto]) -> dict[str, SignatureValue]:
-    specs = sorted({str(info.name): _spec(info) for info in infos}.items())
-    return {name: SignatureValue(spec, (Endpoint(Output(name, 0), spec),)) for name, spec in specs}
+def signature_of(inputs: Mapping[str, TensorSpec], outputs: Mapping[str, TensorSpec]) -> Signature:
+    return Signature(_values(inputs), _values(outputs))
+
+
+def _values(specs: Mapping[str, TensorSpec]) -> dict[str, SignatureValue]:
+    named = sorted(specs.items())
+    return {name: SignatureValue(spec, (Endpoint(Output(name, 0), spec),)) for name, spec in named}
 
 
 def _spec(info: ValueInfoProto) -> TensorSpec:

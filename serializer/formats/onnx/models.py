@@ -7,7 +7,7 @@ from typing import NoReturn
 from onnx import ModelProto, TensorProto, helper
 
 from savedflow.serializer import limits
-from savedflow.serializer.errors import InvalidArgumentError, NotFoundError
+from savedflow.serializer.errors import CorruptModelError, InvalidArgumentError, NotFoundError
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.onnx import wire
 from savedflow.serializer.formats.onnx.tensor_protos import (
@@ -19,6 +19,7 @@ from savedflow.serializer.formats.onnx.tensor_protos import (
 )
 from savedflow.serializer.formats.tensors.ranges import FileRange
 from savedflow.serializer.snapshot import Snapshot, Tensor, graph_of
+from savedflow.serializer.storage.backend import is_safe_path
 from savedflow.serializer.storage.files import File, MemoryFile, missing
 
 _Sibling = Callable[[str], File]
@@ -43,6 +44,20 @@ def snapshot_of(
     owner = MemoryFile(origin, b"")
     graph, found = _split(copy, owner, [None] * len(copy.graph.initializer), nowhere, tensors or {})
     return Snapshot(origin, "onnx", found, graph, names.ONNX_GRAPH)
+
+
+def with_inputs_for(snapshot: Snapshot, weights: Container[str]) -> Snapshot:
+    """The model with these weights as inputs, so that onnxruntime loads it without them."""
+    model = model_of(snapshot)
+    graph, inputs = model.graph, {info.name for info in model.graph.input}
+    for position, weight in reversed(list(enumerate(graph.initializer))):
+        if weight.name in weights:
+            if weight.name not in inputs:
+                fed = helper.make_tensor_value_info(weight.name, weight.data_type, weight.dims)
+                graph.input.append(fed)
+            del graph.initializer[position]
+    rest = {name: tensor for name, tensor in snapshot.tensors.items() if name not in weights}
+    return snapshot_of(model, snapshot.origin, rest)
 
 
 def read_model(file: File, sibling: _Sibling) -> tuple[File, dict[str, Tensor]]:
@@ -83,17 +98,6 @@ def _split(
     return MemoryFile(owner.name, model.SerializeToString(deterministic=True)), tensors
 
 
-def make_inputs(model: ModelProto, weights: Container[str]) -> None:
-    """Turn these initializers into inputs of their type and shape."""
-    graph, inputs = model.graph, {info.name for info in model.graph.input}
-    for position, weight in reversed(list(enumerate(graph.initializer))):
-        if weight.name in weights:
-            if weight.name not in inputs:
-                fed = helper.make_tensor_value_info(weight.name, weight.data_type, weight.dims)
-                graph.input.append(fed)
-            del graph.initializer[position]
-
-
 def check_size(size: int, origin: str) -> None:
     what = "bytes that cannot be external data, such as constants and branches' weights"
     limits.check_limit(size, limits.MAX_GRAPH_BYTES, origin, what)
@@ -121,8 +125,13 @@ def _external(proto: TensorProto, owner: File, sibling: _Sibling) -> File:
     is_sound = all(isinstance(n, str) and n.isdecimal() and len(n) < 20 for n in numbers)
     if not (location and isinstance(location, str) and is_sound):
         raise owner.damaged(f"{proto.name!r} does not say where its external data is")
+    if not is_safe_path(path := posixpath.normpath(location)):
+        raise CorruptModelError(
+            f"{owner.name} keeps {proto.name!r} in {location!r}, which leads out of its folder. "
+            "Save the model again, with its external data beside it."
+        )
     try:
-        file = sibling(posixpath.normpath(location))
+        file = sibling(path)
     except NotFoundError as error:
         raise missing(
             f"{owner.name}'s external data {location}", f"{proto.name!r} is in it"

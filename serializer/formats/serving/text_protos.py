@@ -40,6 +40,9 @@ class Message:
     def word(self, name: str) -> str:
         return "".join(self.words(name)[-1:])
 
+    def is_true(self, name: str) -> bool:
+        return self.word(name) in ("true", "True", "t", "1")
+
     def below(self, *path: str) -> "list[Message]":
         values = (value for field in self.named(path[0]) for value in field.values)
         found = [value for value in values if isinstance(value, Message)]
@@ -52,7 +55,7 @@ def decode(data: bytes) -> str:
         text = data.decode("utf-16", "replace")
     else:
         text = data.decode("utf-8-sig", "surrogateescape")
-    return text.replace("\r\n", "\n")
+    return re.sub("\r\n?", "\n", text)
 
 
 def encode(text: str) -> bytes:

@@ -31,13 +31,20 @@ _SETTINGS = {
     "priority_levels default_priority_level default_queue_policy priority_queue_policy*",
     "instance_group": "name kind count rate_limiter gpus* secondary_devices* profile* passive "
     "host_policy",
+    "optimization": "graph priority cuda execution_accelerators input_pinned_memory "
+    "output_pinned_memory gather_kernel_buffer_threshold eager_batching",
+    "model_warmup": "name batch_size inputs* count",
+    "inputs": "key value",
+    "parameters": "key value",
+    "value": "string_value data_type dims* zero_data random_data input_data_file",
 }
-_INTEGER = r"0|[1-9][0-9]{0,17}"
+_TEXT = r"""(?s)["'].*"""
 _VALUES = {
     name: (re.compile(pattern), words)
     for settings, pattern, words in [
-        ("name platform backend label_filename", r"""(?s)["'].*""", "text in quotes"),
-        ("max_batch_size count max_queue_delay_microseconds", _INTEGER, "a whole number"),
+        ("name platform backend label_filename key string_value", _TEXT, "text in quotes"),
+        ("max_batch_size batch_size count", r"0|[1-9][0-9]{0,8}", "a whole number"),
+        ("max_queue_delay_microseconds", r"0|[1-9][0-9]{0,17}", "a whole number"),
         ("num_versions", r"[1-9][0-9]{0,8}", "1 or more"),
         ("kind", r"KIND_(AUTO|CPU|GPU|MODEL)|[0-3]", "KIND_AUTO, KIND_CPU, KIND_GPU or KIND_MODEL"),
     ]

@@ -8,6 +8,7 @@ from savedflow.serializer.dtypes import DType
 from savedflow.serializer.errors import UnsupportedError, some_quoted
 from savedflow.serializer.formats.serving.text_protos import Message, quoted
 from savedflow.serializer.formats.serving.triton_config import Config
+from savedflow.serializer.formats.serving.triton_conflicts import refuse_conflicts
 from savedflow.serializer.graph.signatures import Signature
 from savedflow.serializer.graph.specs import TensorSpec
 
@@ -71,6 +72,7 @@ def declared(
             entries.append(_entry(config, entry, None if keeps else (name, tensor)))
         if given or not is_right:
             config = config.replaced(side, f"{side} [\n" + ",\n".join(entries) + "\n]")
+    refuse_conflicts(config)
     return config, warnings
 
 
@@ -87,7 +89,7 @@ def _tensor(spec: TensorSpec, what: str) -> _Tensor:
     if spec.type not in _TYPES or spec.shape is None or 0 in spec.shape:
         raise UnsupportedError(
             f"{what} is {spec}, but Triton serves only tensors of real numbers, booleans or text, "
-            "of a known rank and with no size 0. Export the model with such a one."
+            "of a known rank and with no size 0. Export the model again with such a type and shape."
         )
     return _Tensor(f"TYPE_{_TYPES[spec.type]}", _sizes(spec))
 
@@ -99,9 +101,12 @@ def _shape_of(entry: Message) -> tuple[str, ...]:
 
 def _fits(config: Config, entry: Message, tensor: _Tensor) -> bool:
     """A user may narrow a free size of an input. The ONNX backend wants outputs as they are."""
+    if (is_ragged := entry.is_true("allow_ragged_batch")) and tensor.shape != ("-1",):
+        cause = f"{entry.word('name')!r} allows a ragged batch, but the model's shape is not [-1]"
+        raise config.fault(cause, "Remove that setting.")
     if entry.word("data_type") != tensor.type or not entry.words("dims"):
         return False
-    if entry.word("allow_ragged_batch").lower() in ("true", "t", "1"):
+    if is_ragged:
         return True
     if not tensor.shape:
         return not config.max_batch_size and _shape_of(entry) == ("1",)

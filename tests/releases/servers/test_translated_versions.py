@@ -10,13 +10,14 @@ from support.onnx_models import answer
 
 X = np.float32([[1, 2], [-30, 4]])
 W = np.float32([[1, 2, 3], [4, 5, 6]])
+SPEC = sf.TensorSpec([None, 2], "float32")
 
 
 class Scorer(sf.Module):
     def __init__(self):
         self.w = sf.Variable(W)
 
-    @sf.function(input_signature=[sf.TensorSpec([None, 2], "float32")])
+    @sf.function(input_signature=[SPEC])
     def __call__(self, x):
         return {"score": x @ self.w}
 
@@ -78,8 +79,22 @@ def test_a_triton_base_translates_unasked(tmp_path, template, publish):
     assert sf.publish(Scorer(), tmp_path / "live", server="triton").version == 1
 
 
-def test_one_of_several_signatures_is_chosen_by_converting(tmp_path):
-    scorer = Scorer()
-    sf.save(scorer, tmp_path / "model", signatures=dict.fromkeys("ab", scorer.__call__))
-    with pytest.raises(errors.InvalidArgumentError, match="convert the model first"):
-        sf.publish(tmp_path / "model", tmp_path / "base", server="triton")
+def test_one_of_several_signatures_is_chosen(tmp_path):
+    scorer, model, base = Scorer(), tmp_path / "model", tmp_path / "base"
+    negated = sf.function(lambda x: {"score": -(x @ scorer.w)}, input_signature=[SPEC])
+    sf.save(scorer, model, signatures={"a": scorer.__call__, "b": negated})
+    with pytest.raises(errors.InvalidArgumentError, match=r"--signature\): 'a', 'b'"):
+        sf.publish(model, base, server="triton")
+    with pytest.raises(errors.InvalidArgumentError, match="as it is"):
+        sf.publish(model, base, signature="b")
+    options = ["--server=triton", "--signature=b", "--direct"]
+    savedflow("publish", model, base, *options)
+    (run := tmp_path / "run").mkdir()
+    np.savez(run / "step-2.npz", w=2 * W)
+    savedflow("watch", run, base, "--template", model, "--once", "--settle=0", *options)
+    for n in (1, 2):
+        np.testing.assert_allclose(answer(base / f"{n}/model.onnx", x=X), -n * X @ W)
+
+
+def test_a_name_that_promises_onnx_gets_a_warning(tmp_path, template):
+    assert "--layout onnx" in sf.convert(template, tmp_path / "model.onnx").warnings[0]

@@ -19,11 +19,12 @@ from support import jobs
 from support.command import savedflow
 from support.faults import stopped_at_each_change
 from support.models import flip, tree
-from support.onnx_models import answer, dense, from_array, helper, model, store, value
+from support.onnx_models import answer, dense, from_array, helper, model, onnxruntime, store, value
 
 BATCHING = "max_batch_size: 16\ndynamic_batching { max_queue_delay_microseconds: 100 }\n"
 INSTANCES = "instance_group [ { count: 2, kind: KIND_CPU } ]  # tuned in Köln\n"
 LABELS = 'output [ { name: "y" label_filename: "labels.txt" } ]\n'
+WARMUP = 'model_warmup { name: "w" inputs { key: "x" value { data_type: TYPE_FP32 dims: 8 } } }'
 WAIVED = sf.Gates(waive=["compatibility"])
 
 
@@ -65,6 +66,13 @@ def append(folder, text):
 def identity(*shape, dtype="float32"):
     ends = ([value(name, shape, dtype)] for name in "xy")
     return model([helper.make_node("Identity", ["x"], ["y"])], *ends)
+
+
+def lone(op, given, returned, dtype="float32", domain=""):
+    node = helper.make_node(op, ["x"], ["y"], domain=domain)
+    proto = model([node], [value("x", given, dtype)], [value("y", returned, dtype)])
+    proto.opset_import.extend([helper.make_opsetid(domain, 1)] if domain else [])
+    return proto
 
 
 def test_a_base_remembers_its_server_and_each_version_its_settings(base, publish, caplog):
@@ -110,13 +118,16 @@ def test_other_settings_make_a_version_but_bring_back_no_withdrawn_model(base, p
         lambda text: codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode(),
         lambda text: text.encode("utf-16"),
         lambda text: text.rstrip().encode("latin-1"),
+        lambda text: f"# Ours\n{text}".replace("\n", "\r").encode(),
     ],
-    ids=["notepad", "powershell", "latin-1"],
+    ids=["notepad", "powershell", "latin-1", "returns"],
 )
 def test_a_configuration_is_read_as_editors_save_it(base, publish, saved):
     publish(1, saved('name: "other"\n' + BATCHING + INSTANCES))
     found = (base / "config.pbtxt").read_bytes()
-    assert found.startswith(f'name: "ranker"\n{BATCHING}instance_group'.encode())
+    assert found.removeprefix(b"# Ours\n").startswith(
+        f'name: "ranker"\n{BATCHING}instance_group'.encode()
+    )
     assert b"dims: [8]" in found
 
 
@@ -140,6 +151,25 @@ def test_a_configuration_is_read_as_editors_save_it(base, publish, saved):
         ('default_model_filename: "best.onnx"', "each version is a model.onnx"),
         (LABELS, "labels.txt, which is missing"),
         (LABELS.replace("labels.txt", "../labels.txt"), "beside this one"),
+        ("max_batch_size: 3000000000", "a whole number"),
+        ('parameters { key: "threads" value: "1" }', "braces"),
+        ("optimization { grph { level: 1 } }", "Did you mean 'graph'"),
+        ("dynamic_batching { preferred_batch_size: [4] }", "between 1 and its max_batch_size, 0"),
+        (BATCHING + "sequence_batching {}", "both dynamic_batching and"),
+        ("version_policy { all {} latest { num_versions: 1 } }", "more than one rule"),
+        ("instance_group { kind: KIND_CPU gpus: [0] }", "names gpus"),
+        ('input { name: "x" optional: true }', "the model needs it"),
+        ('input { name: "x" is_shape_tensor: true }', "only for TensorRT"),
+        ('input { name: "x" format: FORMAT_NCHW }', "needs three"),
+        ('input { name: "x" allow_ragged_batch: true }', "ragged"),
+        (
+            'input { name: "x" data_type: TYPE_FP32 dims: [-1, 2, 3] reshape { shape: [-1, 8] } }',
+            "cannot be reshaped",
+        ),
+        (WARMUP, "does not fit the input 'x'"),
+        (BATCHING + WARMUP.replace("FP32", "INT32"), "does not fit the input 'x'"),
+        (BATCHING + WARMUP.replace('"x"', '"z"'), "lacks the input 'x'"),
+        (BATCHING + WARMUP.replace("inputs", "batch_size: 17 inputs"), "batch_size above"),
     ],
 )
 def test_what_would_stop_triton_or_a_rollback_is_refused(base, publish, settings, words):
@@ -161,6 +191,7 @@ def test_a_doubtful_setting_is_kept_with_a_warning(base, publish):
         (identity(1, 8), BATCHING, errors.InvalidArgumentError, "first size is free"),
         (identity(None, dtype="complex64"), "", errors.UnsupportedError, "complex64"),
         (model([], [value("x")], [value("x")]), "", errors.UnsupportedError, "known rank"),
+        (lone("Absent", [1], [1]), "", errors.UnsupportedError, "Triton would not start"),
     ],
 )
 def test_a_signature_that_triton_cannot_serve_is_refused(publish, proto, settings, error, words):
@@ -168,11 +199,35 @@ def test_a_signature_that_triton_cannot_serve_is_refused(publish, proto, setting
         publish(proto, settings)
 
 
-def test_an_output_has_the_sizes_that_onnxruntime_infers(base, publish):
-    weight = from_array(np.ones((8, 40), "float32"), "w")
+def wide_product():
+    weight = from_array(np.ones((8, 4000), "float32"), "w")
     node = helper.make_node("MatMul", ["x", "w"], ["y"])
-    publish(model([node], [value("x", ["n", 8])], [value("y", ["n", "m"])], [weight]))
-    assert dims(base, "output") == [["-1", "40"]]
+    inputs = [value("x", ["n", 8]), value("w", [8, 4000])]
+    return model([node], inputs, [value("y", ["n", "m"])], [weight])
+
+
+@pytest.mark.parametrize(
+    ("proto", "expected"),
+    [
+        (wide_product(), ["-1", "4000"]),
+        (lone("Gelu", [None, 4], [None, "m"], domain="com.microsoft"), ["-1", "4"]),
+        (lone("Relu", [None, 4], [1, 5]), ["-1", "-1"]),
+        (lone("Relu", [None, 4], None), ["-1", "4"]),
+        (lone("Relu", [], []), ["1"]),
+    ],
+    ids=["free", "contributed", "misstated", "unstated", "scalar"],
+)
+def test_an_output_has_the_sizes_that_onnxruntime_gives_it(base, publish, proto, expected):
+    publish(proto)
+    assert (len(dims(base, "input")), dims(base, "output")) == (1, [expected])
+    (found,) = onnxruntime.InferenceSession(base / "1/model.onnx").get_outputs()
+    assert expected == [str(n if isinstance(n, int) else -1) for n in found.shape or [1]]
+
+
+@pytest.mark.parametrize("proto", [lone("Own", [2], [2], domain="my"), lone("Tan", [2], [2], "f8")])
+def test_a_model_for_a_gpu_or_a_library_is_declared_as_stated(base, publish, proto):
+    assert "cannot run" in publish(proto).warnings[0]
+    assert dims(base, "output") == [["2"]]
 
 
 def test_a_users_narrower_input_stays_and_ours_widens_with_the_model(base, publish):
@@ -186,13 +241,21 @@ def test_a_users_narrower_input_stays_and_ours_widens_with_the_model(base, publi
 def test_versions_that_are_loaded_together_share_a_signature(publish):
     publish(1, "version_policy { all {} }")
     publish(2)
-    with pytest.raises(errors.InvalidArgumentError, match="also loads version 2"):
+    with pytest.raises(errors.InvalidArgumentError, match="also load version 2"):
         publish(dense(3, 20), gates=WAIVED)
+
+
+def test_a_policy_of_several_counts_a_version_that_only_a_label_brings_near(base, publish):
+    publish(1, label="prod")
+    publish(dense(2, 20), gates=WAIVED)
+    append(base, "version_policy { latest { num_versions: 2 } }")
+    with pytest.raises(errors.InvalidArgumentError, match="also load version 1"):
+        publish(dense(3, 20), gates=WAIVED, label="prod")
 
 
 @pytest.mark.parametrize(
     ("first", "second", "words"),
-    [("triton", "tf-serving", "for Triton"), (None, "triton", "for no named server")],
+    [("triton", "tf-serving", "for Triton"), (None, "triton", "without a server")],
 )
 def test_a_base_keeps_one_server(base, publish, first, second, words):
     publish(1, server=first)
@@ -308,6 +371,19 @@ def test_a_repository_is_no_models_folder(base, folder, publish):
     assert sf.sync(base.parent, folder.parent).bases[0].live == 1
     with pytest.raises(errors.SavedflowError, match="is a Triton repository"):
         sf.sync(base, folder.parent)
+    with pytest.raises(errors.InvalidArgumentError, match="is a Triton repository"):
+        publish(2, to=base.parent)
+    assert [path.name for path in base.parent.iterdir()] == ["ranker"]
+
+
+def test_a_repository_gets_no_model_without_a_configuration(tmp_path, base, folder, publish):
+    publish(1)
+    sf.sync(base, folder)
+    publish(2, to=(plain := tmp_path / "plain"), server=None)
+    with pytest.raises(errors.InvalidArgumentError, match="is no base for Triton"):
+        sf.sync(plain, stranger := folder.with_name("plain"))
+    stranger.mkdir()
+    assert sf.sync(plain, stranger).live == sf.sync(plain, base.with_name("beside")).live == 1
 
 
 def test_a_repository_with_no_way_in_is_filled_only_on_request(base, folder, publish, monkeypatch):

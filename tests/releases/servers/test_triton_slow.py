@@ -26,6 +26,10 @@ max_batch_size: 16
 dynamic_batching: { preferred_batch_size: [ 4, 8 ] }
 instance_group [ { count: 1, kind: KIND_CPU } ]
 output { name: "y" label_filename: "labels.txt" }
+parameters { key: "intra_op_thread_count" value: { string_value: "1" } }
+optimization { graph { level: 1 } }
+model_warmup { name: "zeros" batch_size: 2
+  inputs { key: "x" value: { data_type: TYPE_FP32 dims: [8] zero_data: true } } }
 """
 KILLED = """
 import os, signal, sys
