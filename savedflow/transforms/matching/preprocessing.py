@@ -22,7 +22,7 @@ _FIELDS = {
     "Discretization": ("bin_boundaries",),
     "Rescaling": ("scale", "offset"),
 }
-_LOOKUPS = ("IntegerLookup", "StringLookup", "TextVectorization")
+LOOKUPS = ("IntegerLookup", "StringLookup", "TextVectorization")
 
 # What lies upstream: ("input", its position), or (a layer's class, its name).
 _Past: TypeAlias = frozenset[tuple[str, int | str]]
@@ -114,7 +114,7 @@ def _is_along(axis: Any, mean: Array | None) -> bool:
 
 def _follow(layer: dict[str, Any], given: list[_Past] | None, sites: list[_Site]) -> _Past:
     """Notes the sites within one call of ``layer``, and returns the past of its outputs."""
-    kind, config = "lookup" if class_of(layer) in _LOOKUPS else class_of(layer), layer["config"]
+    kind, config = "lookup" if class_of(layer) in LOOKUPS else class_of(layer), layer["config"]
     past: _Past = frozenset().union(*(given or [frozenset({("input", 0)})]))
     if kind in (*_FIELDS, "lookup"):
         sites.append(_Site(kind, config["name"], config, past))

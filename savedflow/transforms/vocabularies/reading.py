@@ -18,13 +18,12 @@ from savedflow.serializer.formats.checkpoints.vocabularies import Vocabulary, re
 from savedflow.serializer.formats.savedmodel.checkpoint_graph import TABLE_PARTS
 from savedflow.transforms.matching.architecture import class_of, held_layers, model_layers, plain
 from savedflow.transforms.matching.keras_files import below
+from savedflow.transforms.matching.preprocessing import LOOKUPS
 from savedflow.transforms.matching.sides import Side
 from savedflow.transforms.vocabularies.flow import Flow
 from savedflow.transforms.vocabularies.sites import Site, find_sites
 
 Chain = tuple[str, ...]
-
-_LOOKUPS = ("IntegerLookup", "StringLookup", "TextVectorization")
 
 
 def offered_by(source: Side, sites: list[Site]) -> tuple[list[Vocabulary], set[str]]:
@@ -77,7 +76,7 @@ def _of_keras_file(source: Side, file: WeightFile) -> Iterator[Vocabulary]:
                 boundaries = _quantiles(summary, config["num_bins"])
             if boundaries is not None:
                 yield Vocabulary.of_bins(chain, np.array(boundaries, float))
-        elif kind in _LOOKUPS:
+        elif kind in LOOKUPS:
             asset, given = assets.pop(group, None), config.get("vocabulary")
             tokens = vocabulary_lines(asset.read()) if asset else plain(given)
             if isinstance(tokens, list):
