@@ -128,3 +128,9 @@ def test_recursive_tells_what_was_not_checked_and_skips_no_required_answers(tmp_
     command = ("convert", tmp_path / "in", tmp_path / "out", "--recursive", "--direct")
     assert "Warning: m: There is m.answers.npz" in savedflow(*command).out
     assert "1 failed." in savedflow(*command, "--answers", "required", status=1).out
+
+
+def test_an_archive_that_is_named_like_an_onnx_file_is_pointed_out(project):
+    named, plain = (savedflow("export", "model_code:build", x, "--direct") for x in ("m.onnx", "m"))
+    assert "give --layout onnx" in named.out
+    assert "onnx" not in plain.out.replace(str(project), "")

@@ -1,3 +1,4 @@
+import prefect.main  # noqa: F401  Its first import replaces the log handlers, caplog's too.
 from prefect import settings
 
 from savedflow.deployments import checkpoint_written
