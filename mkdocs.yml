@@ -3,7 +3,7 @@ use_directory_urls: false # so that the site also opens from a disk
 theme:
   name: material
   font: false # the site fetches nothing
-  features: [content.code.copy, navigation.footer, navigation.sections]
+  features: [content.code.copy, navigation.expand, navigation.footer, navigation.sections]
 hooks: [scripts/docs_pages.py]
 validation:
   omitted_files: warn
@@ -35,44 +35,54 @@ nav:
       - tutorial/every-checkpoint.md
       - tutorial/pytorch.md
   - How-to:
-      - how-to/train-with-keras.md
-      - how-to/follow-a-vocabulary.md
-      - how-to/fix-a-mismatch.md
-      - how-to/check-a-version.md
-      - how-to/serve.md
-      - how-to/serve-with-triton.md
-      - how-to/use-labels.md
-      - how-to/roll-back.md
-      - how-to/run-a-pipeline.md
-      - how-to/roll-out-in-stages.md
-      - how-to/watch-many-models.md
-      - how-to/use-a-bucket.md
-      - how-to/publish-what-changed.md
-      - how-to/recover.md
-      - how-to/convert.md
-      - how-to/translate.md
-      - how-to/write-a-model.md
-      - how-to/use-flows.md
+      - Publish:
+          - how-to/train-with-keras.md
+          - how-to/fix-a-mismatch.md
+          - how-to/check-a-version.md
+          - how-to/follow-a-vocabulary.md
+      - Serve:
+          - how-to/serve.md
+          - how-to/serve-with-triton.md
+          - how-to/use-labels.md
+          - how-to/roll-back.md
+      - Automate:
+          - how-to/run-a-pipeline.md
+          - how-to/roll-out-in-stages.md
+          - how-to/watch-many-models.md
+          - how-to/use-flows.md
+      - Store:
+          - how-to/use-a-bucket.md
+          - how-to/publish-what-changed.md
+          - how-to/recover.md
+      - Make and convert models:
+          - how-to/convert.md
+          - how-to/translate.md
+          - how-to/write-a-model.md
   - Reference:
-      - reference/python.md
-      - reference/commands.md
-      - reference/pipeline-file.md
-      - reference/gates.md
-      - reference/answers.md
-      - reference/versions.md
-      - reference/watching.md
-      - reference/loading.md
-      - reference/tracing.md
-      - reference/tensorflow.md
-      - reference/keras.md
-      - reference/onnx.md
-      - reference/onnx-templates.md
-      - reference/ops.md
-      - reference/translation.md
-      - reference/sources.md
-      - reference/storage.md
-      - reference/formats.md
-      - reference/glossary.md
+      - Interfaces:
+          - reference/glossary.md
+          - reference/commands.md
+          - reference/python.md
+          - reference/pipeline-file.md
+      - Publishing:
+          - reference/gates.md
+          - reference/answers.md
+          - reference/versions.md
+          - reference/watching.md
+      - TensorFlow and NumPy:
+          - reference/tensorflow.md
+          - reference/keras.md
+          - reference/loading.md
+          - reference/tracing.md
+          - reference/ops.md
+      - ONNX and PyTorch:
+          - reference/onnx.md
+          - reference/onnx-templates.md
+          - reference/translation.md
+      - Files:
+          - reference/sources.md
+          - reference/storage.md
+          - reference/formats.md
   - Internals:
       - internals/architecture.md
       - internals/commits.md
