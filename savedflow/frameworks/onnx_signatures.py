@@ -24,8 +24,8 @@ def loaded_signature(snapshot: Snapshot) -> tuple[Signature, list[str]]:
     except UnsupportedError as error:
         if type(error.__cause__).__name__ != "NotImplemented" and not graph.custom_ops():
             raise UnsupportedError(
-                f"{str(error).strip()}\nTriton would not start with it. Export the model again, "
-                "or upgrade onnxruntime if it is older than the server's."
+                f"{str(error).strip()}\nA server could not load it, and Triton would not start. "
+                "Export the model again, or upgrade onnxruntime if it is older than the server's."
             ) from error
         return stated, [
             f"onnxruntime cannot run {snapshot.origin} on this CPU, so its outputs are declared "

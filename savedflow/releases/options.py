@@ -14,6 +14,7 @@ Check: TypeAlias = str | Callable[[Any], Any]
 
 GATE_NAMES = (
     *STATIC_GATES,
+    "onnx-loads",
     "compatibility",
     "answers",
     "examples",

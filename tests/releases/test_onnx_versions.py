@@ -70,6 +70,8 @@ def with_value(at, array):
         (dense(w=with_value((1, 2), kernel(2))), {}, "finite: 'w' has NaN or infinity in 1 of 320"),
         (dense(b=np.float32(np.nan)), {}, "finite: 'b'"),
         (dense(b=np.float32([np.inf])), {}, "finite: 'b'"),
+        (dense(b=np.float64(1)), {}, "onnx-loads: onnxruntime .* cannot load the graph: .*double"),
+        (dense(w=kernel(2).T.copy()), {}, "onnx-loads: .*Incompatible dimensions"),
         (dense(width=20), {}, "compatibility: .*'y'"),
         (dense(shape=np.array([7, 2, 20])), {"examples": EXAMPLES}, "examples: "),
         (dense(2), {"examples": EXAMPLES, "tolerance": 0.01}, "tolerance: "),
@@ -84,6 +86,14 @@ def test_each_gate_refuses(tmp_path, publish, proto, options, message):
     with pytest.raises(sf.RefusedError, match=message):
         publish(proto, **options)
     assert sf.history(tmp_path / "base").live == 1
+
+
+def test_a_model_that_only_a_newer_onnxruntime_loads_needs_a_waiver(publish):
+    proto = dense()
+    proto.opset_import[0].version = 99
+    with pytest.raises(sf.RefusedError, match="--waive onnx-loads"):
+        publish(proto)
+    assert publish(proto, waive=["onnx-loads"]).version == 1
 
 
 def test_a_sound_version_passes_every_gate(publish):

@@ -30,6 +30,9 @@ class GraphGates(Protocol):
     def gates(self) -> dict[str, Findings]:
         """Those of ``STATIC_GATES`` that apply to the format."""
 
+    def unless_run(self) -> dict[str, Findings]:
+        """Those that a model has passed already if it has answered a request."""
+
 
 def graph_gates(contents: Contents) -> GraphGates:
     module, name = _CLASSES[contents.format.layout]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from savedflow.frameworks.onnx_signatures import loaded_signature
 from savedflow.releases.contents import Contents
 from savedflow.releases.gates.finite import not_finite
 from savedflow.releases.gates.graphs import Findings
@@ -32,6 +33,14 @@ class OnnxGates:
 
     def gates(self) -> dict[str, Findings]:
         return {"finite": self._finite, "custom-ops": self._custom_ops}
+
+    def unless_run(self) -> dict[str, Findings]:
+        return {"onnx-loads": self._loads}
+
+    def _loads(self) -> tuple[()]:
+        """A graph that needs a GPU, or a library of custom ops, passes."""
+        loaded_signature(self._contents.snapshot.changed(origin="the graph"))
+        return ()
 
     def _finite(self) -> Iterator[str]:
         snapshot, used = self._contents.snapshot, self._graph.used_names()

@@ -75,7 +75,9 @@ class GateRunner:
         self._outputs: dict[int, examples.Outputs] = {}
 
     def results(self, live: Live | None) -> tuple[GateResult, ...]:
-        return self._run(self._static.gates()) + self.against(live)
+        found = self._run(self._static.gates()) + self.against(live)
+        has_run = self._outputs or (self.verdict and self.verdict.outputs)
+        return found if has_run else found + self._run(self._static.unless_run())
 
     def against(self, live: Live | None) -> tuple[GateResult, ...]:
         """The comparisons, and the gates that the caller brings."""

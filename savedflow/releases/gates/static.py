@@ -40,6 +40,9 @@ class StaticGates:
     def gates(self) -> dict[str, Findings]:
         return {name: functools.partial(gate.find, self) for name, gate in STATIC_GATES.items()}
 
+    def unless_run(self) -> dict[str, Findings]:
+        return {}
+
     def keeps_state(self, key: str) -> bool:
         return bool(self._uses[f"signature {key!r}"].writes)
 

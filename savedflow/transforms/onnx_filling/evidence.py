@@ -4,9 +4,13 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 
-import onnx
-
 from savedflow.serializer.dtypes import DType
+from savedflow.serializer.formats.onnx.messages import (
+    ModelProto,
+    NodeProto,
+    TensorProto,
+    ValueInfoProto,
+)
 from savedflow.serializer.formats.onnx.templates import TemplateRecord
 from savedflow.serializer.snapshot import Tensor
 
@@ -16,7 +20,7 @@ _DECLARED = re.compile(r": (PARAMETER|BUFFER|CONSTANT_TENSOR) target='(.*)'( per
 _OPTIMIZER = "pkg.onnxscript."
 _FOLDED_FROM = f"{_OPTIMIZER}optimizer.folded_from"
 _INDICES = (DType.int32, DType.int64, DType.bool)
-_INDEX_NUMBERS = (onnx.TensorProto.INT32, onnx.TensorProto.INT64, onnx.TensorProto.BOOL)
+_INDEX_NUMBERS = (TensorProto.INT32, TensorProto.INT64, TensorProto.BOOL)
 
 
 class Evidence:
@@ -29,7 +33,7 @@ class Evidence:
         embeds_arrays: Whether nodes hold arrays of their own, which may be weights.
     """
 
-    def __init__(self, model: onnx.ModelProto, tensors: Mapping[str, Tensor]) -> None:
+    def __init__(self, model: ModelProto, tensors: Mapping[str, Tensor]) -> None:
         graph, self._tensors = model.graph, tensors
         listed = "".join(p.value for p in graph.metadata_props if p.key == _SIGNATURE)
         declared = {
@@ -37,7 +41,7 @@ class Evidence:
             for kind, name, transient in _DECLARED.findall(listed)
         }
         self.state = {name for name, is_stored in declared.items() if is_stored}
-        values: list[onnx.ValueInfoProto | onnx.TensorProto]
+        values: list[ValueInfoProto | TensorProto]
         values = [*graph.value_info, *graph.initializer]
         origins = {
             value.name: set(re.findall("'([^']*)'", note.value))
@@ -79,11 +83,11 @@ def holds_indices(tensor: Tensor) -> bool:
     return tensor.dtype in _INDICES
 
 
-def _embedded(node: onnx.NodeProto) -> Iterator[onnx.TensorProto]:
+def _embedded(node: NodeProto) -> Iterator[TensorProto]:
     for attribute in node.attribute:
         yield attribute.t
         if node.op_type == "Constant":
-            yield onnx.TensorProto(dims=[len(attribute.floats)])
+            yield TensorProto(dims=[len(attribute.floats)])
         for graph in (attribute.g, *attribute.graphs):
             yield from graph.initializer
             yield from (held for inner in graph.node for held in _embedded(inner))

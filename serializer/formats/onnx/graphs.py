@@ -3,9 +3,14 @@
 import functools
 from collections.abc import Iterator, Mapping
 
-from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto
-
 from savedflow.serializer.dtypes import DType
+from savedflow.serializer.formats.onnx.messages import (
+    FunctionProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    ValueInfoProto,
+)
 from savedflow.serializer.formats.onnx.tensor_protos import (
     DTYPES,
     decode_tensor,

@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from onnx import TensorProto
-
 from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.onnx.graphs import OnnxGraph
+from savedflow.serializer.formats.onnx.messages import TensorProto
 from savedflow.serializer.formats.onnx.models import check_initializers, check_size, model_of
 from savedflow.serializer.formats.onnx.tensor_protos import (
     PACKED,

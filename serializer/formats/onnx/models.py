@@ -4,12 +4,11 @@ import posixpath
 from collections.abc import Callable, Container, Mapping, Sequence
 from typing import NoReturn
 
-from onnx import ModelProto, TensorProto, helper
-
 from savedflow.serializer import limits
 from savedflow.serializer.errors import CorruptModelError, InvalidArgumentError, NotFoundError
 from savedflow.serializer.formats import names
 from savedflow.serializer.formats.onnx import wire
+from savedflow.serializer.formats.onnx.messages import ModelProto, TensorProto
 from savedflow.serializer.formats.onnx.tensor_protos import (
     clear_data,
     decode_tensor,
@@ -53,8 +52,9 @@ def with_inputs_for(snapshot: Snapshot, weights: Container[str]) -> Snapshot:
     for position, weight in reversed(list(enumerate(graph.initializer))):
         if weight.name in weights:
             if weight.name not in inputs:
-                fed = helper.make_tensor_value_info(weight.name, weight.data_type, weight.dims)
-                graph.input.append(fed)
+                shape = {"dim": [{"dim_value": size} for size in weight.dims]}
+                kind = {"tensor_type": {"elem_type": weight.data_type, "shape": shape}}
+                graph.input.add(name=weight.name, type=kind)
             del graph.initializer[position]
     rest = {name: tensor for name, tensor in snapshot.tensors.items() if name not in weights}
     return snapshot_of(model, snapshot.origin, rest)

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 
 import numpy as np
-import onnx
 
 from savedflow.serializer.arguments import checked
 from savedflow.serializer.dtypes import Array
 from savedflow.serializer.errors import CorruptModelError
+from savedflow.serializer.formats.onnx.messages import ModelProto
 from savedflow.serializer.snapshot import byte_view
 from savedflow.serializer.storage.files import hash_bytes
 
@@ -49,12 +49,15 @@ def value_digest(array: Array) -> str:
     return hash_bytes(f"{array.dtype}{array.shape}".encode() + content).hex()
 
 
-def write_record(model: onnx.ModelProto, record: TemplateRecord) -> None:
+def write_record(model: ModelProto, record: TemplateRecord) -> None:
     ours = {_RECORD: json.dumps(asdict(record), separators=(",", ":")), _WIRING: _wiring(model)}
-    onnx.helper.set_model_props(model, {p.key: p.value for p in model.metadata_props} | ours)
+    entries = {entry.key: entry.value for entry in model.metadata_props} | ours
+    del model.metadata_props[:]
+    for key, value in entries.items():
+        model.metadata_props.add(key=key, value=value)
 
 
-def read_record(model: onnx.ModelProto, origin: str) -> TemplateRecord | None:
+def read_record(model: ModelProto, origin: str) -> TemplateRecord | None:
     """``None`` also if the graph has changed since: optimizers fold weights, and keep metadata."""
     found = {entry.key: entry.value for entry in model.metadata_props}
     if _RECORD not in found or found.get(_WIRING) != _wiring(model):
@@ -71,6 +74,6 @@ def read_record(model: onnx.ModelProto, origin: str) -> TemplateRecord | None:
     return record
 
 
-def _wiring(model: onnx.ModelProto) -> str:
+def _wiring(model: ModelProto) -> str:
     nodes = [(node.op_type, list(node.input), list(node.output)) for node in model.graph.node]
     return hash_bytes(json.dumps(nodes).encode()).hex()

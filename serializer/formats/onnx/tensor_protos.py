@@ -4,10 +4,16 @@ import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, helper
 
 from savedflow.serializer.dtypes import Array, DType
 from savedflow.serializer.errors import UnsupportedError
+from savedflow.serializer.formats.onnx.messages import (
+    AttributeProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    TensorProto,
+)
 from savedflow.serializer.formats.tensors.derived import DerivedTensor
 from savedflow.serializer.formats.tensors.ranges import RawTensor, checked_shape
 from savedflow.serializer.snapshot import ArrayTensor, Tensor
@@ -91,6 +97,8 @@ def _own_bytes(proto: TensorProto, dtype: DType) -> bytes:
     """The typed fields hold wider numbers than they stand for, and small floats as their bits."""
     if proto.HasField("raw_data"):
         return proto.raw_data
+    from onnx import helper  # slow to import, and exporters write raw data
+
     field = helper.tensor_dtype_to_field(proto.data_type)
     stored = np.array(
         getattr(proto, field), field.removesuffix("_data").replace("float", "float32")

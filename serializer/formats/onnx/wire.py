@@ -5,10 +5,10 @@ import io
 from collections.abc import Callable, Iterator
 
 from google.protobuf.message import DecodeError
-from onnx import ModelProto
 
 from savedflow.serializer import limits
 from savedflow.serializer.formats.coding import read_varint, varint
+from savedflow.serializer.formats.onnx.messages import ModelProto
 from savedflow.serializer.formats.tensors.ranges import FileRange
 from savedflow.serializer.storage.files import File
 from savedflow.serializer.storage.streams import open_stream

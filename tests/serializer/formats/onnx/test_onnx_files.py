@@ -301,3 +301,18 @@ def test_a_savedmodel_imports_none_of_it_and_a_missing_extra_is_named(tmp_path):
     command = [sys.executable, "-c", WITHOUT, "model", store(dense(), tmp_path / "m.onnx")]
     lines = subprocess.check_output(command, cwd=tmp_path, text=True).splitlines()
     assert ["needs savedflow's 'onnx' extra" in line for line in lines] == [True, True]
+
+
+LIGHT = """
+import sys, savedflow as sf
+sf.publish(sys.argv[1], "base")
+assert not {"onnx", "ml_dtypes"} & sys.modules.keys()
+import onnx
+from savedflow.serializer.formats.onnx import messages
+assert all(getattr(messages, name) is getattr(onnx, name) for name in messages.__all__)
+"""
+
+
+def test_publishing_takes_only_its_messages_from_the_onnx_package(tmp_path):
+    file = store(dense(), tmp_path / "m.onnx")
+    subprocess.run([sys.executable, "-c", LIGHT, file], cwd=tmp_path, check=True)
