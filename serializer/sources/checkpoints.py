@@ -67,6 +67,21 @@ def open_checkpoint(file: Location) -> Snapshot | None:
     )
 
 
+def open_misnamed(file: Location) -> Snapshot | None:
+    """``torch.save`` takes any name, and PyTorch's own tutorial ends a checkpoint's in ``.tar``."""
+    from savedflow.serializer.formats.checkpoints.pytorch.saved import is_saved, open_saved
+
+    if reader_of(file.name) or not (stat := file.stat()) or stat.is_dir:
+        return None
+    folder = _folder_of(file)
+    if not is_saved(opened := folder.open(file.name)):
+        return None
+    contents = open_saved(opened, folder.open)
+    return CheckpointSnapshot(
+        str(file), "weights", contents.tensors, sources=(opened,), place=file, contents=contents
+    )
+
+
 def _with_trainers_files(contents: WeightFile, main: str, folder: Folder) -> WeightFile:
     """What Hugging Face writes after the weights. Until it parses, the checkpoint is unfinished."""
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from savedflow.serializer.errors import (
     AccessDeniedError,
+    CorruptModelError,
     NotAModelError,
     NotFoundError,
     UnfinishedModelError,
@@ -26,6 +27,7 @@ from savedflow.serializer.sources.checkpoints import (
     latest_index,
     main_file_in,
     open_checkpoint,
+    open_misnamed,
 )
 from savedflow.serializer.sources.folder import Folder
 from savedflow.serializer.sources.models import (
@@ -44,6 +46,15 @@ from savedflow.serializer.storage.log import LOG_FOLDER, Log
 
 def open_source(place: Location) -> Snapshot:
     """The model or checkpoint at ``place``, in any form from ``docs/reference/sources.md``."""
+    try:
+        return _open_by_name(place)
+    except (NotAModelError, CorruptModelError):
+        if snapshot := open_misnamed(place):
+            return snapshot
+        raise
+
+
+def _open_by_name(place: Location) -> Snapshot:
     place = place if reader_of(place.name) else _unpacked(place)  # x.pth.tar is no tar file
     stat = place.stat()
     if stat and not stat.is_dir and (snapshot := _open_file(place)):

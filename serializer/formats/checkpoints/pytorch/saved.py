@@ -21,6 +21,7 @@ from savedflow.serializer.storage.files import File
 _ZIP_START, _PICKLE_START = b"PK", b"\x80"
 _LEGACY_MAGIC, _LEGACY_VERSION = 0x1950A86A20F9469CFC6C, 1001
 _COUNT_BYTES = 8
+_HEAD_BYTES = 300  # a member's header, with the longest name that a file can have
 
 
 class Saved(NamedTuple):
@@ -29,6 +30,14 @@ class Saved(NamedTuple):
     root: Any
     views: Views
     has_checksums: bool
+
+
+def is_saved(file: File) -> bool:
+    """By how it starts: with the zip member ``data.pkl``, or with the legacy format's number."""
+    start = file.read(0, min(file.size, _HEAD_BYTES))
+    if start.startswith(_ZIP_START):
+        return b"/data.pkl" in start
+    return start.startswith(_PICKLE_START) and _LEGACY_MAGIC.to_bytes(10, "little") in start
 
 
 def open_shards(index: File, sibling: Sibling) -> WeightFile:
@@ -72,6 +81,11 @@ def _read_zip(file: File) -> Saved:
         raise UnsupportedError(
             f"{file.name} is a TorchScript program, not a checkpoint. Save its weights with "
             "torch.save(torch.jit.load(path).state_dict(), other_path)."
+        )
+    if f"{folder}/archive_format" in members:
+        raise UnsupportedError(
+            f"{file.name} is a program from torch.export, not a checkpoint. Save its weights with "
+            "torch.save(torch.export.load(path).state_dict, other_path)."
         )
     if f"{folder}/data.pkl" not in members:
         raise _foreign(file, "it is a zip file with no data.pkl")

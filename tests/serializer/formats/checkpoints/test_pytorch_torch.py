@@ -173,6 +173,24 @@ def test_torchscript_is_refused(tmp_path):
         sf.read_variables(tmp_path / "m.pt")
 
 
+def test_an_exported_program_is_refused(tmp_path):
+    program = torch.export.export(torch.nn.Linear(2, 2), (torch.ones(2),))
+    torch.export.save(program, tmp_path / "m.pt")
+    with pytest.raises(sf.UnsupportedError, match=r"program from torch\.export"):
+        sf.read_variables(tmp_path / "m.pt")
+
+
+@both_formats
+@pytest.mark.parametrize("name", ["checkpoint", "best", "m.tar", "m.zip", "m.pkl", "m.pt.3"])
+def test_a_file_that_is_named_may_have_any_suffix(tmp_path, how, name):
+    state = {"a": torch.rand(2)}
+    torch.save(state, tmp_path / name, **how)
+    assert_holds(open_source(sf.Location(tmp_path / name)).tensors, state)
+    os.truncate(tmp_path / name, (tmp_path / name).stat().st_size - 30)
+    with pytest.raises(sf.CorruptModelError):
+        open_source(sf.Location(tmp_path / name))
+
+
 def test_a_trainers_folder_means_its_weights(tmp_path):
     def assert_opens(expected, step=None):
         found = open_source(sf.Location(tmp_path))
