@@ -50,6 +50,8 @@ def record_answers(
         if len(inputs) > 1:
             raise wrong_type("inputs", inputs, "one tensor, or a dict of them by argument name")
         inputs = inputs[0]
+    if isinstance(inputs, Mapping) and _holds_pytorchs(inputs):
+        inputs = torch_values.named_inputs(inputs)
     given = _arrays("output", outputs)
     precision = _low_precision({array.dtype.name for array in given.values()})
     answers = Answers(_storable(_arrays("input", inputs)), _storable(given), signature, precision)

@@ -26,7 +26,10 @@ def trace_functions(
     if frameworks.is_torch(model):
         return frameworks.torch_snapshot(model, chosen)
     if examples is not None:
-        raise InvalidArgumentError("`examples` are for a PyTorch module. Others take `signatures`.")
+        raise InvalidArgumentError(
+            f"`examples` are for a PyTorch module, and this is a {type(model).__name__}. Give the "
+            "module itself. Other models take `signatures`."
+        )
     if frameworks.is_savable(model):
         return frameworks.snapshot(model, chosen)
     if objects.is_savable(model):

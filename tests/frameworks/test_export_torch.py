@@ -1,6 +1,7 @@
 """A PyTorch module as an ONNX template."""
 
 import copy
+import re
 
 import numpy as np
 import onnx
@@ -73,6 +74,47 @@ def test_the_command_takes_examples_from_the_factory_and_frees_the_axes_that_dif
     np.testing.assert_allclose(found["pooled"], (layer(x) * mask * 2).sum(1).detach(), atol=1e-5)
 
 
+class Recurrent(nn.LSTM):
+    def forward(self, batch):
+        state = tuple(part[None] for part in batch["state"])
+        return super().forward(batch["x"], state)[0]
+
+
+def test_nested_inputs_are_named_as_their_answers_and_an_lstms_length_stays_free(tmp_path):
+    def batch(rows, length):
+        return {"x": torch.randn(rows, length, 3), "state": tuple(torch.randn(2, rows, 4))}
+
+    model, base = Recurrent(3, 4, batch_first=True), tmp_path / "base"
+    sf.save(model, tmp_path / "t", layout="onnx", examples=[batch(2, 3), batch(2, 5)])
+    model, inputs, file = trained(model), batch(4, 9), tmp_path / "checkpoint.tar"
+    sf.record_answers(file, inputs, model(inputs))
+    torch.save(model.state_dict(), file)
+    assert sf.publish(file, base, template=tmp_path / "t", server="triton").answers == "passed"
+    assert {*sf.load(base).signatures["serving_default"].inputs} == {"x", "state_0", "state_1"}
+    declared = (base / "config.pbtxt").read_text().partition("output")[2]
+    assert re.findall(r"-?\b\d+\b", declared)[-2:] == ["-1", "4"]
+
+
+class Tempered(nn.Linear):
+    heat = 2.0
+
+    def get_extra_state(self):
+        return self.heat
+
+    def set_extra_state(self, state):
+        self.heat = state
+
+    def forward(self, x):
+        return super().forward(x) / (self.heat if x.shape[1] <= 64 else 1)
+
+
+def test_what_the_template_cannot_follow_is_warned_of(tmp_path):
+    examples = [(torch.randn(2, length, 3),) for length in (2, 5)]
+    longest, extra = sf.save(Tempered(3, 3), tmp_path, layout="onnx", examples=examples).warnings
+    assert "axis 1 of 'x' is at most 64" in longest
+    assert "No checkpoint replaces _extra_state" in extra
+
+
 class Viewing(nn.Linear):
     def __init__(self):
         super().__init__(3, 3)
@@ -92,6 +134,16 @@ class Branching(nn.Linear):
         return super().forward(x) * (2 if x.shape[0] > 8 else 1)
 
 
+class Paired(nn.Linear):
+    def forward(self, x):
+        return super().forward(x).reshape(2, 3)
+
+
+class Deciding(nn.Linear):
+    def forward(self, x):
+        return super().forward(x) if x.sum() > 0 else x
+
+
 class Renaming(nn.Linear):
     def _save_to_state_dict(self, destination, prefix, keep_vars):
         destination["packed"] = torch.cat([self.weight, self.bias[None]])
@@ -103,6 +155,8 @@ class Renaming(nn.Linear):
         (Viewing, "With other weights .* 'output' differs"),
         (lambda: Counting(3, 3), "fixes axis 0 of 'x' at 2"),
         (lambda: Branching(3, 3), "fixes axis 0 of 'x' at 8"),
+        (lambda: Paired(3, 3), "takes the example, but not with 3 rows"),
+        (lambda: Deciding(3, 3), "save again.\nGuardOnDataDependent"),
         (lambda: Renaming(3, 3), "leaves out or changes weight, bias"),
         (lambda: nn.Linear(3, 3, device="meta"), "weight is a meta"),
         (lambda: nn.Linear(4, 3), "PyTorch could not save this Linear"),

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from savedflow.frameworks.torch_values import named_outputs
+from savedflow.frameworks.torch_values import is_array, map_inputs, named_inputs, named_outputs
 from savedflow.serializer.errors import InvalidArgumentError, TracingError
 
 _FORMS = (
@@ -30,10 +30,7 @@ class Examples:
         self._signature = inspect.signature(model.forward)
         calls = [self._call(each) for each in (given if are_several and given else [given])]
         self._positional, self._arguments = calls[0]
-        self.batches = [
-            {name: _tensor(name, value) for name, value in arguments.items() if _is_array(value)}
-            for _, arguments in calls
-        ]
+        self.batches = [_tensors(arguments) for _, arguments in calls]
         forms = [{name: (t.dtype, t.ndim) for name, t in batch.items()} for batch in self.batches]
         if any(form != forms[0] for form in forms):
             raise InvalidArgumentError("The examples differ in their names, types or ranks.")
@@ -49,23 +46,20 @@ class Examples:
         if isinstance(example, Mapping):
             takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
             is_named = takes_any or example.keys() <= self._signature.parameters.keys()
-            positional, arguments = int(len(example) == 1 and not is_named), dict(example)
-        else:
-            values = example if isinstance(example, tuple | list) else [example]
-            names += [f"input_{n}" for n in range(len(names), len(values))]
-            positional, arguments = len(values), dict(zip(names, values, strict=False))
-        for name, value in arguments.items():
-            if not (_is_array(value) or isinstance(value, bool | int | float | str | None)):
+            if is_named or len(example) == 1:
+                return int(not is_named), dict(example)
+            if not example.keys().isdisjoint(names):
                 raise InvalidArgumentError(
-                    f"The example's {name!r} is a {type(value).__name__}, but each input of an "
-                    f"ONNX model is one tensor. {_FORMS}"
+                    f"The example has the keys {list(example)}, but forward() takes {names}. Leave "
+                    "out the others or, if it takes the whole dict, put that in a tuple."
                 )
-        return positional, arguments
+        values = example if isinstance(example, tuple | list) else [example]
+        names += [f"input_{n}" for n in range(len(names), len(values))]
+        return len(values), dict(zip(names, values, strict=False))
 
     def call(self, model: Any, inputs: Sequence[Any]) -> Any:
-        arguments = list(
-            (self._arguments | dict(zip(self.batches[0], inputs, strict=True))).items()
-        )
+        given = dict(zip(self.batches[0], inputs, strict=True))
+        arguments = list(map_inputs(self._arguments, given.get).items())
         by_position = [value for _, value in arguments[: self._positional]]
         return model(*by_position, **dict(arguments[self._positional :]))
 
@@ -76,11 +70,11 @@ class Examples:
         return [n for n, seen in enumerate(sizes) if len(set(seen)) > 1 or (is_batched and not n)]
 
     def resized(self, batch: Mapping[str, Any], size: int) -> dict[str, Any]:
-        """With its rows repeated or cut to this many."""
+        """A copy, with its rows repeated or cut to this many."""
         return {
             name: batch[name][torch.arange(size) % len(batch[name])]
             if name in self._batched
-            else batch[name]
+            else batch[name].clone()
             for name in self.batches[0]
         }
 
@@ -104,8 +98,15 @@ class Served(torch.nn.Module):  # type: ignore[misc]
         return [tensor.clone() for tensor in self.answers(inputs).values()]
 
 
-def _is_array(value: object) -> bool:
-    return isinstance(value, torch.Tensor | np.ndarray)
+def _tensors(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    inputs = named_inputs(arguments)
+    for name, value in inputs.items():
+        if not (is_array(value) or isinstance(value, bool | int | float | str | None)):
+            raise InvalidArgumentError(
+                f"The example's {name!r} is a {type(value).__name__}, and not a tensor, or a dict, "
+                f"tuple or list of tensors. {_FORMS}"
+            )
+    return {name: _tensor(name, value) for name, value in inputs.items() if is_array(value)}
 
 
 def _tensor(name: str, value: Any) -> Any:

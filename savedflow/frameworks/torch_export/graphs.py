@@ -10,25 +10,24 @@ import onnx
 import torch
 from onnxscript import ir
 
+from savedflow.frameworks.torch_export.axes import free_outputs, name_axes, output_shapes
 from savedflow.frameworks.torch_export.calls import Examples, Served
-from savedflow.serializer.errors import TracingError
 from savedflow.serializer.formats.onnx.tensor_protos import ELEMENT_TYPES
 from savedflow.serializer.snapshot import ArrayTensor, Tensor
 
 _TRACED_ROWS = 2  # PyTorch takes a size of 1 to be fixed
-_ANY_BATCH = 1 << 15
 _OWNER = "model."  # the attribute of Served
 
 
 def trace(
     served: Served, examples: Examples
-) -> tuple[onnx.ModelProto, dict[str, Tensor], dict[str, str]]:
-    """The graph without data; and by initializer, its value and its path in the module."""
+) -> tuple[onnx.ModelProto, dict[str, Tensor], dict[str, str], list[str]]:
+    """The graph without data; by initializer, its value and its path in the module; warnings."""
     largest = max(
         examples.batches, key=lambda batch: sum(t[:1].numel() for t in batch.values() if t.ndim)
     )
     inputs = examples.resized(largest, _TRACED_ROWS)
-    outputs = served.answers([tensor.clone() for tensor in inputs.values()])
+    outputs = output_shapes(served, examples)
     free = {name: examples.free_axes(name) for name in inputs}
     with _quietly():
         program = torch.onnx.export(
@@ -43,7 +42,8 @@ def trace(
             verbose=False,
         )
     model, bounds = program.model, program.exported_program.range_constraints
-    _name_axes(model.graph, free, {str(size): span.upper for size, span in bounds.items()})
+    limits = name_axes(model.graph, free, {str(size): span.upper for size, span in bounds.items()})
+    free_outputs(model.graph, outputs)
     for node in model.graph.all_nodes():
         if node.op_type == "CastLike":
             _as_cast(node)
@@ -53,40 +53,25 @@ def trace(
         kind = ELEMENT_TYPES[tensor.dtype]
         graph.graph.initializer.add(name=name, data_type=kind, dims=tensor.shape)
     _clear_notes(graph)
-    return graph, tensors, paths
+    return graph, tensors, paths, limits
 
 
 @contextlib.contextmanager
 def _quietly() -> Iterator[None]:
-    """The exporter warns of its own insides, and of packages that the model does not use."""
+    """The exporter warns of its own insides, and of packages that the model does not use.
+
+    It also buries the cause of a failure under advice for PyTorch's developers.
+    """
     logger = logging.getLogger("torch.onnx")
     level = logger.level
     logger.setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
+    except torch.onnx.OnnxExporterError as error:
+        raise error.__cause__ or error from None
     finally:
         logger.setLevel(level)
-
-
-def _name_axes(graph: Any, free: dict[str, list[int]], largest: dict[str, Any]) -> None:
-    """``largest`` has the sizes up to which the trace holds. ONNX would run past them unchecked."""
-    names: dict[str, str] = {}
-    for value, (name, axes) in zip(graph.inputs, free.items(), strict=True):
-        for axis in axes:
-            size = str(value.shape[axis])
-            most = int(size) if size.isdigit() else largest.get(size, _ANY_BATCH)
-            if size.isdigit() or (not axis and most < _ANY_BATCH):
-                raise TracingError(
-                    f"The module fixes axis {axis} of {name!r} at {most} or less, where any size "
-                    "must do. The batch is each input's first axis. In forward(), take sizes from "
-                    "x.shape, not from len(x) or int(), and do not branch or loop on them."
-                )
-            names.setdefault(size, f"{name}_{axis}" if axis else "batch")
-    for value in (*graph.inputs, *(out for node in graph.all_nodes() for out in node.outputs)):
-        if value.shape is not None:
-            sizes: list[Any] = [getattr(size, "value", size) for size in value.shape]
-            value.shape = ir.Shape([names.get(size, size) for size in sizes])
 
 
 def _as_cast(node: Any) -> None:

@@ -48,12 +48,20 @@ def describe(model: Any, paths: Mapping[str, str]) -> tuple[TemplateRecord, tupl
             {name for each in stored for name in state if each.get(name, name) != name}
         ),
     )
-    if split := [name for name, other in renamings[0].items() if not other]:
-        return record, (
-            f"save_pretrained stores {some(split)} in another form, which cannot fill this "
-            "template. Save with save_original_format=False, or with torch.save.",
+    return record, tuple(_warnings(model, renamings[0]))
+
+
+def _warnings(model: Any, renaming: Mapping[str, str]) -> Iterator[str]:
+    if extra := [name for name, value in model.state_dict().items() if not torch.is_tensor(value)]:
+        yield (
+            f"No checkpoint replaces {some(extra)}, since it is no tensor. If the outputs depend "
+            "on it, keep it in a buffer instead, or they will be wrong once it changes."
         )
-    return record, ()
+    if split := [name for name, other in renaming.items() if not other]:
+        yield (
+            f"save_pretrained stores {some(split)} in another form, which cannot fill this "
+            "template. Save with save_original_format=False, or with torch.save."
+        )
 
 
 def state_of(model: Any) -> dict[str, Any]:

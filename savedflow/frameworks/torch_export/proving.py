@@ -7,7 +7,7 @@ import torch
 from savedflow.frameworks.onnx_running import OnnxSignature
 from savedflow.frameworks.torch_export.calls import Examples, Served
 from savedflow.frameworks.torch_export.naming import state_of
-from savedflow.serializer.errors import TracingError
+from savedflow.serializer.errors import InvalidArgumentError, TracingError
 from savedflow.serializer.formats.onnx.templates import TemplateRecord
 from savedflow.serializer.snapshot import ArrayTensor, Snapshot
 
@@ -15,6 +15,11 @@ _BATCH_SIZES = (3, 1)
 _CHANGE = 0.2
 _TOLERANCE = {torch.float16: 1e-2}  # of an output's range; otherwise:
 _USUAL_TOLERANCE = 1e-3
+_CAUSES = (
+    "Likely causes: the module keeps something that it computed from its weights, is random or "
+    "keeps state in eval(), or branches on the size of its input. PyTorch also fixes the length "
+    "in nn.RNN, and in the shape of what an LSTM or a GRU gives: take it from the input's shape."
+)
 
 
 def prove(template: Snapshot, record: TemplateRecord, served: Served, examples: Examples) -> None:
@@ -31,18 +36,22 @@ def prove(template: Snapshot, record: TemplateRecord, served: Served, examples: 
     run = OnnxSignature(template.changed(tensors={**template.tensors, **filled}))
     for batch in examples.batches:
         for size in _BATCH_SIZES:
-            inputs = examples.resized(batch, size)
-            found = run(**{name: tensor.numpy() for name, tensor in inputs.items()})
-            expected = served.answers([tensor.clone() for tensor in inputs.values()])
-            for name, tensor in expected.items():
-                if fault := _fault(torch.tensor(found[name]), tensor):
-                    raise TracingError(
-                        f"With other weights and a batch of {size}, the export of "
-                        f"{template.origin} cannot be shown to answer as PyTorch does. Its output "
-                        f"{name!r} {fault}\nLikely causes: the module keeps something that it "
-                        "computed from its weights, is random or keeps state in eval(), or "
-                        "branches on the size of its input."
-                    )
+            if fault := _compare(run, served, examples.resized(batch, size)):
+                raise TracingError(
+                    f"With other weights and a batch of {size}, the export of {template.origin} "
+                    f"cannot be shown to answer as PyTorch does. {fault}\n{_CAUSES}"
+                )
+
+
+def _compare(run: OnnxSignature, served: Served, inputs: dict[str, Any]) -> str | None:
+    try:
+        found = run(**{name: tensor.numpy() for name, tensor in inputs.items()})
+    except InvalidArgumentError as error:
+        return str(error)
+    for name, tensor in served.answers([tensor.clone() for tensor in inputs.values()]).items():
+        if fault := _fault(torch.tensor(found[name]), tensor):
+            return f"Its output {name!r} {fault}"
+    return None
 
 
 def _changed(tensor: Any, generator: Any) -> Any:
