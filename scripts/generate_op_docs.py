@@ -75,12 +75,13 @@ transposed. Vocabularies become part of the graph, and other files are left out.
 
 - Floating-point results can differ in their last digits, because sums run in another order.
 - onnxruntime may round a chain of float16 ops only at its end, and may lose the sign of a zero.
-- Complex numbers can only be made, Fourier-transformed, conjugated and taken apart, as for a
-  spectrogram. They cannot be inputs or outputs.
+- Complex numbers can be made, Fourier-transformed, added, multiplied, rearranged and taken apart,
+  as for a spectrogram or MFCCs. They cannot be inputs or outputs, nor can `bfloat16`.
 - onnxruntime lacks a few ops for float64, such as `Erf` and `Atan`, so those are refused.
 - An input that TensorFlow refuses, such as one of the wrong shape, may get an answer.
   An index that is negative or too large stays an error, in gathering and in scattering.
-- An input that has a default value must be given.
+- An input that has a default value must be given, if the signature names it.
+- The seeds that Keras's recurrent layers advance for their unused dropout masks are left out.
 - onnxruntime's Python API takes and gives strings as `str`, so they must be UTF-8.
 
 | Ops | Difference |

@@ -86,7 +86,7 @@ def _translate(
         inputs = bind(example, described)[1]
         with discreetly(example.origin):
             trials.append(Trial(example.origin, inputs, call(**inputs)))
-    trials = trials or generated_trials(call, call.inputs, translation.words)
+    trials = trials or generated_trials(call, call.inputs, translation.keys)
     if not trials:
         raise UnsupportedError(
             f"The ONNX translation of {snapshot.origin} cannot be checked, and nothing was "

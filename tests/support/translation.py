@@ -11,9 +11,9 @@ from savedflow.serializer.dtypes import DType
 from savedflow.serializer.graph.ir import Argument, Function, Output
 from savedflow.serializer.graph.library import Library
 from savedflow.transforms.translation import writing
+from savedflow.transforms.translation.complexes import Parts, parts_of
 from savedflow.transforms.translation.engine import Translator
 from savedflow.transforms.translation.registry import rules
-from savedflow.transforms.translation.rules.fourier import Parts, parts_of
 from savedflow.transforms.translation.state import ModelState
 from savedflow.transforms.translation.values import UntranslatableError, Value
 from support.oracle import node_of
@@ -22,7 +22,7 @@ from support.oracle import node_of
 IN_GRAPHS = {
     op
     for op, found in rules().items()
-    if found.function.__module__.endswith(("control", "lists", "tables", "variables"))
+    if found.function.__module__.endswith(("control", "lists", "sampling", "tables", "variables"))
 }
 
 _OPTIONS = onnxruntime.SessionOptions()

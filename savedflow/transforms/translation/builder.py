@@ -49,8 +49,13 @@ class Builder:
     def ops(self, op: str, count: int, *inputs: Any, **attrs: Any) -> list[Value]:
         """An ONNX op with ``count`` results."""
         values = [self._operand(op, inputs, position) for position in range(len(inputs))]
-        if moved := layouts.moved(self, op, count, values, attrs):
-            return moved
+        return layouts.moved(self, op, count, values, attrs) or self.unmoved(
+            op, count, *values, **attrs
+        )
+
+    def unmoved(self, op: str, count: int, *inputs: Any, **attrs: Any) -> list[Value]:
+        """As ``ops``, with no attempt to move a transpose past it."""
+        values = [self._operand(op, inputs, position) for position in range(len(inputs))]
         if widened := self._in_a_wider_type(op, count, values, attrs):
             return widened
         if op == "Gather" and (texts := self._gathered_texts(values, attrs)):

@@ -6,6 +6,7 @@ needs are faults, and those are all reported together.
 
 import functools
 import posixpath
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,13 +19,15 @@ from savedflow.engine.runtime.reuse import worth_keeping
 from savedflow.serializer.dtypes import DType
 from savedflow.serializer.errors import SavedflowError, UnsupportedError
 from savedflow.serializer.graph.ir import Function, Node, Output, Shape
-from savedflow.transforms.translation import dataflow, flow, folding
+from savedflow.transforms.translation import complexes, dataflow, flow, folding
 from savedflow.transforms.translation.builder import Builder
 from savedflow.transforms.translation.registry import rules
-from savedflow.transforms.translation.state import ModelState
+from savedflow.transforms.translation.state import ModelState, is_seed
 from savedflow.transforms.translation.values import (
     GAP,
+    RANDOM,
     Block,
+    NotConstantError,
     Problem,
     Scope,
     UntranslatableError,
@@ -35,6 +38,7 @@ NO_RULE = "it has no equivalent in standard ONNX that savedflow knows"
 WRITES = "it writes a variable or a table, and an ONNX model keeps no state"
 
 _ON_CELLS = ("Assign", "LookupTable", "Resource")
+_DRAWS = re.compile("Random|Multinomial|StatelessShuffle|TruncatedNormal")
 _FORWARDS = ALIASES | {"LoopCond", "PlaceholderWithDefault"}
 _FORWARDS |= {ref + op for ref in ("", "Ref") for op in ("Enter", "Exit", "NextIteration")}
 
@@ -80,7 +84,8 @@ class Translator(Builder):
     def _apply(self, node: Node, inputs: Sequence[Value]) -> Sequence[Any]:
         found = rules()[node.op]
         kernel = Kernel(functools.partial(found.function, self), False, found.keywords)
-        return bind(kernel, node, self.library.require_signature(node.op))(*inputs)
+        bound = bind(kernel, node, self.library.require_signature(node.op))
+        return complexes.by_parts(self, node.op, inputs, lambda values: bound(*values))
 
     def _walk(self, function: Function, inputs: Sequence[Value], layer: str) -> list[Value]:
         """A TF1 node lies in the innermost branch of its inputs, or in none if it never runs."""
@@ -168,19 +173,14 @@ class Translator(Builder):
         found = rules().get(node.op)
         if folded is not None and (found is None or worth_keeping(folded, constants)):
             return list(map(self.constant, folded, self.library.output_types(node)))
-        signature = self.library.require_signature(node.op)
         if found is None:
-            cells = any(isinstance(value.held, VariableCell | TableCell) for value in inputs)
-            cells |= node.op.startswith(_ON_CELLS)  # even if a gap hides which one it is
-            if any(port.is_ref for port in signature.inputs) or (
-                cells and has_effect(self.library, node)
-            ):
-                self.writes.append(Problem(node.op, WRITES, self.source))
-                return self._gap(node, inputs, None)
-            raise UntranslatableError(NO_RULE)
+            return self._without_rule(node, inputs)
         if any(value.is_gap for value in inputs) and not any(self.library.callees(node)):
-            if found.picky:
+            try:  # only to list this node's own fault too, if it has one
                 self._apply(node, inputs)
+            except Exception as error:
+                if isinstance(error, UntranslatableError if found.picky else NotConstantError):
+                    raise
             return self._gap(node, inputs, None)
         results = list(map(self._typed, self._apply(node, inputs), self.library.output_types(node)))
         hints = node.attrs.get("_output_shapes")
@@ -189,6 +189,16 @@ class Translator(Builder):
                 value.shape = (None,) * len(hint.dims)
         sketches = folding.sketch(self.library, node, inputs)
         return results if sketches is None else list(map(self.sketched, results, sketches))
+
+    def _without_rule(self, node: Node, inputs: list[Value]) -> list[Value]:
+        cells = any(isinstance(value.held, VariableCell | TableCell) for value in inputs)
+        cells |= node.op.startswith(_ON_CELLS)  # even if a gap hides which one it is
+        refs = any(port.is_ref for port in self.library.require_signature(node.op).inputs)
+        if not (refs or (cells and has_effect(self.library, node))):
+            return self._gap(node, inputs, RANDOM if _DRAWS.search(node.op) else NO_RULE)
+        if not is_seed(inputs[0].held):
+            self.writes.append(Problem(node.op, WRITES, self.source))
+        return self._gap(node, inputs, None)
 
     def _typed(self, made: Any, dtype: DType) -> Value:
         self.dtypes.add(dtype)

@@ -105,7 +105,8 @@ def moved(
         return [g.op(op, first, **{**attrs, "axis": 1})]
     elif op not in _ELEMENTWISE:
         return None
-    return [channels_last(g, result) for result in g.ops(op, count, *operands, **attrs)]
+    # In rank 3 the two transposes are the same, so an operand's would be moved back for ever.
+    return [channels_last(g, result) for result in g.unmoved(op, count, *operands, **attrs)]
 
 
 def _numbers(inputs: Sequence[Value | None], position: int) -> list[int]:

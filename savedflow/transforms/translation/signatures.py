@@ -16,6 +16,7 @@ from savedflow.transforms.translation import schemas, writing
 from savedflow.transforms.translation.engine import WRITES, Translator
 from savedflow.transforms.translation.state import ModelState
 from savedflow.transforms.translation.values import (
+    RANDOM,
     Problem,
     UntranslatableError,
     Value,
@@ -32,12 +33,12 @@ class Translation:
 
     Attributes:
         dtypes: Every type that the signature computes in.
-        words: A few keys of its tables, for making up inputs.
+        keys: For each input, a few keys of the tables that it leads to, for making up inputs.
     """
 
     snapshot: Snapshot
     dtypes: frozenset[DType]
-    words: list[bytes]
+    keys: dict[str, list[Any]]
 
 
 class _Attempt:
@@ -64,6 +65,16 @@ class _Attempt:
                 self.faults.append(f"{name!r} {_NAMED_TWICE}.")
         self.faults += _listed([*g.writes, *writing.problems(self.outputs.values())])
 
+    def keys(self) -> dict[str, list[Any]]:
+        found: dict[str, list[Any]] = {name: [] for name in self.inputs}
+        for cell, looked_up in self.g.state.tables:
+            sources = writing.needed_values([looked_up])
+            for name, value in self.inputs.items():
+                if value in sources and value.kind == looked_up.kind:
+                    known = TableCell.export(cell)[0][:_KEYS_PER_TABLE]
+                    found[name] += known.astype(value.dtype.numpy).tolist()
+        return found
+
     def _captured(self, dtype: DType, array: Array) -> Value:
         if dtype in (DType.resource, DType.variant):
             return Value(dtype, (), held=array.flat[0])
@@ -75,6 +86,8 @@ def _interface_faults(*sides: Mapping[str, Any]) -> Iterable[str]:
         if not isinstance(spec, TensorSpec):
             yield f"{name!r} is not a dense tensor, and ONNX has no other kind."
             continue
+        if spec.type is DType.bfloat16:
+            yield f"{name!r} is bfloat16, and onnxruntime takes and gives no such arrays."
         try:
             schemas.element_type(spec.type)
         except UntranslatableError as error:
@@ -109,6 +122,8 @@ def translate(
             remedy = f"Choose a signature that translates (--signature): {some_quoted(fit)}."
         elif any(WRITES in fault for fault in attempt.faults):
             remedy = "Export a signature that only reads them, as with training=False."
+        elif any(RANDOM in fault for fault in attempt.faults):
+            remedy = "Export it with training=False, and with no input that turns dropout on."
         elif all(_NAMED_TWICE in fault for fault in attempt.faults):
             remedy = "Export a signature whose outputs have other names."
         else:
@@ -117,9 +132,8 @@ def translate(
             f"The signature {key!r} of {stored.origin} cannot be translated to ONNX, and nothing "
             "was written:" + "".join(f"\n  {fault}" for fault in attempt.faults) + f"\n{remedy}"
         )
+    keys = attempt.keys()
     model, tensors = writing.write_model(attempt.g.main, attempt.inputs, attempt.outputs)
     made = snapshot_of(model, stored.origin, tensors)
     parts = {"graph": made.graph, "graph_name": made.graph_name, "tensors": made.tensors}
-    cells = [cell for cell in attempt.g.state.tables if cell.key_dtype is DType.string]
-    words = [key for cell in cells for key in TableCell.export(cell)[0][:_KEYS_PER_TABLE]]
-    return Translation(stored.changed(**parts, files={}), frozenset(attempt.g.dtypes), words)
+    return Translation(stored.changed(**parts, files={}), frozenset(attempt.g.dtypes), keys)

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from savedflow.serializer.snapshot import Snapshot
 # For unknown sizes: the batch's, and any other axis's. A model may need equal or large ones.
 _SIZES = ((2, 7), (1, 12), (2, 64), (1, 224), (2, 2), (3, 3), (1, 1), (1, 4096))
 _INTEGERS = ((0, 8), (0, 2), (1, 2))  # ids may be few, and a length may have to be positive
+_TEXTS = (b"17", b"5")  # a model may read them as numbers
 _WANTED = 2
 
 
@@ -26,31 +27,46 @@ class Trial(NamedTuple):
     outputs: Mapping[str, Array]
 
 
+def _random(
+    rng: np.random.Generator, spec: TensorSpec, shape: list[int], bounds: tuple[int, int]
+) -> Array:
+    dtype = spec.type.numpy
+    if dtype.hasobject:
+        return np.array(rng.choice(np.array(_TEXTS, object), shape), object)
+    if dtype.kind in "iub":
+        return rng.integers(bounds[0], 2 if dtype.kind == "b" else bounds[1], shape).astype(dtype)
+    return rng.standard_normal(shape).astype(dtype)
+
+
 def _candidates(
-    specs: Mapping[str, TensorSpec], words: Sequence[bytes]
+    rng: np.random.Generator, specs: Mapping[str, TensorSpec]
 ) -> Iterator[dict[str, Array]]:
-    rng = np.random.default_rng(0)
-    texts = np.array([*words, b"17", b"5"], object)
     has_integers = any(spec.type.numpy.kind in "iu" for spec in specs.values())
     ranks = (1, 2, 0, 3, 4) if any(spec.shape is None for spec in specs.values()) else (0,)
-    bounds = _INTEGERS if has_integers else _INTEGERS[:1]
-    for rank, (low, high), (batch, other) in itertools.product(ranks, bounds, _SIZES):
+    ranges = _INTEGERS if has_integers else _INTEGERS[:1]
+    for rank, bounds, (batch, other) in itertools.product(ranks, ranges, _SIZES):
         made = {}
         for name, spec in specs.items():
-            dims, dtype = (None,) * rank if spec.shape is None else spec.shape, spec.type.numpy
+            dims = (None,) * rank if spec.shape is None else spec.shape
             shape = [(other if axis else batch) if n is None else n for axis, n in enumerate(dims)]
             if np.prod(shape) > 2**24 and None in dims[1:]:
                 break
-            if dtype.hasobject:
-                made[name] = np.array(rng.choice(texts, shape), object)
-            elif dtype.kind in "iub":
-                made[name] = rng.integers(low, 2 if dtype.kind == "b" else high, shape).astype(
-                    dtype
-                )
-            else:
-                made[name] = rng.standard_normal(shape).astype(dtype)
+            made[name] = _random(rng, spec, shape, bounds)
         else:
             yield made
+
+
+def _variants(
+    rng: np.random.Generator, drawn: dict[str, Array], keys: Mapping[str, Sequence[Any]]
+) -> Iterator[dict[str, Array]]:
+    """A model may take only floats from 0 to 1, or only the keys that its tables know."""
+    shares = {k: np.asarray(x % 1, x.dtype) for k, x in drawn.items() if x.dtype.kind == "f"}
+    for step in (2, 1, 0) if any(keys.values()) else (0,):  # every other item, all, or none
+        inputs = dict(drawn)
+        for name in (name for name in drawn if step and keys[name]):
+            x = inputs[name] = drawn[name].copy()
+            x.flat[::step] = rng.choice(np.array(keys[name], object), x.size)
+        yield from (inputs, inputs | shares)[: 1 + bool(shares)]
 
 
 def _is_telling(outputs: Mapping[str, Array]) -> bool:
@@ -59,14 +75,14 @@ def _is_telling(outputs: Mapping[str, Array]) -> bool:
 
 
 def generated_trials(
-    run: Callable[..., Mapping[str, Array]], specs: Mapping[str, TensorSpec], words: Sequence[bytes]
+    run: Callable[..., Mapping[str, Array]],
+    specs: Mapping[str, TensorSpec],
+    keys: Mapping[str, Sequence[Any]],
 ) -> list[Trial]:
     """The first that the model takes and answers with numbers. There may be none."""
-    trials = []
-    for signed in _candidates(specs, words):
-        # Floats have both signs, unless the model takes only those from 0 to 1.
-        shares = {k: np.asarray(v % 1, v.dtype) for k, v in signed.items() if v.dtype.kind in "fV"}
-        for inputs in (signed, signed | shares)[: 1 + bool(shares)]:
+    trials, rng = [], np.random.default_rng(0)
+    for drawn in _candidates(rng, specs):
+        for inputs in _variants(rng, drawn, keys):
             with contextlib.suppress(ExecutionError, InvalidArgumentError):
                 if _is_telling(outputs := run(**inputs)):
                     trials.append(Trial("a generated input", inputs, outputs))

@@ -13,12 +13,17 @@ from savedflow.serializer.snapshot import Tensor
 
 UNKNOWN = -(2**31) + 7  # in a sketch, an item that only a run can tell
 GAP = "Gap"  # the op of a step that could not be translated, and what its results hold
+RANDOM = "it draws random numbers"
 
 _serial = itertools.count()
 
 
 class UntranslatableError(Exception):
     """A rule's refusal. Its message says why, as in "its axis is not a constant"."""
+
+
+class NotConstantError(UntranslatableError):
+    """This refusal holds whatever the node's other inputs are."""
 
 
 class Problem(NamedTuple):
@@ -102,7 +107,8 @@ class Value:
     def fixed(self, what: str) -> Any:
         """The content as Python numbers, for what ONNX takes as an attribute."""
         if self.constant is None:
-            raise UntranslatableError(f"its {what} is not a constant")
+            error = UntranslatableError if self.is_gap else NotConstantError
+            raise error(f"its {what} is not a constant")
         return self.constant.tolist()
 
     def sizes(self) -> Dims:

@@ -22,15 +22,19 @@ def _sources(value: Value) -> list[Value]:
     return [*value.lane, *filter(None, value.step.inputs), *inner]
 
 
+def needed_values(outputs: Iterable[Value]) -> set[Value]:
+    return set(reachable(outputs, _sources))
+
+
 def needed_steps(outputs: Iterable[Value]) -> list[Step]:
     """In the order in which they were made, with those of subgraphs."""
-    steps = {value.step for value in reachable(outputs, _sources) if value.step}
+    steps = {value.step for value in needed_values(outputs) if value.step}
     return sorted(steps, key=lambda step: step.serial)
 
 
 def _connect_lanes(outputs: Collection[Value]) -> None:
     """Give each branch and loop the inputs and outputs that are in use."""
-    used = set(reachable(outputs, _sources))
+    used = needed_values(outputs)
     for step in filter(lambda step: step.lanes, needed_steps(outputs)):
         results, *columns = map(list, zip(*(x for x in step.lanes if x[0] in used), strict=True))
         step.outputs, step.lanes = results, []

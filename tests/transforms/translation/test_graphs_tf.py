@@ -109,6 +109,13 @@ def _joined_lists(twins):
     twins.same([*joined, raw.TensorListLength(input_handle=items)], feeds)
 
 
+def _dropout_that_keeps_everything(twins):
+    """As TensorFlow has built it since 1.14, and before."""
+    x, keep = v1.placeholder(tf.float32, [None, 2]), v1.placeholder_with_default(1.0, [])
+    draw = tf.random.uniform(tf.shape(x)) * 1.0 + 0.0
+    twins.same([tf.nn.dropout(x, 1 - keep), x * tf.floor(keep + draw)], {x: np.ones((3, 2))})
+
+
 def _cases():
     for family in ("control", "lists", "tables", "tensor_arrays", "variables"):
         for name, test in runpy.run_path(str(KERNELS / f"test_{family}_tf.py")).items():
@@ -116,7 +123,8 @@ def _cases():
             if wants and wants <= FIXTURES and name not in OF_THE_EXECUTOR:
                 styles = (False, True) if "style" in wants else ("dataflow" in wants,)
                 yield from ((test, wants, is_dataflow) for is_dataflow in styles)
-    for test in (_more_cases, _branches_and_loops, _filled_tables, _joined_lists):
+    own = (_more_cases, _branches_and_loops, _filled_tables, _joined_lists)
+    for test in (*own, _dropout_that_keeps_everything):
         yield test, {"twins"}, False
 
 

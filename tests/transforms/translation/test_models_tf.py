@@ -63,21 +63,27 @@ def test_reducing_the_channels_needs_no_transpose_back(tmp_path):
     assert Counter(node.op_type for node in graph_of(tmp_path / "m").node)["Transpose"] == 1
 
 
+def test_a_sequence_is_added_to_its_convolution(tmp_path):
+    x = keras.Input((None, 3), name="x")
+    model = keras.Model(x, x + keras.layers.Conv1D(3, 2, padding="causal")(x))
+    same_as_keras(model, tmp_path / "m", floats(5, 3), floats(3, 3)[:1])
+
+
 def test_a_spectrogram_passes_through_complex_numbers(tmp_path):
     @tf.function(input_signature=[tf.TensorSpec([None, None], tf.float32, "x")], autograph=False)
     def spectrogram(x):
-        return {"y": tf.abs(tf.signal.stft(x, 10, 4, fft_length=12))}
+        return {"y": tf.signal.dct(tf.abs(tf.signal.stft(x, 10, 4, fft_length=12)))}
 
     tf.saved_model.save(tf.Module(), tmp_path / "model", spectrogram)
     sf.convert(tmp_path / "model", tmp_path / "out", layout="onnx")
     x = floats(50)
-    np.testing.assert_allclose(run(tmp_path / "out", x=x)["y"], spectrogram(x)["y"], atol=1e-5)
+    np.testing.assert_allclose(run(tmp_path / "out", x=x)["y"], spectrogram(x)["y"], atol=1e-4)
 
 
 @pytest.mark.filterwarnings("ignore:.*does not support masking")  # it only passes none on
-def test_an_lstm_with_masking(tmp_path):
+def test_an_lstm_with_masking_and_dropout(tmp_path):
     nn, x = keras.layers, keras.Input((None,), dtype="int32", name="x")
-    model = keras.Model(x, nn.LSTM(3)(nn.Embedding(9, 4, mask_zero=True)(x)))
+    model = keras.Model(x, nn.LSTM(3, dropout=0.5)(nn.Embedding(9, 4, mask_zero=True)(x)))
     padded, bare = same_as_keras(model, tmp_path / "m", padded_ids(), padded_ids()[1:2, :2])
     np.testing.assert_allclose(padded[1:2], bare, atol=1e-6)
 
@@ -147,3 +153,54 @@ def test_every_untranslatable_op_is_listed_with_its_layer(tmp_path):
     assert not (tmp_path / "out").exists()
     sf.convert(tmp_path / "model", tmp_path / "out", layout="onnx", signature="ids")
     assert run(tmp_path / "out", x=np.int64([4]))["y"] == [5]
+
+
+def refusal_of(folder, compute, **specs):
+    arguments = [tf.TensorSpec(*spec, name) for name, spec in specs.items()]
+    tf.saved_model.save(tf.Module(), folder / "m", tf.function(compute, arguments, autograph=False))
+    with pytest.raises(UnsupportedError) as refusal:
+        sf.convert(folder / "m", folder / "out", layout="onnx")
+    return str(refusal.value)
+
+
+def test_an_axis_that_is_no_constant_is_listed_with_the_refused_op_before_it(tmp_path):
+    compute = lambda x, axis: tf.argmax(tf.math.lgamma(x) + 1, axis)  # noqa: E731
+    listed = refusal_of(tmp_path, compute, x=([None, 2], "float32"), axis=([], "int32"))
+    assert [line.split(",")[0].strip() for line in listed.splitlines()[1:-1]] == [
+        "ArgMax",
+        "Lgamma",
+    ]
+
+
+@pytest.mark.parametrize(
+    "compute",
+    [
+        lambda x: tf.nn.dropout(x, 1e-6),
+        lambda x: x * tf.floor(0.999999 + tf.random.uniform(tf.shape(x))),
+        lambda x: x + tf.random.normal(tf.shape(x), stddev=1e-9),
+    ],
+)
+def test_random_numbers_are_refused_even_if_no_check_would_notice(compute, tmp_path):
+    assert "it draws random numbers" in refusal_of(tmp_path, compute, x=([None], "float32"))
+
+
+def test_dropout_that_stays_on_is_refused(tmp_path):
+    x = keras.Input((2,))
+    model = keras.Model(x, keras.layers.Dropout(1e-6)(x, training=True))
+    with pytest.raises(UnsupportedError, match=r"(?s)it draws random numbers.*training=False"):
+        sf.save(model, tmp_path / "m", layout="onnx")
+
+
+def test_an_input_of_bfloat16_is_refused_by_name(tmp_path):
+    listed = refusal_of(tmp_path, lambda x: tf.cast(x, "float32"), x=([None], "bfloat16"))
+    assert "'x' is bfloat16" in listed
+
+
+def test_lookups_that_take_no_unknown_key_are_checked_on_their_own_keys(tmp_path):
+    nn, strict = tf_keras.layers, {"num_oov_indices": 0}
+    word, number = nn.Input((), dtype="string", name="word"), nn.Input((), None, "number", "int64")
+    y = nn.StringLookup(vocabulary=["a", "b"], **strict)(word)
+    y += 2 * nn.IntegerLookup(vocabulary=[100, 200], **strict)(number)
+    sf.save(tf_keras.Model([word, number], y), tmp_path / "m", layout="onnx")
+    (got,) = run(tmp_path / "m", word=np.array(["b"], object), number=np.int64([200])).values()
+    assert got.tolist() == [3]

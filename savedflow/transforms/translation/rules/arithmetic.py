@@ -3,10 +3,13 @@
 import functools
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from savedflow.serializer.dtypes import DType
 from savedflow.transforms.translation import flow
 from savedflow.transforms.translation.builder import Builder
 from savedflow.transforms.translation.registry import rule
+from savedflow.transforms.translation.rules.sampling import whatever_is_drawn
 from savedflow.transforms.translation.values import Value
 
 
@@ -20,7 +23,7 @@ def zero_where(g: Builder, guard: Value, x: Value) -> Value:
     return g.op("Where", g.op("Equal", guard, 0), 0, x)
 
 
-for _op in ("Ceil", "Floor", "Mul", "Neg", "Sqrt", "Sub"):
+for _op in ("Ceil", "Mul", "Neg", "Sqrt", "Sub"):
     rule(_op)(same_as(_op))
 rule("Maximum")(same_as("Max"))
 rule("Minimum")(same_as("Min"))
@@ -36,6 +39,11 @@ def _abs(g: Builder, x: Value) -> Value:
 def _sign(g: Builder, x: Value) -> Value:
     """onnxruntime gives a NaN of 16 bits the sign 0."""
     return g.op("Sign", g.widen(x))
+
+
+@rule("Floor")
+def _floor(g: Builder, x: Value) -> Value:
+    return whatever_is_drawn(g, x, np.floor) or g.op("Floor", x)
 
 
 @rule("Rint", "Round")

@@ -7,8 +7,8 @@ import numpy as np
 from savedflow.engine.runtime.kernels.precision import float_info
 from savedflow.serializer.dtypes import DType
 from savedflow.transforms.translation.builder import Builder
+from savedflow.transforms.translation.complexes import complex_of, parts_of
 from savedflow.transforms.translation.registry import rule
-from savedflow.transforms.translation.rules.fourier import complex_of, parts_of
 from savedflow.transforms.translation.rules.logic import shifted
 from savedflow.transforms.translation.rules.transcendental import has_minus
 from savedflow.transforms.translation.values import UntranslatableError, Value

@@ -1,36 +1,15 @@
 """Fourier transforms, and the complex numbers between them, which ONNX holds as two floats."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from savedflow.serializer.dtypes import DType
 from savedflow.serializer.graph.ir import Node
 from savedflow.transforms.translation.builder import Builder
+from savedflow.transforms.translation.complexes import Parts, complex_of, parts_of
 from savedflow.transforms.translation.registry import rule
 from savedflow.transforms.translation.rules.transcendental import atan2
 from savedflow.transforms.translation.sizes import spread
 from savedflow.transforms.translation.values import UntranslatableError, Value
-
-
-class Parts(NamedTuple):
-    """What a complex value holds. Any op that is not made for it refuses its type."""
-
-    real: Value
-    imag: Value
-
-
-def parts_of(g: Builder, x: Value) -> Parts:
-    if isinstance(x.held, Parts):
-        return x.held
-    if x.constant is not None:
-        return Parts(g.constant(x.constant.real), g.constant(x.constant.imag))
-    return Parts(x, g.full(g.shape(x), 0, x.dtype))
-
-
-def complex_of(g: Builder, real: Value, imag: Value, dtype: DType) -> Value:
-    part = DType.float32 if dtype is DType.complex64 else DType.float64
-    return Value(dtype, real.shape, held=Parts(g.cast(real, part), g.cast(imag, part)))
 
 
 @rule("Complex")

@@ -6,6 +6,7 @@ from savedflow.serializer.dtypes import DType
 from savedflow.transforms.translation.builder import Builder
 from savedflow.transforms.translation.registry import rule
 from savedflow.transforms.translation.rules.arithmetic import same_as
+from savedflow.transforms.translation.rules.sampling import whatever_is_drawn
 from savedflow.transforms.translation.values import Value
 
 _UNEQUAL_SHAPES = "Shapes that do not broadcast are an error, and not just unequal."
@@ -15,11 +16,17 @@ for _op in ("BitwiseAnd", "BitwiseOr", "BitwiseXor", "Greater", "IsInf", "Less")
 for _op in ("And", "Not", "Or"):
     rule(f"Logical{_op}")(same_as(_op))
 rule("Equal", differs=_UNEQUAL_SHAPES)(same_as("Equal"))
-rule("GreaterEqual")(same_as("GreaterOrEqual"))
 rule("LessEqual")(same_as("LessOrEqual"))
 rule("Invert")(same_as("BitwiseNot"))
 rule("IsNan")(same_as("IsNaN"))
 rule("SelectV2")(same_as("Where"))
+
+
+@rule("GreaterEqual")
+def _greater_equal(g: Builder, x: Value, y: Value) -> Value:
+    rate = y.constant if y.shape == () else None
+    kept = None if rate is None else whatever_is_drawn(g, x, lambda ends: ends >= rate)
+    return kept or g.op("GreaterOrEqual", x, y)
 
 
 @rule("NotEqual", differs=_UNEQUAL_SHAPES)

@@ -133,3 +133,33 @@ def _bincount(
     shape = [calc(g, "Sub", g.size(splits, 0), 1), number(g, size)]
     rows, _ = _rows_and_columns(g, splits)
     return bin_counts(g, g.reshape(values, [-1]), rows, shape, weights, binary=binary_output)
+
+
+@rule("StringNGrams", picky=True)
+def _ngrams(
+    g: Builder,
+    tokens: Value,
+    splits: Value,
+    *,
+    separator: bytes,
+    ngram_widths: Sequence[int],
+    pad_width: int,
+    preserve_short_sequences: bool,
+) -> tuple[Value, Value]:
+    """A row has a run of n-grams for each width."""
+    if pad_width or preserve_short_sequences or not ngram_widths:
+        raise UntranslatableError("it pads its rows, or keeps short ones")
+    splits, widths = g.int64(splits), g.vector(ngram_widths)
+    lengths = g.op("Unsqueeze", _lengths(g, splits), [1])
+    counts = g.op("Max", g.op("Sub", lengths, g.op("Sub", widths, 1)), 0)
+    starts = _splits(g, g.reshape(counts, [-1]))
+    runs, columns = _rows_and_columns(g, starts)
+    first = g.op("Add", g.op("Gather", splits, g.op("Div", runs, len(ngram_widths))), columns)
+    width = g.op("Gather", widths, g.op("Mod", runs, len(ngram_widths)))
+    grams = g.op("Gather", tokens, first)
+    for offset in range(1, max(ngram_widths)):
+        goes_on = g.op("Less", offset, width)
+        token = g.op("Gather", tokens, g.op("Where", goes_on, g.op("Add", first, offset), first))
+        longer = g.op("StringConcat", g.op("StringConcat", grams, separator), token)
+        grams = g.op("Where", goes_on, longer, grams)
+    return grams, g.op("Slice", starts, [0], [END], [0], [len(ngram_widths)])

@@ -47,7 +47,7 @@ def _find(g: Translator, table: Value, keys: Value, default: Value) -> Value:
         raise UntranslatableError("its keys are not single integers or strings")
     if default.shape != cell.value_shape:
         raise UntranslatableError("it has a default for each key")
-    g.state.tables.append(cell)
+    g.state.tables.append((cell, keys))
     known, values = TableCell.export(cell)  # a dense table's own export has its empty buckets
     if not len(known):
         rows = g.full(g.shape(keys), -1, DType.int64)
