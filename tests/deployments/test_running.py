@@ -35,7 +35,7 @@ def sweep(tmp_path, tag, prefect_server):
 def test_a_pipeline_publishes_for_triton(sweep, tmp_path):
     pytest.importorskip("onnx")
     write_checkpoint(tmp_path / "runs/ckpt-1.npz", 1)
-    assert sweep('server = "triton"')[0].name == "Published"
+    assert sweep('server = "triton"', 'signature = "serving_default"')[0].name == "Published"
     assert (tmp_path / "base/1/model.onnx").exists()
     assert "onnxruntime" in (tmp_path / "base/config.pbtxt").read_text()
 

@@ -25,7 +25,7 @@ def configured(snapshot: Snapshot, view: View) -> Snapshot:
     if not view.versions:
         refuse_repository(view.base, "NAME")
     place, own = view.base / names.TRITON_CONFIG, server_files(snapshot)
-    is_set = names.TRITON_CONFIG in view.listing
+    is_set = place.stat() is not None  # it may have been restored since the view was taken
     config = Config.read(place.read() if is_set else own.get(place.name, b""), str(place))
     signature, doubts = loaded_signature(snapshot)
     before = None if view.live is None else _signature(view, view.live)

@@ -20,13 +20,13 @@ class Selection:
 
     Attributes:
         pytorch: Whether PyTorch's files are taken, as far as the last listing showed.
-        left_out: One of them that the last listing held, if they are not.
+        left_out: Why a file of the last listing, which a user may have meant, is not taken.
     """
 
     def __init__(self, template: Location | None = None, adapters: bool = False) -> None:
         self._template, self._adapters = template, adapters
         self.pytorch = adapters
-        self.left_out: str | None = None
+        self.left_out = ""
 
     def notice(self, files: Files) -> None:
         """The template is opened only if it matters, and until it has been written."""
@@ -36,7 +36,13 @@ class Selection:
             with contextlib.suppress(NotFoundError, NotAModelError):
                 self.pytorch = is_onnx(open_source(self._template))
                 self._template = None
-        self.left_out = None if self.pytorch else found
+        self.left_out = ""
+        if found and not self.pytorch:
+            why = "PyTorch's files need an ONNX template (--template)"
+            self.left_out = f"{found} is passed over: {why}."
+        elif found := next((path for path in files if path.endswith(".onnx")), None):
+            why = "a watch takes only the ONNX models that savedflow wrote. Use `publish` for it"
+            self.left_out = f"{found} is passed over: {why}."
 
     def narrow(self, groups: Mapping[str, Files], files: Files) -> dict[str, Files]:
         """The wanted ones of ``groups``, each with the files that its trainer ends with."""

@@ -159,9 +159,7 @@ class _Watcher:
     def _why_nothing_is_found(self) -> str:
         if self._finder.is_missing():
             return f"{self._source} does not exist yet. If it should, check the path."
-        if name := self._selection.left_out:
-            return f"{name} is passed over: PyTorch's files need an ONNX template (--template)."
-        return ""
+        return self._selection.left_out
 
     def _take_all(self) -> bool:
         queue, lost = list(self.backlog.pending), False

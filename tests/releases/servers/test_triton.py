@@ -97,6 +97,13 @@ def test_a_base_remembers_its_server_and_each_version_its_settings(base, publish
     assert "ranker" in savedflow("status", base).out
 
 
+def test_a_deleted_configuration_comes_back_with_its_settings(base, publish):
+    publish(1, BATCHING)
+    before = config(base)
+    (base / "config.pbtxt").unlink()
+    assert (publish(2).version, config(base)) == (2, before)
+
+
 def test_other_settings_make_a_version_but_bring_back_no_withdrawn_model(base, publish):
     publish(1)
     append(base, INSTANCES)
@@ -410,6 +417,14 @@ def test_the_commands_take_a_server(tmp_path, base):
     savedflow("watch", tmp_path / "run", base, "--once", "--settle=0", *options)
     savedflow("publish", tmp_path / "run/step-4", base.parent / "other", *options)
     assert config(base) == config(base.parent / "other")
+
+
+def test_a_watch_says_why_it_passes_over_or_refuses_an_onnx_model(tmp_path, base):
+    file, run = store(lone("Absent", [1], [1]), tmp_path / "run/model.onnx"), tmp_path / "run"
+    command = ["watch", run, base, "--once", "--settle=0", "--server=triton", "--direct"]
+    assert "model.onnx is passed over" in savedflow(*command).err
+    sf.convert(file, run / "step-1", layout="onnx")
+    assert "step-1: refused" in savedflow(*command, status=1).out
 
 
 _GAPS = st.sampled_from([" ", "\n", "\t", " # a } comment ' \n"])
