@@ -39,10 +39,18 @@ _NARROWER = {
 _REMEDIES = {
     "stale": "Make the template again from the model as it is now, or use --ignore.",
     **REMEDIES,
+    "ambiguous": (
+        "The template has one weight for both. If they were trained untied, make it again from "
+        "that model. If one of them is stale, name the other with --map."
+    ),
 }
 _UNPROVEN = (
     "Nothing proves that the template takes other weights: exporters fold them together and keep "
     "their names. So it is filled only if the checkpoint's answers confirm the result."
+)
+_NAMELESS = (
+    "The averages lack the template's names. Copy them into the module and save its state_dict(), "
+    "or take the raw weights with --root and without --moving-averages."
 )
 _ANSWERS = (
     "Or record answers beside the checkpoint (savedflow.record_answers), and do not waive them."
@@ -101,11 +109,16 @@ class OnnxMatch:
             roots = " and ".join(map(repr, [root, *self._place.rivals]))
             problems = [f"It holds several sets of weights that could be meant: {roots}."]
             remedies = ["Name one with --root, or take the averaged one with --moving-averages."]
+            if self._matching.moving_averages and not locating.is_averaged(source, root):
+                remedies = [_NAMELESS]
         elif self._matching.moving_averages and not locating.is_averaged(source, root):
             problems = [NO_AVERAGES]
             remedies = ["Leave out --moving-averages, or name their place with --root."]
         elif not (problems or self._values):
             problems = [NOTHING_FITS]
+        elif self._is_proven and problems and not (self._place.claimed or self._values):
+            problems.insert(0, f"Its names are not the template's: {some(source.tensors, 4)}.")
+            remedies = [REMEDIES["different"], "If only the names have changed, use --map."]
         elif not self._is_proven and not self._guess:
             problems, remedies = [_UNPROVEN, *problems], [PROVE, _ANSWERS, *remedies]
         elif not self._is_proven and problems:

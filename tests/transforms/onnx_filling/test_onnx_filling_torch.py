@@ -143,6 +143,8 @@ def test_raw_and_averaged_weights_need_a_choice(tmp_path, fill, saved, raw, aver
         (under("net.") | {"probe.weight": torch.ones(3)}, "unused: probe.weight"),
         (STATE | {"position": MODEL.position + 1}, "stale: position"),
         ({"other": torch.ones(3)}, "missing: conv.weight"),
+        ({"other": torch.ones(3)}, "Its names are not the template's: other"),
+        (STATE | {"head.weight": OTHER["head.weight"]}, "If they were trained untied"),
     ],
 )
 def test_a_checkpoint_that_does_not_fit_is_refused(tmp_path, fill, saved, words):
@@ -161,6 +163,8 @@ def test_the_user_may_map_keep_and_ignore(tmp_path, fill):
         fill(STATE, root="net")
     with pytest.raises(MismatchError, match="no moving averages"):
         fill(STATE, moving_averages=True)
+    with pytest.raises(MismatchError, match="The averages lack the template's names"):
+        fill({"model": STATE, "ema": {"shadow": [*PARAMETERS.values()]}}, moving_averages=True)
 
 
 def test_a_dry_run_lists_the_match(tmp_path, proven):
