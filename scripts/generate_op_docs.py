@@ -74,7 +74,7 @@ transposed. Vocabularies become part of the graph, and other files are left out.
 ## Differences from TensorFlow
 
 - Floating-point results can differ in their last digits, because sums run in another order.
-- onnxruntime may round a chain of float16 ops only at its end, and may lose the sign of a zero.
+- onnxruntime may round a chain of 16-bit ops only at its end, and may lose the sign of a zero.
 - Complex numbers can be made, Fourier-transformed, added, multiplied, rearranged and taken apart,
   as for a spectrogram or MFCCs. They cannot be inputs or outputs, nor can `bfloat16`.
 - onnxruntime lacks a few ops for float64, such as `Erf` and `Atan`, so those are refused.

@@ -1,6 +1,7 @@
 """One signature of a loaded model as an ONNX model, or every reason why there is none."""
 
 import posixpath
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -25,6 +26,8 @@ from savedflow.transforms.translation.values import (
 
 _KEYS_PER_TABLE = 8
 _NAMED_TWICE = "names an input and an output, which ONNX forbids"
+_RARE_FLOAT = re.compile(r"[ (](bfloat16|float64|float8)")
+_UNKNOWN = re.compile(r" (is|are) unknown\.$")
 
 
 @dataclass(frozen=True)
@@ -103,6 +106,20 @@ def _listed(problems: Iterable[Problem]) -> list[str]:
     ]
 
 
+def _remedy(faults: list[str]) -> str:
+    if any(WRITES in fault for fault in faults):
+        return "Export a signature that only reads them, as with training=False."
+    if any(RANDOM in fault for fault in faults):
+        return "Export it with training=False, and with no input that turns dropout on."
+    if all(_NAMED_TWICE in fault for fault in faults):
+        return "Export a signature whose outputs have other names."
+    if all(_RARE_FLOAT.search(fault) for fault in faults):
+        return "Export the model in float32."
+    if all(_UNKNOWN.search(fault) for fault in faults):
+        return "State the ranks and sizes of the inputs in the signature's TensorSpecs."
+    return "Export a signature without these, and do their work in the client."
+
+
 def _would_translate(signature: Any, read: FetchedModel, stored: Snapshot) -> bool:
     try:
         return not _Attempt(signature, read, stored).faults
@@ -118,16 +135,9 @@ def translate(
     if attempt.faults:
         others = (name for name in signatures if name != key)
         fit = [name for name in others if _would_translate(signatures[name], read, stored)]
+        remedy = _remedy(attempt.faults)
         if fit:
             remedy = f"Choose a signature that translates (--signature): {some_quoted(fit)}."
-        elif any(WRITES in fault for fault in attempt.faults):
-            remedy = "Export a signature that only reads them, as with training=False."
-        elif any(RANDOM in fault for fault in attempt.faults):
-            remedy = "Export it with training=False, and with no input that turns dropout on."
-        elif all(_NAMED_TWICE in fault for fault in attempt.faults):
-            remedy = "Export a signature whose outputs have other names."
-        else:
-            remedy = "Export a signature without these, and do their work in the client."
         raise UnsupportedError(
             f"The signature {key!r} of {stored.origin} cannot be translated to ONNX, and nothing "
             "was written:" + "".join(f"\n  {fault}" for fault in attempt.faults) + f"\n{remedy}"

@@ -91,3 +91,12 @@ def unwrapped(g: Builder, indices: Value) -> Value:
         return g.int64(indices)
     indices = g.int64(indices)
     return g.op("Where", g.op("Less", indices, 0), END, indices)
+
+
+def zeros_like(g: Builder, x: Value) -> Value:
+    return spread(g, zero(g, x.dtype), g.shape(x))
+
+
+def strides(g: Builder, sizes: list[Size]) -> Value:
+    """For each axis, how far apart its items lie in row-major order."""
+    return g.vector([product(g, sizes[axis + 1 :]) for axis in range(len(sizes))])

@@ -194,6 +194,7 @@ def test_dropout_that_stays_on_is_refused(tmp_path):
 def test_an_input_of_bfloat16_is_refused_by_name(tmp_path):
     listed = refusal_of(tmp_path, lambda x: tf.cast(x, "float32"), x=([None], "bfloat16"))
     assert "'x' is bfloat16" in listed
+    assert listed.endswith("Export the model in float32.")
 
 
 def test_lookups_that_take_no_unknown_key_are_checked_on_their_own_keys(tmp_path):
@@ -204,3 +205,23 @@ def test_lookups_that_take_no_unknown_key_are_checked_on_their_own_keys(tmp_path
     sf.save(tf_keras.Model([word, number], y), tmp_path / "m", layout="onnx")
     (got,) = run(tmp_path / "m", word=np.array(["b"], object), number=np.int64([200])).values()
     assert got.tolist() == [3]
+
+
+def test_what_onnxruntime_1_22_gets_wrong_is_avoided(tmp_path):
+    """Newer ones answer rightly either way, so the graph itself is looked at."""
+
+    def compute(x, lengths):
+        y = tf.pad(x, [[0, 0], [0, 1], [0, 0], [0, 0]], "SYMMETRIC")
+        y = tf.pad(tf.reverse_sequence(y, lengths, 1), [[0, 0], [1, 1], [1, 1], [0, 0]])
+        return {"y": tf.nn.max_pool2d(y, 3, 2, "VALID")}
+
+    specs = [tf.TensorSpec([None, 3, 3, 2], name="x"), tf.TensorSpec([None], "int64", "lengths")]
+    tf.saved_model.save(tf.Module(), tmp_path / "m", tf.function(compute, specs, autograph=False))
+    sf.convert(tmp_path / "m", tmp_path / "out", layout="onnx")
+    inputs = {"x": -abs(floats(3, 3, 2)[:2]), "lengths": np.int64([0, 3])}
+    np.testing.assert_array_equal(run(tmp_path / "out", **inputs)["y"], compute(**inputs)["y"])
+    nodes = graph_of(tmp_path / "out").node
+    maker, first = {n.output[0]: n for n in nodes}, {n.op_type: n for n in reversed(nodes)}
+    assert np.signbit(onnx.numpy_helper.to_array(maker[first["Pad"].input[2]].attribute[0].t))
+    assert maker[first["ReverseSequence"].input[1]].op_type == "Where"
+    assert [n.op_type for n in nodes].count("Slice") == 3  # the empty margin is not reversed

@@ -13,6 +13,7 @@ from savedflow.serializer.dtypes import DType
 from savedflow.transforms.translation.builder import Builder, Size
 from savedflow.transforms.translation.layouts import channels_first, channels_last
 from savedflow.transforms.translation.registry import rule
+from savedflow.transforms.translation.sizes import calc, dims, with_rank
 from savedflow.transforms.translation.values import UntranslatableError, Value
 
 _TOO_SMALL = "An image that is smaller than the window is an error, and not an empty result."
@@ -54,7 +55,7 @@ class _Window:
 
     def enter(self, g: Builder, x: Value) -> Value:
         rank = len(self.taps) + 2
-        x = g.op("Identity", x, shape=(None,) * rank) if x.shape is None else x
+        x = with_rank(g, x, rank)
         return x if self.order.channels_first else channels_first(g, x, rank)
 
     def leave(self, g: Builder, y: Value) -> Value:
@@ -124,7 +125,7 @@ def _convolution(*, depthwise: bool) -> Any:
         taps = [filters.size(axis) for axis in range(2, filters.rank)]
         window = _Window.of(taps, strides, padding, data_format, dilations, explicit_paddings)
         if batch_dims != 1:
-            x = g.reshape(x, [-1, *(g.size(x, axis) for axis in range(batch_dims, x.rank))])
+            x = g.reshape(x, [-1, *dims(g, x)[batch_dims:]])
         x = window.enter(g, _in_float32(g, x))
         depth = weights.size(-2)  # if the graph does not say that there are groups, there are none
         groups = depth if depthwise else (x.dims[1] or depth) // depth
@@ -133,8 +134,7 @@ def _convolution(*, depthwise: bool) -> Any:
         y = window.leave(g, g.op("Conv", x, filters, **attrs))
         if batch_dims == 1:
             return y
-        batch = [g.size(outer, axis) for axis in range(batch_dims)]
-        return g.reshape(y, [*batch, *(g.size(y, axis) for axis in range(1, y.rank))])
+        return g.reshape(y, [*dims(g, outer)[:batch_dims], *dims(g, y)[1:]])
 
     return convolve
 
@@ -212,9 +212,17 @@ def _patches(
         x = g.op("Gather", x, places, axis=axis)
         stops.insert(0, along.count)
     x = g.transpose(x, [0, *range(1, 2 * count, 2), *range(2, 2 * count + 1, 2), 2 * count + 1])
-    taps = math.prod(window.taps)
-    depth = channels * taps if isinstance(channels, int) else g.op("Mul", channels, taps)
+    depth = calc(g, "Mul", channels, math.prod(window.taps))
     return g.reshape(x, [g.size(x, 0), *stops, depth])
+
+
+def _with_zeros_kept(g: Builder, x: Value) -> Value:
+    """onnxruntime 1.22 merges a ``Pad`` of 0 into ``MaxPool``, which ignores it, but none of -0."""
+    if not (x.step and x.step.op == "Pad" and len(x.step.inputs) == 3):
+        return x
+    bare, pads, fill = x.step.inputs
+    is_zero = fill is not None and fill.constant == 0
+    return g.op("Pad", bare, pads, -0.0, shape=x.shape) if is_zero else x
 
 
 @rule("MaxPool", "MaxPool3D", differs=_TOO_SMALL)
@@ -232,7 +240,7 @@ def _max_pool(
     window = _Window.of(taps, strides, padding, data_format, (), explicit_paddings)
     if x.dtype not in (DType.float16, DType.float32, DType.float64):
         x = g.cast(x, DType.float32 if x.dtype.numpy.itemsize < 4 else DType.float64)
-    x, pads = window.padded(g, window.enter(g, x), -np.inf)
+    x, pads = window.padded(g, _with_zeros_kept(g, window.enter(g, x)), -np.inf)
     return window.leave(g, g.op("MaxPool", x, **window.attrs, **pads))
 
 

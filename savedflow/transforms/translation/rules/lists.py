@@ -11,6 +11,7 @@ from savedflow.serializer.graph.specs import Dims
 from savedflow.transforms.translation import flow
 from savedflow.transforms.translation.builder import Builder
 from savedflow.transforms.translation.registry import rule
+from savedflow.transforms.translation.sizes import spread, zero, zeros_like
 from savedflow.transforms.translation.values import (
     ListValue,
     UntranslatableError,
@@ -66,14 +67,12 @@ def _scattered(g: Builder, held: ListValue, indices: Value, rows: Value, *, grow
 
 def _zeros(g: Builder, held: ListValue, shape: Value | None, leading: list[int]) -> Value:
     """Zeros for an unset element: of the stated shape, where sizes that nobody knows are 0."""
-    fill = b"" if held.log.dtype is DType.string else 0
     known = refined_shape(held.shape, _dims(shape))
     sizes = g.constant([size or 0 for size in known or ()], DType.int64)
     if shape and shape.shape and shape.constant is None:
         sizes = g.op("Max", sizes, g.int64(shape))
-    zeros = g.full(
-        g.op("Concat", g.constant(leading, DType.int64), sizes, axis=0), fill, held.log.dtype
-    )
+    whole = g.op("Concat", g.constant(leading, DType.int64), sizes, axis=0)
+    zeros = spread(g, zero(g, held.log.dtype), whole)
     zeros.shape = None if known is None else (*leading, *known)
     return zeros
 
@@ -95,17 +94,13 @@ def _item(g: Builder, held: ListValue, index: Value, shape: Value | None) -> Val
             g,
             g.op("Equal", g.op("SequenceLength", held.log), 0),
             lambda: [_zeros(g, held, shape, [])],
-            lambda: [_zeros_like(g, g.op("SequenceAt", held.log, 0, shape=known))],
+            lambda: [zeros_like(g, g.op("SequenceAt", held.log, 0, shape=known))],
         )
 
     def written() -> list[Value]:
         return [g.op("SequenceAt", held.log, slot, shape=known)]
 
     return flow.branch(g, g.op("Less", slot, 0), unset, written)[0]
-
-
-def _zeros_like(g: Builder, x: Value) -> Value:
-    return g.full(g.shape(x), b"" if x.dtype is DType.string else 0, x.dtype)
 
 
 def _stacked(g: Builder, held: ListValue, indices: Value | None, shape: Value | None) -> Value:
@@ -115,7 +110,7 @@ def _stacked(g: Builder, held: ListValue, indices: Value | None, shape: Value | 
     known = refined_shape(held.shape, _dims(shape))
 
     def written() -> list[Value]:
-        zeros = _zeros_like(g, g.op("SequenceAt", held.log, 0, shape=known))
+        zeros = zeros_like(g, g.op("SequenceAt", held.log, 0, shape=known))
         rows = g.op("SequenceInsert", held.log, zeros)
         whole = None if known is None else (None, *known)
         return [g.op("ConcatFromSequence", rows, axis=0, new_axis=1, shape=whole)]

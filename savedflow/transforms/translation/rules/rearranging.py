@@ -80,7 +80,9 @@ def _tile(g: Builder, x: Value, multiples: Value) -> Value:
 
 
 def _reversed(g: Builder, x: Value, axes: list[int]) -> Value:
-    return sliced(g, x, dict.fromkeys(axes, (-1, -END, -1)))
+    """onnxruntime 1.22 would infer a size of 1 for an empty axis that is reversed."""
+    filled = (axis for axis in axes if x.shape is None or x.shape[axis] != 0)
+    return sliced(g, x, dict.fromkeys(filled, (-1, -END, -1)))
 
 
 @rule("ReverseV2")
@@ -97,9 +99,12 @@ def _reverse(g: Builder, x: Value, mask: Value) -> Value:
 def _reverse_sequence(
     g: Builder, x: Value, lengths: Value, *, seq_dim: int, batch_dim: int
 ) -> Value:
+    """onnxruntime 1.22 leaves a row of length 0 unwritten, and a length of 1 means the same."""
+    lengths, least = g.int64(lengths), calc(g, "Min", g.size(x, seq_dim), 1)
+    lengths = g.op("Where", g.op("Equal", lengths, 0), least, lengths)
     order = [batch_dim, seq_dim, *(n for n in range(x.rank) if n not in (batch_dim, seq_dim))]
     rows = g.transpose(x, order)
-    rows = g.op("ReverseSequence", rows, g.int64(lengths), batch_axis=0, time_axis=1)
+    rows = g.op("ReverseSequence", rows, lengths, batch_axis=0, time_axis=1)
     return g.transpose(rows, np.argsort(order).tolist())
 
 

@@ -14,9 +14,11 @@ from savedflow.transforms.translation.sizes import (
     number,
     product,
     spread,
+    strides,
     unwrapped,
     with_rank,
     zero,
+    zeros_like,
 )
 from savedflow.transforms.translation.values import UntranslatableError, Value
 
@@ -114,8 +116,8 @@ def _broadcast_args(g: Builder, one: Value, other: Value) -> Value:
 @rule("UnravelIndex")
 def _unravel_index(g: Builder, indices: Value, shape: Value) -> Value:
     sizes = items(g, shape)
-    strides = [product(g, sizes[axis + 1 :]) for axis in range(len(sizes))]
-    steps, limits = (g.reshape(g.vector(v), [-1, *[1] * indices.rank]) for v in (strides, sizes))
+    column = [-1, *[1] * indices.rank]
+    steps, limits = g.reshape(strides(g, sizes), column), g.reshape(g.vector(sizes), column)
     return g.op("Mod", g.op("Div", g.int64(indices), steps), limits)
 
 
@@ -124,9 +126,7 @@ def _fill(g: Builder, shape: Value, value: Value) -> Value:
     return spread(g, value if value.shape == () else g.reshape(value, []), _as_vector(g, shape))
 
 
-@rule("ZerosLike")
-def _zeros_like(g: Builder, x: Value) -> Value:
-    return spread(g, zero(g, x.dtype), g.shape(x))
+rule("ZerosLike")(zeros_like)
 
 
 @rule("OnesLike")

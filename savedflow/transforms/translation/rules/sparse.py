@@ -14,6 +14,7 @@ from savedflow.transforms.translation.sizes import (
     number,
     product,
     spread,
+    strides,
     unwrapped,
     with_rank,
 )
@@ -97,10 +98,6 @@ def _reorder(g: Builder, indices: Value, values: Value, shape: Value) -> tuple[V
     return g.op("Gather", indices, order), g.op("Gather", values, order)
 
 
-def _strides(g: Builder, sizes: list[Size]) -> Value:
-    return g.vector([product(g, sizes[axis + 1 :]) for axis in range(len(sizes))])
-
-
 @rule("SparseReshape")
 def _reshape(g: Builder, indices: Value, shape: Value, new_shape: Value) -> tuple[Value, Value]:
     old, wanted = _sizes(g, indices, shape), items(g, new_shape)
@@ -109,8 +106,8 @@ def _reshape(g: Builder, indices: Value, shape: Value, new_shape: Value) -> tupl
         n if isinstance(n, int) and n >= 0 else g.op("Where", g.op("Less", n, 0), rest, n)
         for n in wanted
     ]
-    flat = g.op("ReduceSum", g.op("Mul", with_rank(g, indices, 2), _strides(g, old)), [1])
-    steps, limits = (g.op("Max", vector, 1) for vector in (_strides(g, new), g.vector(new)))
+    flat = g.op("ReduceSum", g.op("Mul", with_rank(g, indices, 2), strides(g, old)), [1])
+    steps, limits = (g.op("Max", vector, 1) for vector in (strides(g, new), g.vector(new)))
     moved = g.op("Mod", g.op("Div", flat, steps), limits, shape=(indices.dims[0], len(new)))
     return moved, g.vector(new)
 

@@ -6,6 +6,7 @@ from savedflow.serializer.dtypes import DType
 from savedflow.transforms.translation import flow
 from savedflow.transforms.translation.builder import Builder
 from savedflow.transforms.translation.registry import rule
+from savedflow.transforms.translation.sizes import dims
 from savedflow.transforms.translation.values import UntranslatableError, Value
 
 
@@ -22,7 +23,7 @@ def _selected(
 def _padded(g: Builder, x: Value, length: Value) -> Value:
     """With rows of zeros, up to ``length``."""
     lacking = g.op("Sub", g.int64(length), g.size(x, 0))
-    zeros = g.full([lacking, *(g.size(x, axis) for axis in range(1, x.rank))], 0, x.dtype)
+    zeros = g.full([lacking, *dims(g, x)[1:]], 0, x.dtype)
     return g.op("Concat", x, zeros, axis=0, shape=(*g.vector([length]).sizes(), *x.dims[1:]))  # type: ignore[misc]
 
 
