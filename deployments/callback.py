@@ -9,10 +9,10 @@ from typing import Any
 from savedflow.deployments.events import checkpoint_written
 from savedflow.jobs.recording import answers_by_position, write_answers
 from savedflow.serializer.arguments import check_count
-from savedflow.serializer.errors import AccessDeniedError, StorageError
+from savedflow.serializer.errors import AccessDeniedError, StorageError, some
 from savedflow.serializer.extras import missing_extra
 from savedflow.serializer.formats.answers import Answers, answers_place
-from savedflow.serializer.formats.checkpoints.vocabularies import add_vocabularies
+from savedflow.serializer.formats.checkpoints.contents import ROUNDED
 from savedflow.serializer.storage.location import Location, LocationLike, StorageOptions
 from savedflow.serializer.storage.replacing import replace_file
 
@@ -54,6 +54,12 @@ class UploadCheckpoint(keras.callbacks.Callback):  # type: ignore[misc]
         self.async_safe = examples is None  # whether Keras may report steps from another thread
 
     def on_train_begin(self, logs: Mapping[str, Any] | None = None) -> None:
+        from savedflow.frameworks.keras_answering.checkpoints import rounded_layers  # slow
+
+        if rounded := rounded_layers(self.model):
+            _logger.warning(
+                "The quantized layers %s have LoRA adapters. %s", some(rounded), ROUNDED
+            )
         if self._examples is not None:
             self._examiner = _Examiner(self.model, self._examples)
 
@@ -80,16 +86,14 @@ class UploadCheckpoint(keras.callbacks.Callback):  # type: ignore[misc]
     _implements_predict_batch_hooks = _implements_test_batch_hooks
 
     def _send(self) -> None:
-        from savedflow.frameworks.keras_answering.vocabularies import vocabularies  # imports Keras
+        from savedflow.frameworks.keras_answering.checkpoints import write_checkpoint  # slow
 
         place = self._folder / f"epoch-{self._unsent}.weights.h5"
         answers = self._examiner.answers() if self._examiner else None
         try:
             with tempfile.TemporaryDirectory(prefix="savedflow-") as scratch:
                 saved = Location(scratch) / place.name
-                self.model.save_weights(saved.url)
-                if learned := vocabularies(self.model):
-                    add_vocabularies(saved.url, learned)
+                write_checkpoint(self.model, saved.url)
                 # What an earlier run left under these names must not pair up with the new files.
                 _remove(place if answers else answers_place(place))
                 if answers:

@@ -347,18 +347,26 @@ def test_fresh_processes_differ_only_in_seed_state(tmp_path):
     assert changed == table.keys("seed")
 
 
-def test_subclassed_text_model_is_served_strings(tmp_path, serving):
-    class Text(keras.Model):
-        def __init__(self):
-            super().__init__()
-            self.lookup = layers.StringLookup(vocabulary=["a", "b"])
+class Text(keras.Model):
+    def __init__(self, lookup):
+        super().__init__()
+        self.lookup = lookup
+        self(tf.constant(["b"]))
 
-        def call(self, words):
-            return self.lookup(words)
+    def call(self, words):
+        return self.lookup(words)
 
-    model, words = Text(), np.array([b"b", b"z"], object)
-    model(tf.constant(words))
-    Saved(model, tmp_path).check(serving, {"args_0": words}, [2, 0])
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_subclassed_text_model_is_served_strings(nested, tmp_path, serving):
+    lookup = layers.StringLookup(vocabulary=["a", "b"])
+    model = Text(keras.Sequential([keras.Input((), dtype="string"), lookup]) if nested else lookup)
+    Saved(model, tmp_path).check(serving, {"args_0": np.array([b"b", b"z"], object)}, [2, 0])
+
+
+def test_subclassed_model_that_may_take_strings_says_that_it_takes_floats(tmp_path):
+    with pytest.warns(UserWarning, match="saved to take floats. If buckets should get strings"):
+        sf.save(Text(layers.Hashing(4, name="buckets")), tmp_path / "model")
 
 
 def test_tensorflow_objects_and_global_randomness_in_a_layer(tmp_path, serving):

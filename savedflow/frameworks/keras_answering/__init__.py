@@ -1,1 +1,1 @@
-"""What the callback asks of a Keras model during training: its answers and vocabularies."""
+"""What the callback asks of a Keras model during training: its answers and checkpoints."""

@@ -15,7 +15,7 @@ from savedflow.frameworks.keras_saving import anatomy
 from savedflow.frameworks.preserving import preserved
 from savedflow.frameworks.private_names import FrameworkVersionError
 from savedflow.frameworks.refusals import unbuilt
-from savedflow.serializer.errors import InvalidArgumentError, TracingError
+from savedflow.serializer.errors import InvalidArgumentError, TracingError, some
 from savedflow.serializer.graph.signatures import DEFAULT_SIGNATURE
 
 _GENERATED_NAME = re.compile(r"(keras_tensor|input_layer)(_\d+)?")
@@ -38,6 +38,7 @@ class ServingFunctions:
 def trace_serving(model: Any, signatures: Any) -> ServingFunctions:
     if signatures is None:
         serve = _serve(model)
+        _warn_of_float_ids(model, serve)
         return ServingFunctions({"serve": serve, DEFAULT_SIGNATURE: serve}, serve)
     if not isinstance(signatures, Mapping):
         signatures = {DEFAULT_SIGNATURE: signatures}
@@ -54,6 +55,20 @@ def input_names(model: Any) -> dict[int, str]:
     stems = {id(x): match[1] for x in inputs if (match := _GENERATED_NAME.fullmatch(x.name))}
     renamed = zip(stems, anatomy.numbered(stems.values()), strict=True)
     return {id(tensor): tensor.name for tensor in inputs} | dict(renamed)
+
+
+def _warn_of_float_ids(model: Any, serve: Any) -> None:
+    """These layers take strings or integers, and let floats pass too."""
+    kinds = keras.layers.Hashing, keras.layers.HashedCrossing, keras.layers.IntegerLookup
+    names = [layer.name for layer in anatomy.all_layers(model) if isinstance(layer, kinds)]
+    has_floats = any(spec.dtype.is_floating for spec in tf.nest.flatten(serve.input_signature))
+    if names and has_floats and not _symbolic_inputs(model):
+        warnings.warn(
+            f"The model {model.name!r} does not record the types of its inputs, so it is saved to "
+            f"take floats. If {some(names)} should get strings, or integers above 16,777,216, pass "
+            "signatures=tf.function(lambda x: model(x), input_signature=[...]).",
+            stacklevel=1,
+        )
 
 
 def _variables(function: Any) -> list[Any]:

@@ -87,7 +87,7 @@ class CallWatcher:
         call = CallSpecs.of(args, kwargs)
         if not self._depth and kwargs.get("training") is None:
             kwargs = {**kwargs, "training": False}
-        _check_text_input(layer, call)
+        _check_text_input(layer, args)
         with contextlib.ExitStack() as stack:
             stack.enter_context(tf.variable_creator_scope(_refusal(layer)))
             if id(layer) in self._unbaked:
@@ -122,14 +122,19 @@ def _refusal(layer: Any) -> Callable[..., NoReturn]:
     return refuse
 
 
-def _check_text_input(layer: Any, call: CallSpecs) -> None:
-    """TensorFlow traces a cast from numbers to text, and fails only when it is served."""
+def _check_text_input(layer: Any, args: tuple[Any, ...]) -> None:
+    """TensorFlow traces a cast from numbers to text, and fails only when it is served.
+
+    A text layer casts for itself, and a nested model does so before its first layer.
+    """
     reads_text = isinstance(layer, keras.layers.TextVectorization) or (
         isinstance(layer, keras.layers.StringLookup) and not layer.invert
     )
-    given = getattr(next(iter(call.args), None), "dtype", tf.string)
-    if reads_text and given != tf.string:
-        raise TypeError(f"the layer {layer.name!r} takes strings, not {given.name}")
+    for given in filter(tf.is_tensor, tf.nest.flatten(args[:1])):
+        is_cast = tf.is_symbolic_tensor(given) and given.op.type == "Cast"
+        origin = given.op.inputs[0] if is_cast else given
+        if (reads_text or given.dtype == tf.string) and origin.dtype != tf.string:
+            raise TypeError(f"the layer {layer.name!r} takes strings, not {origin.dtype.name}")
 
 
 def _training_by_name(

@@ -30,6 +30,7 @@ from savedflow.serializer.errors import (
     some_quoted,
 )
 from savedflow.serializer.formats.answers import coarsest
+from savedflow.serializer.formats.checkpoints.contents import ROUNDED
 from savedflow.serializer.formats.model_formats import is_onnx
 from savedflow.serializer.formats.records.bases import GateResult
 from savedflow.serializer.match_report import TAKE_VOCABULARIES
@@ -103,6 +104,8 @@ class AnswersGate:
             causes = [_ONNX_CAUSES]
         if self._source.match and self._source.match.outdated:
             causes.append(TAKE_VOCABULARIES)
+        warnings = self._source.match.warnings if self._source.match else ()
+        causes[:0] = [text for text in warnings if text.endswith(ROUNDED)]
         return replace(self._verdict([*findings[:3], *causes]), differs=True)
 
     def _agreement(self, is_blind: bool) -> Verdict:

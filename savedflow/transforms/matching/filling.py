@@ -347,7 +347,7 @@ class Match:
     def _warnings(self) -> Iterator[str]:
         source, template = self._source, self._template
         yield from self._choices.idle()
-        yield from self._adapters.warnings
+        yield from self._adapters.warnings(has_answers=self._guess)
         described = architecture.model_config(source)
         if not self._compared and baked.has_uncompared_vocabulary(source, template):
             yield (

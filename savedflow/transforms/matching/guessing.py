@@ -5,13 +5,16 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Set
 from typing import TypeAlias
 
 from savedflow.serializer.collecting import grouped
+from savedflow.transforms.matching.keras_lora import factor_keys
+from savedflow.transforms.matching.naming import stem
 from savedflow.transforms.matching.rules import model_order
 from savedflow.transforms.matching.sides import Found, Side
 
 _Spec: TypeAlias = Callable[[Side, str], Hashable]  # what two values must have in common
 
-# Each round pairs what the earlier ones left: (by its layer's shapes, by its own name).
-_ROUNDS = ((True, True), (True, False), (False, True), (False, False))
+# Each round pairs what the earlier ones left: (by its layer's shapes, by so many of its names).
+# The second name is the layer's, as a checkpoint has `key` before `query`, and an export after it.
+_ROUNDS = ((True, 2), (True, 1), (True, 0), (False, 2), (False, 1), (False, 0))
 
 
 def likeliest(
@@ -42,9 +45,9 @@ def likeliest_of_any_size(
 ) -> dict[str, str]:
     """The rule's pairs and the ``chosen``, then values of the same shape, row or rank."""
     pairs = {**found.pairs, **found.likely, **chosen}
-    copies = {copy for keys in found.copies.values() for copy in keys}
+    barred = factor_keys(source).union(*found.copies.values())
     for spec in (Side.spec, _row, _rank):
-        spare = _inside(source, found) - copies - {*pairs.values()}
+        spare = _inside(source, found) - barred - {*pairs.values()}
         pairs |= _in_order(source, template, wanted - pairs.keys(), spare, spec)
     return pairs
 
@@ -78,12 +81,13 @@ def _in_order(
 
 
 def _kinds(
-    side: Side, keys: Iterable[str], spec: _Spec, by_layer: bool, by_name: bool
+    side: Side, keys: Iterable[str], spec: _Spec, by_layer: bool, names: int
 ) -> defaultdict[Hashable, list[str]]:
     paths = {key: side.full_names.get(key, side.names[key]).replace(".", "/") for key in keys}
     layers = grouped((path.rpartition("/")[0], spec(side, key)) for key, path in paths.items())
     kinds: defaultdict[Hashable, list[str]] = defaultdict(list)
     for key, path in paths.items():
         layer, _, name = path.rpartition("/")
-        kinds[spec(side, key), by_layer and frozenset(layers[layer]), by_name and name].append(key)
+        called = (name, stem(layer.rpartition("/")[2]))[:names]
+        kinds[spec(side, key), by_layer and frozenset(layers[layer]), called].append(key)
     return kinds

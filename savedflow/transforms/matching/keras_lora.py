@@ -11,18 +11,21 @@ from typing import NamedTuple
 import numpy as np
 
 from savedflow.serializer.dtypes import Array
+from savedflow.serializer.errors import some
+from savedflow.serializer.formats.checkpoints.contents import ROUNDED, ROUNDED_LAYERS
 from savedflow.serializer.formats.tensors.derived import DerivedTensor
 from savedflow.serializer.match_report import Status
 from savedflow.serializer.snapshot import ArrayTensor, Tensor
 from savedflow.transforms.lora.arithmetic import FLOATS, plus_product
+from savedflow.transforms.matching.architecture import all_layers, quantization
 from savedflow.transforms.matching.keras_layers import KERNELS, KerasLayer, layers_of
 from savedflow.transforms.matching.sides import Side
 
 _NO_SCALE = "the checkpoint has a LoRA adapter of it, but does not record its lora_alpha"
 _NO_ROOM = "it is quantized, so the checkpoint's LoRA adapter cannot be merged into it exactly"
-_REQUANTIZED = (
-    "If the quantized layers had LoRA adapters, Keras merged them into this file and rounded the "
-    "weights anew, which changes the answers. A tf.train.Checkpoint or savedflow.save keeps them."
+_TRUSTED = (
+    "The LoRA adapters are served with the template's lora_alpha, and nothing shows that training "
+    "used the same. Record the model's answers (savedflow.record_answers) to confirm it."
 )
 REMEDIES = {
     _NO_SCALE: (
@@ -67,6 +70,10 @@ def adapters_of(side: Side) -> dict[str, KerasAdapter]:
     return {kernel: adapter for kernel, adapter in found if adapter.a not in stored}
 
 
+def factor_keys(side: Side) -> set[str]:
+    return {key for adapter in adapters_of(side).values() for key in (adapter.a, adapter.b)}
+
+
 def _of(side: Side, layer: KerasLayer) -> Iterator[tuple[str, KerasAdapter]]:
     for name in KERNELS:
         kernel, a, b = (layer.keys.get(n) for n in (name, f"lora_{name}_a", f"lora_{name}_b"))
@@ -79,18 +86,46 @@ def _of(side: Side, layer: KerasLayer) -> Iterator[tuple[str, KerasAdapter]]:
                 yield kernel, KerasAdapter(a, b, right.rows, known)
 
 
+def _rounded_layers(source: Side) -> list[str]:
+    """Those that a ``.keras`` file's config, or the callback, shows as quantized and adapted."""
+    if (file := source.weights) is None:
+        return []
+    configs = [layer["config"] for layer in all_layers(file.config)] if file.members else []
+    shown = [str(x["name"]) for x in configs if x.get("lora_rank") and quantization(x)]
+    return shown or str(file.attributes.get("", {}).get(ROUNDED_LAYERS, "")).splitlines()
+
+
+def factors_of_any_size(template: Side, kernels: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Stand-ins for the factors that must change size if the template takes these ``kernels``."""
+    found: dict[str, Tensor] = {}
+    for key, own in adapters_of(template).items():
+        if key in kernels:
+            old, new = template.tensors[key].shape, kernels[key].shape
+            if old[:-1] != new[:-1]:
+                found[own.a] = ArrayTensor(np.resize(template.read(own.a), (*new[:-1], own.rank)))
+            if old[-1] != new[-1]:
+                found[own.b] = ArrayTensor(np.resize(template.read(own.b), (own.rank, new[-1])))
+    return found
+
+
 class Adapters:
     """Attributes: ``ours`` and ``theirs`` are the keys of the factors on each side."""
 
     def __init__(self, source: Side, template: Side) -> None:
         self._source, self._template = source, template
         self._stored, self._own = adapters_of(source), adapters_of(template)
-        self.theirs, self.ours = (
-            {key for adapter in side.values() for key in (adapter.a, adapter.b)}
-            for side in (self._stored, self._own)
-        )
+        self.theirs, self.ours = factor_keys(source), factor_keys(template)
         self.used: set[str] = set()
-        self.warnings: tuple[str, ...] = ()
+        self._trusts_alpha = self._may_be_rounded = False
+
+    def warnings(self, *, has_answers: bool) -> Iterator[str]:
+        """Of the kernels that have been followed."""
+        if self._trusts_alpha and not has_answers:
+            yield _TRUSTED
+        if rounded := _rounded_layers(self._source):
+            yield f"The quantized layers {some(rounded)} have LoRA adapters. {ROUNDED}"
+        elif self._may_be_rounded:
+            yield f"The quantized layers may have had LoRA adapters, as in the template. {ROUNDED}"
 
     def kernels(self, pairs: Mapping[str, str]) -> dict[str, str]:
         """The pairs with an adapter on either side."""
@@ -127,7 +162,7 @@ class Adapters:
         is_float = self._source.tensors[theirs].dtype in FLOATS
         if stored is None or not barred.isdisjoint(stored[:2]):
             if own and theirs.split("/")[-2:] == ["vars", "0"] and not is_float:
-                self.warnings = (_REQUANTIZED,)
+                self._may_be_rounded = True
             return self._cleared(own, theirs)
         self.used.update(stored[:2])
         a, b = served(stored.a), served(stored.b)
@@ -139,6 +174,7 @@ class Adapters:
         ):
             is_unknown = stored.alpha is None or (own.alpha is None and not is_float)
             if is_unknown or stored.alpha == own.alpha:
+                self._trusts_alpha |= is_unknown
                 return {own.a: Adapted("matched", a), own.b: Adapted("matched", b)}
         likely = own.alpha if own and own.alpha not in (None, own.rank) else None
         scale = (likely or stored.rank) / stored.rank if stored.scale is None else stored.scale

@@ -9,7 +9,7 @@ from savedflow.serializer.match_report import VocabularyChange
 from savedflow.serializer.options import Matching
 from savedflow.serializer.snapshot import Snapshot, Tensor
 from savedflow.transforms import repairs
-from savedflow.transforms.matching import baked, rules
+from savedflow.transforms.matching import baked, keras_lora, rules
 from savedflow.transforms.matching.choices import Choices, patterns
 from savedflow.transforms.matching.guessing import likeliest_of_any_size
 from savedflow.transforms.matching.sides import Side
@@ -26,6 +26,10 @@ _STORE = (
 )
 _LEAVE_OUT = "Leave out --vocabularies."
 _NAME = "Pair layers with --map LAYER=NAME, or keep the template's with --keep-variable LAYER."
+_PAIR = (
+    "Pair them with --map VARIABLE=NAME, or use a template from `savedflow export`. If they are "
+    "paired rightly, save the vocabulary and the weights from one model."
+)
 
 
 class Following:
@@ -34,6 +38,7 @@ class Following:
     def __init__(self, source: Side, template: Side, matching: Matching) -> None:
         self.source, self._template, self._asked = source, template, matching
         self.matching = replace(matching, mapping={})
+        self._guessed: set[str] = set()
 
     def refit(self) -> tuple[tuple[VocabularyChange, ...], Snapshot]:
         template = self._template
@@ -43,7 +48,17 @@ class Following:
         changes = self._changes(flow)
         idf = {flow.keys[x] for change in changes for x in change.site.idf if x in flow.keys}
         values = dict(self._values(template, idf))
-        return tuple(change.report for change in changes), refitted(flow, changes, values)
+        values |= keras_lora.factors_of_any_size(template, values)
+        try:
+            return tuple(change.report for change in changes), refitted(flow, changes, values)
+        except MismatchError as error:
+            guessed = [repr(template.names[key]) for key in values if key in self._guessed]
+            if not guessed or len(values) < 2:
+                raise
+            raise MismatchError(
+                f"Names do not show which of the checkpoint's values belong in {some(guessed)}, "
+                f"and the likeliest do not fit. {str(error).splitlines()[0]}\n{_PAIR}"
+            ) from error
 
     def compare(self) -> list[SiteChange]:
         return self._changes(Flow(self._template))
@@ -88,10 +103,13 @@ class Following:
         source, choices = self.source, Choices(self.matching, self.source, template)
         computed = {key for key in baked.baked_keys(template) if baked.is_adapted(template, key)}
         computed |= idf
-        wanted = (template.served | computed) - template.doubles.keys()
+        factors = keras_lora.factor_keys(template)  # they follow their kernels
+        wanted = (template.served | computed) - template.doubles.keys() - factors
         found = rules.pair(source, template, wanted, self.matching.root)
         weights = wanted - computed - choices.kept
         pairs = likeliest_of_any_size(source, template, found, weights, choices.mapped)
+        self._guessed = pairs.keys() - (found.pairs.keys() - found.doubts.keys())
+        self._guessed -= choices.mapped.keys()
         if lost := sorted(computed - pairs.keys()):  # Keras' own exports do not say whose they are
             spare = source.tensors.keys() - pairs.values()
             summaries = [key for key in spare if source.tensors[key].shape[:-1] == (2,)]
@@ -99,7 +117,7 @@ class Following:
             self.matching = replace(self.matching, keep=keep, ignore=ignore)
         for key, variable in template.variables.items():
             theirs = pairs.get(template.doubles.get(key, key))
-            if theirs and key in template.tensors and key not in choices.kept:
+            if theirs and key in template.tensors and not (key in choices.kept or key in factors):
                 own, tensor = template.tensors[key], source.tensors[theirs]
                 is_alike = own.dtype == tensor.dtype and len(own.shape) == len(tensor.shape)
                 is_resized = own.shape == variable.shape != tensor.shape

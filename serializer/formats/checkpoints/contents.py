@@ -15,6 +15,13 @@ Sibling = Callable[[str], File]  # opens a name in the same folder, or raises No
 
 VOCABULARY_FILE = "vocabulary.txt"
 
+# The attribute in which the Keras callback names the quantized layers with adapters, one a line.
+ROUNDED_LAYERS = "savedflow_rounded_layers"
+ROUNDED = (
+    "For .weights.h5 and .keras files, Keras merges these and rounds the weights anew, which "
+    "changes the answers. A tf.train.Checkpoint or savedflow.save keeps them exactly."
+)
+
 
 @dataclass(frozen=True, repr=False)
 class WeightFile:

@@ -162,7 +162,51 @@ def test_an_adapter_of_a_quantized_kernel_is_not_lost_in_silence(shelf, desk):
     source, reloaded = shelf.checkpoint("int8-lora", "weights.h5"), build("int8")
     reloaded.load_weights(source)
     match = assert_serves(desk, source, shelf.template("int8-wider", "ours"), reloaded)
-    assert "rounded the weights anew" in " ".join(match.warnings)
+    assert "rounds the weights anew" in " ".join(match.warnings)
+
+
+def test_rounded_adapters_are_announced_whatever_the_template(desk, caplog):
+    x = IDS.astype("float32")
+    model = small(layers.Dense(4, name="score"), mode="int8")
+    template = store(model, "ours", desk.folder)
+    model.layers[0].enable_lora(2)
+    shake(model.trainable_weights, -0.01, 0.01)
+    callback = UploadCheckpoint(desk.folder / "run", examples=x)
+    model.compile("sgd", "mse")
+    callback.set_model(model)
+    callback.on_train_begin()
+    callback.on_epoch_end(0)
+    notice = "The quantized layers score have LoRA adapters"
+    assert notice in caplog.text
+    source, exact = desk.folder / "run" / "epoch-1.weights.h5", sf.Gates(answers_tolerance=1e-6)
+    with pytest.raises(sf.RefusedError, match=notice):
+        sf.publish(source, desk.folder / "base", template=template, gates=exact)
+    source.with_suffix(".h5.answers").unlink()
+    for file in (source, store(model, "keras", desk.folder)):
+        assert notice in " ".join(desk.publish(file, template)[1].warnings)
+
+
+def test_the_templates_lora_alpha_is_announced_or_confirmed(shelf, desk):
+    model, template = shelf.model("lora"), shelf.template("lora", "ours")
+    source = store(model, "npz", desk.folder)
+    assert "the template's lora_alpha" in " ".join(desk.publish(source, template)[1].warnings)
+    sf.record_answers(source, inputs=IDS, outputs=model(IDS))
+    assert "lora_alpha" not in " ".join(desk.publish(source, template)[1].warnings)
+
+
+def test_quantized_attention_layers_of_one_shape_are_refused_or_confirmed(desk):
+    x = keras.Input((3,), name="x")
+    hidden = layers.Reshape((1, 3))(x)
+    for _ in range(2):
+        hidden = layers.MultiHeadAttention(1, 2, use_bias=False)(hidden, hidden)
+    model, x = keras.Model(x, hidden), IDS.astype("float32")
+    model.quantize("int8")
+    template = store(model, "export", desk.folder)
+    shake([weight for weight in model.weights if weight.dtype == "int8"], -127, 127)
+    source = store(model, "ckpt", desk.folder)
+    desk.refuses(source, template, "several of the template's variables have one name")
+    sf.record_answers(source, inputs=x, outputs=model(x))
+    assert assert_serves(desk, source, template, model, x).guessed
 
 
 def test_an_ignored_adapter_leaves_the_base_model(shelf, desk):

@@ -5,6 +5,7 @@ import runpy
 import subprocess
 import sys
 
+import h5py
 import keras as keras3
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ import savedflow as sf
 from savedflow.deployments import UploadCheckpoint, callback
 from savedflow.serializer.formats.answers import read_answers
 from savedflow.serializer.storage.files import MemoryFile
+from support.keras_adapting import shake
 from support.pages import ROOT
 
 FOLLOW = sf.Matching(vocabularies="checkpoint")
@@ -308,6 +310,49 @@ def test_keras_own_exports_follow_where_no_name_pairs_a_weight(build, tmp_path, 
     source = checkpoint(model, tmp_path, x[:2])
     sf.publish(source, tmp_path / "base", template=tmp_path / "template", matching=FOLLOW)
     assert_close(served(serving, tmp_path / "base/1", x), model(tf.constant(x)))
+
+
+class Towers(tf_keras.Model):
+    """Its files list the items first, and name no layer."""
+
+    def __init__(self, users, items):
+        super().__init__()
+        self.user_ids, self.item_ids = (lookup(tf_keras, names(n)) for n in (users, items))
+        self.users, self.items = (tf_keras.layers.Embedding(n + 1, 2) for n in (users, items))
+        self(tf.constant(names(1)))
+
+    def call(self, x):
+        return self.users(self.user_ids(x)) - self.items(self.item_ids(x))
+
+
+def test_two_embeddings_of_one_shape_follow_their_own_vocabularies(tmp_path, serving):
+    Towers(5, 5).export(str(tmp_path / "template"))
+    options, x = (
+        {"template": tmp_path / "template", "matching": FOLLOW},
+        np.array(names(10), object),
+    )
+    for number, model in enumerate([Towers(7, 7), Towers(7, 9)], 1):
+        source = checkpoint(model, tmp_path / str(number), x[:2])
+        sf.publish(source, tmp_path / "base", **options)
+        assert_close(served(serving, tmp_path / f"base/{number}", x), model(tf.constant(x)))
+    model.load_weights(source)
+    with h5py.File(source, "r+") as file:  # as an earlier release wrote it
+        file.visititems(lambda _, item: item.attrs.clear())
+    with pytest.raises(sf.MismatchError, match=r"(?s)Names do not show which .*--map"):
+        sf.publish(source, tmp_path / "base", **options)
+
+
+def test_the_templates_lora_factors_grow_too(tmp_path, serving):
+    first, model, x = embedder(names(5)), embedder(names(8)), np.array(names(10), object)
+    for each in (first, model):
+        each.get_layer("vectors").enable_lora(2, lora_alpha=6)
+        shake(each.weights)
+    sf.save(first, tmp_path / "template")
+    source = checkpoint(model, tmp_path, x[:2])
+    sf.publish(source, tmp_path / "base", template=tmp_path / "template", matching=FOLLOW)
+    expected = model(tf.constant(x))
+    assert_close(served(serving, tmp_path / "base/1", x), expected)
+    assert_close(sf.load(tmp_path / "base/1", runtime="keras")(tf.constant(x)), expected)
 
 
 def test_a_legacy_file_has_the_idf_weights_that_a_layer_was_given(tmp_path, serving):
