@@ -1,5 +1,7 @@
 """Small Keras 3 models with LoRA adapters or quantized layers, and each way to store them."""
 
+from unittest import mock
+
 import keras
 import numpy as np
 import tensorflow as tf
@@ -22,7 +24,7 @@ def build(mode=None, rank=0, alpha=None, config=None, attends=False):
     model = keras.Model(x, keras.Sequential([layers.Dense(2)])(hidden))
     shake(model.weights)
     if mode or config:
-        model.quantize(mode, config=config)
+        quantize(model, mode, config)
     if mode == "float8":
         shake([weight for weight in model.weights if weight.name.endswith("_scale")], 1, 2)
     for layer in model._flatten_layers() if rank else ():
@@ -30,6 +32,12 @@ def build(mode=None, rank=0, alpha=None, config=None, attends=False):
             layer.enable_lora(rank, lora_alpha=alpha)
     shake([weight for weight in model.weights if weight.name.startswith("lora")], -0.3, 0.3)
     return model
+
+
+def quantize(model, mode, config=None):
+    """Keras collects garbage after each layer, which takes far longer than the rest."""
+    with mock.patch("gc.collect"):
+        model.quantize(mode, config=config)
 
 
 def shake(weights, low=-1, high=1):

@@ -10,7 +10,7 @@ from keras.quantizers import Int4QuantizationConfig, Int8QuantizationConfig
 
 import savedflow as sf
 from savedflow.deployments import UploadCheckpoint
-from support.keras_adapting import IDS, build, shake, store
+from support.keras_adapting import IDS, build, quantize, shake, store
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*do not support quantization")
 
@@ -50,20 +50,26 @@ def shelf(tmp_path_factory):
     return Shelf(tmp_path_factory.mktemp("adapting"))
 
 
-def assert_serves(desk, source, template, model, inputs=IDS, **choices):
-    """In TF Serving's loader and in our runtime."""
+@pytest.fixture(autouse=True)
+def no_events(monkeypatch):
+    monkeypatch.setattr("savedflow.deployments.callback.checkpoint_written", lambda *_, **__: None)
+
+
+def assert_serves(desk, source, template, model, inputs=IDS, loader=True, **choices):
+    """In our runtime, and in TF Serving's ``loader``."""
     folder, match = desk.publish(source, template, **choices)
     serve = sf.load(folder).signatures["serving_default"]
     [ours] = serve(**dict.fromkeys(serve.inputs, inputs)).values()
-    for got in (ours, desk.answer(folder, inputs)):
-        np.testing.assert_allclose(got, model(inputs), rtol=1e-4, atol=1e-5)
+    expected = model(inputs)
+    for got in [ours, desk.answer(folder, inputs)] if loader else [ours]:
+        np.testing.assert_allclose(got, expected, rtol=1e-4, atol=1e-5)
     return match
 
 
 def small(*stack, mode=None, config=None):
     model = keras.Sequential([keras.Input((3,), name="x"), *stack])
     if mode or config:
-        model.quantize(mode, config=config)
+        quantize(model, mode, config)
     return model
 
 
@@ -86,9 +92,10 @@ def small(*stack, mode=None, config=None):
     ],
 )
 def test_a_checkpoint_gives_the_trained_answers(trained, kinds, template, export, shelf, desk):
-    for kind in kinds.split():
+    template, model = shelf.template(template, export), shelf.model(trained)
+    for kind in kinds.split():  # the versions have one graph, which the loader need run only once
         source = shelf.checkpoint(trained, kind)
-        assert_serves(desk, source, shelf.template(template, export), shelf.model(trained))
+        assert_serves(desk, source, template, model, loader=kind == kinds.split()[-1])
 
 
 @pytest.mark.parametrize(
@@ -200,7 +207,7 @@ def test_quantized_attention_layers_of_one_shape_are_refused_or_confirmed(desk):
     for _ in range(2):
         hidden = layers.MultiHeadAttention(1, 2, use_bias=False)(hidden, hidden)
     model, x = keras.Model(x, hidden), IDS.astype("float32")
-    model.quantize("int8")
+    quantize(model, "int8")
     template = store(model, "export", desk.folder)
     shake([weight for weight in model.weights if weight.dtype == "int8"], -127, 127)
     source = store(model, "ckpt", desk.folder)

@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import shutil
 import subprocess
 import sys
 
@@ -36,7 +37,11 @@ for template in sys.argv[1:]:
         report = sf.publish(f"{day}/epoch-1.weights.h5", f"{template}-base", **options)
         assert report.answers == "passed", report
 """
-both = pytest.mark.parametrize("keras", [keras3, tf_keras], ids=["keras", "tf-keras"])
+
+
+@pytest.fixture(scope="module", params=[keras3, tf_keras], ids=["keras", "tf-keras"])
+def keras(request):
+    return request.param
 
 
 @pytest.fixture(autouse=True)
@@ -106,13 +111,20 @@ def assert_close(found, expected):
     np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-6)
 
 
-@both
-def test_vocabularies_grow_are_reordered_and_shrink(keras, tmp_path, serving):
-    first, x = recommender(keras, USERS), requests()
+@pytest.fixture(scope="module")
+def exports(keras, tmp_path_factory):
+    """A folder with the first recommender, as we export it and as Keras does."""
+    first, folder = recommender(keras, USERS), tmp_path_factory.mktemp("exports")
     first.compile("adam", "mse")
     first.optimizer.build(first.trainable_variables)
-    sf.save(first, tmp_path / "ours")
-    first.export(str(tmp_path / "theirs"))
+    sf.save(first, folder / "ours")
+    first.export(str(folder / "theirs"))
+    return folder
+
+
+def test_vocabularies_grow_are_reordered_and_shrink(keras, exports, tmp_path, serving):
+    shutil.copytree(exports, tmp_path, dirs_exist_ok=True)
+    x = requests()
     models = [recommender(keras, users, day + 1) for day, users in enumerate(DAYS)]
     for day, model in enumerate(models):
         checkpoint(model, tmp_path / str(day), {name: rows[:2] for name, rows in x.items()})
@@ -136,16 +148,14 @@ def test_vocabularies_grow_are_reordered_and_shrink(keras, tmp_path, serving):
         assert_close(tf_keras.models.load_model(ours)(tensors(x)), expected)
 
 
-@both
-def test_whole_models_have_vocabularies_too(keras, tmp_path, serving):
+def test_whole_models_have_vocabularies_too(keras, exports, tmp_path, serving):
     x, model = requests(), recommender(keras, ["dee", "thé", "ann", "eve", "cy"], 2)
-    sf.save(recommender(keras, USERS), tmp_path / "template")
     model.save(tmp_path / "day.keras")
-    sf.save(model, tmp_path / "day")
+    sf.save(model, tmp_path / "day", save_traces=False)
     for name in ("day.keras", "day"):
         sf.record_answers(tmp_path / name, x, model(tensors(x)))
         base = tmp_path / f"{name}-base"
-        sf.publish(tmp_path / name, base, template=tmp_path / "template", matching=FOLLOW)
+        sf.publish(tmp_path / name, base, template=exports / "ours", matching=FOLLOW)
         assert_close(served(serving, base / "1", x), model(tensors(x)))
 
 
@@ -237,7 +247,6 @@ def test_a_size_that_is_built_into_the_graph_is_refused(between, tmp_path):
         sf.convert(source, tmp_path / "out", template=tmp_path / "template", matching=FOLLOW)
 
 
-@both
 def test_a_vocabulary_in_an_asset_and_its_inverse(keras, tmp_path, serving):
     def classifier(tokens):
         (file := tmp_path / f"{len(tokens)}.txt").write_text("\n".join(tokens))
@@ -266,7 +275,6 @@ def encoder(keras, tokens):
     return keras.Model(x, layers.Dense(6)(layers.Concatenate()(parts)))
 
 
-@both
 def test_only_the_encoding_of_the_ids_widens(keras, tmp_path, serving):
     sf.save(encoder(keras, names(5)), tmp_path / "template")
     model, x = encoder(keras, names(8)), np.array(names(10), object)[:, None]
