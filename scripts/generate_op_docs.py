@@ -80,6 +80,9 @@ transposed. Vocabularies become part of the graph, and other files are left out.
 - onnxruntime lacks a few ops for float64, such as `Erf` and `Atan`, so those are refused.
 - An input that TensorFlow refuses, such as one of the wrong shape, may get an answer.
   An index that is negative or too large stays an error, in gathering and in scattering.
+- Serve with the onnxruntime that made the check, if you can. Version 1.22, unlike 1.32, errs in
+  `Erf` of NaN, in the largest or smallest of no integers or of integers beyond 32 signed bits, and
+  in the mean of no segments.
 - An input that has a default value must be given, if the signature names it.
 - The seeds that Keras's recurrent layers advance for their unused dropout masks are left out.
 - onnxruntime's Python API takes and gives strings as `str`, so they must be UTF-8.

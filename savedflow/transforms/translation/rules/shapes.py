@@ -25,7 +25,7 @@ from savedflow.transforms.translation.values import UntranslatableError, Value
 _UNCHECKED = "Nothing is checked."
 
 
-@rule("DeepCopy", "GuaranteeConst", "DebugGradientIdentity")
+@rule("DeepCopy", "GuaranteeConst", "DebugGradientIdentity", "PreventGradient", "Snapshot")
 @rule("CheckNumerics", "CheckNumericsV2", differs=_UNCHECKED)
 def _identity(g: Builder, x: Value) -> Value:
     return x
