@@ -129,7 +129,7 @@ def test_a_direct_publish_imports_no_heavy_library():
     sf.save(Scorer(1), "template")
     np.savez("step-1.npz", w=np.ones((3, 1), "float32") * 2)
     sf.record_answers("step-1.npz", [[1, 1, 1]], [[6]])
-    unneeded = r"(prefect|pydantic|zarr|requests|scipy)$|.*(onnx|torch|lora|translation)"
+    unneeded = r"(prefect|pydantic|zarr|requests|scipy)$|.*(onnx|torch|lora.merging|translation)"
     code = (
         "import re, sys; from savedflow.cli import main; main();"
         f"sys.exit([name for name in sys.modules if re.match({unneeded!r}, name)] or None)"

@@ -58,7 +58,7 @@ class Table(sf.Module):
 def test_checked_models_are_let_go_without_waiting_for_the_collector(tmp_path):
     sf.save(Table(), tmp_path / "template")
     (tmp_path / "run").mkdir()
-    for step in range(1, 11):
+    for step in range(1, 17):
         np.savez(tmp_path / f"run/ckpt-{step}.npz", w=np.full(1 << 18, step, "float32"))
     (tmp_path / "examples.json").write_text('{"instances": [0, 1]}')
     held = []
@@ -77,5 +77,5 @@ def test_checked_models_are_let_go_without_waiting_for_the_collector(tmp_path):
     finally:
         tracemalloc.stop()
         gc.enable()
-    assert len(report.published) == 10
-    assert max(held[5:]) - max(held[:5]) < 2 << 20
+    assert len(report.published) == 16
+    assert max(held[10:]) - max(held[:10]) < 2 << 20  # the first eight fill the cache of blocks
