@@ -108,9 +108,9 @@ def test_batches_are_written_side_by_side(tmp_path, tag, monkeypatch, convert):
     source = model_of_four_batches(tmp_path / "m")
     all_begun, write, written = threading.Barrier(4, timeout=60), writing._write_shard, []
 
-    def write_once_all_have_begun(batch):
+    def write_once_all_have_begun(*arguments):
         written.append(all_begun.wait())
-        return write(batch)
+        return write(*arguments)
 
     monkeypatch.setattr(writing, "_write_shard", write_once_all_have_begun)
     convert(source, tmp_path / "copy", layout="savedmodel")

@@ -1,5 +1,6 @@
 """A fetched model as objects that run on the NumPy runtime."""
 
+import dataclasses
 from typing import Any
 
 from savedflow.engine.objects.graph_model import GraphModel
@@ -22,6 +23,8 @@ def restore(model: FetchedModel, options: RestoreOptions) -> Any:
     """The model's root object, with its variables restored and its initializers run."""
     graphs = graph_file.meta_graphs(MemoryFile(model.origin, model.graph), names.GRAPH_NAMES[0])
     meta = select_meta_graph(graphs, options.tags)
+    # Loads share decoded functions, but tracing tells their tables apart by their libraries.
+    meta.library = dataclasses.replace(meta.library)
     assets = [model.folder.path / name for name in model.files if name.startswith("assets/")]
     graph = meta.object_graph
     if graph is None:
