@@ -112,7 +112,7 @@ class Program:
                 values[made] = run(*take(values))
                 if len(values) != size:
                     raise ValueError(f"it gave another number of outputs than {len(step.outputs)}")
-            except NodeError:
+            except (NodeError, MissingExtraError):  # which node needs an extra does not matter
                 raise
             except Exception as error:
                 raise blame(error, step.node, step.function) from error
