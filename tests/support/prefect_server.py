@@ -79,6 +79,8 @@ def running_server():
 @pytest.fixture
 def prefect_server(monkeypatch):
     """Flows in this process and in its children report to the server during the test."""
+    # It resets logging. While a test redirects stderr, absl would then close pytest's.
+    import prefect.main  # noqa: F401
     from prefect import settings
 
     server = running_server()
