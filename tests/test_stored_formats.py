@@ -128,3 +128,29 @@ def test_a_serving_base_of_format_2_opens_and_goes_on(tmp_path):
     assert not publish(21, base, label="prod").labelled
     assert publish(22, base, label="canary", keep=1).retired == ()
     assert sf.rollback(base, label="prod").live == 1
+
+
+@pytest.mark.parametrize(
+    ("run", "checkpoint", "matching"),
+    [
+        ("keras-run", "epoch-1.weights.h5", {"vocabularies": "checkpoint"}),
+        ("pytorch-run", "step-1.pt", {}),  # with tied weights, and a buffer that it lacks
+    ],
+)
+def test_a_template_and_a_checkpoint_still_give_the_trainers_answers(
+    tmp_path, run, checkpoint, matching
+):
+    folder = shutil.copytree(FORMAT_2 / run, tmp_path / run)
+    report = sf.publish(
+        folder / checkpoint, tmp_path / "base", template=folder / "template", matching=matching
+    )
+    assert (report.version, report.answers) == (1, "passed")
+
+
+def test_a_proven_onnx_template_still_needs_no_answers(tmp_path):
+    folder = shutil.copytree(FORMAT_2 / "pytorch-run", tmp_path / "run")
+    answers = np.load((folder / "step-1.pt.answers").rename(tmp_path / "answers.npz"))
+    sf.publish(folder / "step-1.pt", tmp_path / "base", template=folder / "template")
+    inputs, expected = (answers[name] for name in sorted(answers.files))
+    (found,) = sf.load(tmp_path / "base").signatures["serving_default"](ids=inputs).values()
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
