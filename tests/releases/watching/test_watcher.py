@@ -1,25 +1,23 @@
 import functools
-import gc
 import json
-import os
 import shutil
 import struct
 import threading
-import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import savedflow as sf
-from savedflow.releases.watching import jobs, watcher
+from savedflow.releases.watching import watcher
 from savedflow.releases.watching.options import Watching
-from savedflow.releases.watching.outcomes import Handled
 from savedflow.serializer import errors
 from savedflow.serializer.storage import disk
 from support import models
+from support.long_watch import accept, use_over_500_checkpoints
 from support.prefect_server import eventually
+from support.processes import FORKS
 from support.sources import write_bundle
 from support.training import backdate, export, served, sources, weights, write_checkpoint
 from support.watching import Clock, Run, outcomes, watch
@@ -271,14 +269,6 @@ def test_exports_of_either_layout_are_converted(tmp_path):
     assert watch(source, folder, convert="zarr", policy="all").handled == ()
 
 
-class Accepting(jobs.Job):
-    def run(self, checkpoint, source, expected):
-        return Handled(checkpoint.name, "published", checkpoint.step)
-
-
-accept = Accepting()
-
-
 def test_an_idle_poll_costs_the_same_whatever_the_history(tmp_path, monkeypatch):
     model, calls = export(tmp_path / "model", 1), []
     for verb in ("list", "stat", "read", "read_into"):
@@ -304,29 +294,10 @@ def test_an_idle_poll_costs_the_same_whatever_the_history(tmp_path, monkeypatch)
     assert idle_cost(12) == idle_cost(40)
 
 
-def test_memory_and_open_files_are_flat_over_500_checkpoints(tmp_path, monkeypatch):
-    monkeypatch.setattr(watcher, "_REPORTED", 10)
-    source, stop, used = sf.Location(tmp_path / "run"), threading.Event(), {}
-
-    def train(result):
-        (source / result.checkpoint).remove()
-        write_checkpoint(source / f"ckpt-{result.step + 1}.npz", 1)
-        if result.step in (100, 500):
-            gc.collect()
-            ours = tracemalloc.take_snapshot().filter_traces(
-                [tracemalloc.Filter(False, "*pathlib*")]
-            )
-            used[result.step] = sum(t.size for t in ours.traces), len(os.listdir("/dev/fd"))
-        if result.step == 500:
-            stop.set()
-
-    write_checkpoint(source / "ckpt-1.npz", 1)
-    base, options = sf.Location(tmp_path / "base"), Watching(settle=0, interval=0)
-    tracemalloc.start()
-    try:
-        watcher.watch(source, base, accept, options, once=False, on_result=train, stop=stop)
-    finally:
-        tracemalloc.stop()
+def test_memory_and_open_files_are_flat_over_500_checkpoints(tmp_path):
+    base = sf.Location(tmp_path / "base")
+    with ProcessPoolExecutor(1, FORKS) as alone:  # other tests leave threads that allocate
+        used = alone.submit(use_over_500_checkpoints, sf.Location(tmp_path / "run"), base).result()
     assert used[500][0] - used[100][0] < 40_000  # 100 bytes a checkpoint
     assert used[500][1] <= used[100][1]
     assert len(base.walk()) <= 2
