@@ -98,6 +98,11 @@ def _symmetric_scale(low: Array, high: Array, first: int, last: int) -> Any:
     )
 
 
+def integer_range(bits: int, *, signed: bool, narrow: bool) -> tuple[int, int]:
+    """The lowest and highest integer that ``QuantizeAndDequantize`` rounds to."""
+    return narrow - 2 ** (bits - 1) if signed else 0, 2 ** (bits - signed) - 1
+
+
 @kernel("QuantizeAndDequantizeV2", "QuantizeAndDequantizeV3", "QuantizeAndDequantizeV4")
 @widened
 def _quantize_and_dequantize(
@@ -116,8 +121,7 @@ def _quantize_and_dequantize(
     bits = num_bits if bits_input is None else scalar(bits_input, "num_bits")
     if not 0 < bits < 63 - signed_input:
         raise ValueError(f"num_bits {bits} is out of range")
-    first = narrow_range - 2 ** (bits - 1) if signed_input else 0
-    last = 2 ** (bits - signed_input) - 1
+    first, last = integer_range(bits, signed=signed_input, narrow=narrow_range)
     if range_given:
         low, high = _bounds(x, low, high, _channels(axis))
         _require_ordered(low, high)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from savedflow.engine.runtime.kernels.quantization import integer_range
 from savedflow.serializer.dtypes import DType
 from savedflow.transforms.translation.builder import Builder
 from savedflow.transforms.translation.registry import rule
@@ -85,8 +86,7 @@ def _quantize_and_dequantize(
     round_mode: bytes = b"HALF_TO_EVEN",
 ) -> Value:
     bits = bits_input.fixed("number of bits") if bits_input else num_bits
-    first = narrow_range - 2 ** (bits - 1) if signed_input else 0
-    last = 2 ** (bits - signed_input) - 1
+    first, last = integer_range(bits, signed=signed_input, narrow=narrow_range)
     x, low, high = g.widen(x), g.widen(low), g.widen(high)
     if not range_given:
         others = None if axis == -1 else g.vector([n for n in range(x.rank) if n != axis])
